@@ -1,0 +1,47 @@
+"""The compiler flags, in one place.
+
+Kernels are serial and release the GIL, because Dask supplies the threads. They never allocate:
+callers pass the scratch arrays in, which lets us turn reference counting off and makes memory use
+something a plan can add up. No fastmath, so that a float result depends on its inputs alone.
+"""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+
+
+class _Cache(FunctionCache):
+    """Numba's disk cache, with one file for each signature and state of this folder.
+
+    The stock cache misses edits to a kernel's callees in other files. It also numbers its files
+    through a shared index, so that two cold workers can store different code under one number.
+    """
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        key = super()._index_key(sig, codegen)
+        digest = hashlib.sha256(repr(key).encode() + _SOURCES).hexdigest()[:20]
+        self._cache_file = IndexDataCacheFile(self._cache_path, f"{self._impl.filename_base}-{digest}", digest)
+        return key
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls."""
+    compiled: Any = numba.njit(**_FLAGS)(function)
+    with contextlib.suppress(RuntimeError):  # no writable folder: each process compiles for itself
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function that only kernels call. The call itself costs nothing."""
+    return numba.njit(**_FLAGS, forceinline=True, no_cpython_wrapper=True)(function)

@@ -1,0 +1,166 @@
+"""Grow a whole subtree, depth first, from rows that are all at hand."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.compiler import inlined, kernel
+from dask_frf.kernels.criteria import Node, add_totals, channel_count, describe, shared_target, write_leaf
+from dask_frf.kernels.hashing import LEFT, RIGHT, derive
+from dask_frf.kernels.histogram import PADDED_CELLS, SMALL, clear, fill, fill_small, gather, grid_over, measure, varies
+from dask_frf.kernels.lanes import BIN_LANES, WORD_LANES
+from dask_frf.kernels.partition import gap_at, partition
+from dask_frf.kernels.records import DETAIL, LAST_BIN, MISSING, NODE, ROW, Array, Key, Nodes, Record, Rules
+from dask_frf.kernels.split import NONE, SEARCH, consider, draw_feature, may_split, undo_draws, wanted, write_split
+
+BATCH = 16  # features gathered in one pass over a node's rows
+
+# A node that waits to be grown: its rows, and the split whose link must point to it.
+_PENDING = np.dtype([("key", "u8"), ("start", "u4"), ("stop", "u4"), ("depth", "i4"), ("parent", "i4")], align=True)
+
+
+class Bag(NamedTuple):
+    """What a tree sees of the table."""
+
+    bins: Array  # [row, column]
+    targets: Array
+    features: Array  # FEATURE
+    ranks: Array  # the tree's order for the levels of categorical features
+
+
+class Workspace(NamedTuple):
+    """Scratch arrays for one tree at a time. Pages that a tree does not reach are never touched."""
+
+    rows: Array  # [2, row]: a split moves a node's rows to the same place on the other side
+    columns: Array  # [slot, row]: a batch of features, and the best so far
+    picked: Array
+    slots: Array
+    histogram: Array
+    cell_bins: Array
+    carried: Array
+    totals: Array
+    channels: Array
+    order: Array
+    swaps: Array
+    constant_until: Array
+    search: Array
+    pending: Array
+
+
+def workspace(max_rows: int, n_features: int, rules: Rules) -> Workspace:
+    batch, channels = min(rules.max_features, BATCH), channel_count(rules) + 1
+    return Workspace(
+        rows=np.empty((2, max_rows + 1), ROW),
+        columns=np.empty((batch + 1, max_rows + BIN_LANES), np.uint16),
+        picked=np.empty(batch, np.uint32),
+        slots=np.empty(batch, np.uint32),
+        histogram=_aligned_zeros(channels, PADDED_CELLS),
+        cell_bins=np.empty(SMALL, np.uint16),
+        carried=_aligned_zeros(channels, WORD_LANES),
+        totals=np.empty(channels, np.int64),
+        channels=np.empty(channels, np.uint32),
+        order=np.arange(n_features, dtype=np.uint32),
+        swaps=np.empty(n_features, np.uint32),
+        constant_until=np.empty(n_features, np.uint32),
+        search=np.empty(1, SEARCH),
+        pending=np.empty(max_rows + 1, _PENDING),
+    )
+
+
+def _aligned_zeros(height: int, width: int) -> Array:
+    """int64 zeros whose lanes never straddle two cache lines."""
+    words = np.zeros(height * width + WORD_LANES, np.int64)
+    skip = -words.ctypes.data // words.itemsize % WORD_LANES
+    return words[skip : skip + height * width].reshape(height, width)
+
+
+def room_for(n_rows: int) -> Nodes:
+    """A subtree has fewer splits than rows, and each row adds at most one record to a leaf."""
+    return Nodes(np.empty(2 * n_rows, NODE), np.empty(2 * n_rows, DETAIL))
+
+
+@inlined
+def _draw_batch(search: Record, key: Key, start: int, size: int, kept: int, work: Workspace) -> int:
+    """Pick the next features that may vary, and give each a slot other than the `kept` one."""
+    picked, drawn = 0, search["drawn"]
+    while picked < size and drawn < len(work.order):
+        feature = draw_feature(key, drawn, work.order, work.swaps)
+        work.picked[np.uint64(picked)], work.slots[np.uint64(picked)] = feature, picked + (picked >= kept)
+        picked += start >= work.constant_until[feature]
+        drawn += 1
+    search["drawn"] = drawn
+    return picked
+
+
+@inlined
+def _search(bag: Bag, rows: Array, start: int, key: Key, node: Node, rules: Rules, work: Workspace) -> tuple[int, int]:
+    """Leave the best split in `work.search`. Return its column's slot, and the last bin of its cell."""
+    search, with_rows = work.search[0], rules.min_samples_leaf > 1
+    search["drawn"], search["tried"], search["feature"] = 0, 0, NONE
+    kept, limit = len(work.picked), MISSING
+    while wanted(search, rules) and search["drawn"] < len(work.order):
+        size = _draw_batch(search, key, start, min(wanted(search, rules), len(work.picked)), kept, work)
+        gather(bag.bins, rows, bag.features, work.picked[:size], bag.ranks, work.columns, work.slots)
+        for k in range(size):
+            picked, column = work.picked[k], work.columns[work.slots[k]]
+            extent = measure(column, len(rows))
+            if not varies(extent):
+                # Nodes come in the order of their rows, so this covers exactly the node's subtree.
+                work.constant_until[picked] = start + len(rows)
+                continue
+            if len(rows) <= SMALL:
+                n_cells = len(rows)
+                fill_small(column, rows, rules, with_rows, work.histogram, work.cell_bins)
+            else:
+                grid = grid_over(extent.low, extent.high)
+                n_cells = grid.n_cells
+                fill(column, rows, grid, rules, with_rows, work.histogram)
+            if consider(
+                search, bag.features, picked, work.histogram, n_cells, extent.has_missing, node, rules, work.carried
+            ):
+                kept, cell = np.int64(work.slots[k]), search["cell"]
+                if len(rows) <= SMALL:
+                    limit = np.int64(work.cell_bins[cell])
+                else:
+                    limit = min(grid.origin + (cell << grid.shift), LAST_BIN)
+            clear(work.histogram, n_cells, node)
+    undo_draws(search["drawn"], work.order, work.swaps)
+    return kept, limit
+
+
+@inlined
+def _postpone(pending: Record, key: Key, start: int, stop: int, depth: int, parent: int) -> None:
+    pending["key"], pending["start"], pending["stop"] = key, start, stop
+    pending["depth"], pending["parent"] = depth, parent
+
+
+@kernel
+def grow(bag: Bag, n_rows: int, key: Key, root_depth: int, rules: Rules, work: Workspace, out: Nodes) -> int:
+    """Grow from the rows in `work.rows[0, :n_rows]`, and return the number of records written."""
+    for feature in range(len(work.order)):
+        work.constant_until[feature] = 0
+    _postpone(work.pending[0], key, 0, n_rows, 0, NONE)
+    waiting, at = 1, 0
+    while waiting:
+        waiting -= 1
+        pending = work.pending[waiting]
+        key, depth, parent = pending["key"], np.int64(pending["depth"]), pending["parent"]
+        start, stop = np.int64(pending["start"]), np.int64(pending["stop"])
+        if parent != NONE:
+            out.nodes[parent]["link"] = at - parent
+
+        rows = work.rows[depth & 1][start:stop]
+        add_totals(rows, rules, work.totals)
+        node = describe(len(rows), shared_target(rows, bag.targets), work.totals, rules, work.channels)
+        if may_split(node, root_depth + depth, rules):
+            slot, limit = _search(bag, rows, start, key, node, rules, work)
+            if work.search[0]["feature"] != NONE:
+                column = work.columns[slot]
+                write_split(work.search[0], bag.features, gap_at(column, len(rows), limit), node, out, at)
+                middle = start + partition(column, rows, out.nodes[at], work.rows[1 - (depth & 1)][start:stop])
+                _postpone(work.pending[waiting], derive(key, RIGHT), middle, stop, depth + 1, at)
+                _postpone(work.pending[waiting + 1], derive(key, LEFT), start, middle, depth + 1, NONE)
+                waiting, at = waiting + 2, at + 1
+                continue
+        at = write_leaf(node, rules, out, at)
+    return at

@@ -1,0 +1,46 @@
+"""All of a forest's randomness is a hash, so that no draw depends on where or when it is made."""
+
+import numpy as np
+
+from dask_frf.kernels.compiler import inlined, kernel
+from dask_frf.kernels.records import Array, Key
+
+LEFT, RIGHT = -1, -2  # counters for a node's children; those from 0 up draw its features
+
+
+@inlined
+def derive(key: Key, counter: int) -> Key:
+    """The `counter`-th number of the SplitMix64 stream that starts at `key`."""
+    z = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(0x632BE59BD9B4E019)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@inlined
+def below(key: Key, limit: int) -> int:
+    """A number from 0 to `limit - 1`."""
+    return np.int64(((key >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))  # type: ignore[return-value]
+
+
+@kernel
+def _derive_range(key: Key, first: int, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = derive(key, first + i)
+
+
+def derive_range(key: Key, first: int, length: int) -> Array:
+    """`derive` for `length` counters from `first` on."""
+    out = np.empty(length, np.uint64)
+    _derive_range(np.uint64(key), first, out)
+    return out
+
+
+@kernel
+def hash_rows(words: Array, hashes: Array) -> None:
+    """Fold each row of unsigned integers into that row's hash."""
+    for i in range(len(words)):
+        total = np.uint64(0)
+        for j in range(words.shape[1]):
+            total += derive(words[i, j], j << 20)
+        hashes[i] = derive(hashes[i] ^ total, 0)

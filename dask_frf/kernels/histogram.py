@@ -1,0 +1,115 @@
+"""Fine bins, coarse histograms: a node covers its own range of a feature's bins with a few cells.
+
+A histogram is `[channel, cell]`, the paper's dictionary as a dense array. One more channel, the
+last, counts distinct rows. Cell 0 is for missing values.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.compiler import inlined
+from dask_frf.kernels.criteria import Node, add_row
+from dask_frf.kernels.lanes import BIN_LANES, WORD_LANES, count, highest, lane_numbers, load, lowest, spread, store, where
+from dask_frf.kernels.records import LAST_BIN, MISSING, NUMERIC, Array, Rules
+
+CELLS = 256  # besides the missing values' cell
+PADDED_CELLS = CELLS + WORD_LANES
+SMALL = BIN_LANES  # a node of up to this many rows gives each distinct bin a cell
+_TILE = 128  # rows that stay in the nearest cache while their features are picked out
+
+
+class Extent(NamedTuple):
+    """The bins that a node's rows have in one feature. If all are missing, `high` is MISSING."""
+
+    low: int
+    high: int
+    has_missing: bool
+
+
+class Grid(NamedTuple):
+    """Cells of `2 ** shift` bins, aligned so that any two grids of one shift cut at the same bins."""
+
+    shift: int
+    origin: int  # the last bin before cell 1
+    n_cells: int
+
+
+@inlined
+def gather(bins: Array, rows: Array, features: Array, picked: Array, ranks: Array, columns: Array, slots: Array) -> None:
+    """Copy the rows' bins of each picked feature to `columns[slot]`, with levels in the tree's order."""
+    for start in range(0, len(rows), _TILE):
+        stop = np.uint64(min(start + _TILE, len(rows)))
+        for k in range(len(picked)):
+            feature, column = features[picked[k]], columns[slots[k]]
+            source, levels = feature["column"], feature["ranks"]
+            if levels == NUMERIC:
+                for i in range(np.uint64(start), stop):
+                    column[i] = bins[rows[i]["index"], source]
+            else:
+                for i in range(np.uint64(start), stop):
+                    column[i] = ranks[np.uint64(levels) + bins[rows[i]["index"], source]]
+
+
+@inlined
+def measure(column: Array, n_rows: int) -> Extent:
+    least = below_least = spread(np.uint16(LAST_BIN))
+    most = spread(np.uint16(MISSING))
+    for start in range(0, n_rows, BIN_LANES):
+        bins = load(column, start)
+        used = lane_numbers(bins) < min(n_rows - start, BIN_LANES)
+        lower = bins - 1  # wraps, which puts missing values last
+        least = where(used & (bins < least), bins, least)
+        below_least = where(used & (lower < below_least), lower, below_least)
+        most = where(used & (bins > most), bins, most)
+    return Extent(np.int64(lowest(below_least)) + 1, np.int64(highest(most)), lowest(least) == MISSING)
+
+
+@inlined
+def varies(extent: Extent) -> bool:
+    return (extent.high > extent.low) | ((extent.high == extent.low) & extent.has_missing)
+
+
+@inlined
+def grid_over(low: int, high: int) -> Grid:
+    """The finest grid that covers bins `low` to `high`."""
+    shift = 0
+    for coarser in range(8):  # without a branch; 8 steps cover every bin
+        shift += ((high - 1) >> coarser) - ((low - 1) >> coarser) >= CELLS
+    origin = (low - 1) >> shift << shift
+    return Grid(shift, origin, ((high - 1 - origin) >> shift) + 2)
+
+
+@inlined
+def cell_of(bin_: int, grid: Grid) -> int:
+    return max(((np.int64(bin_) - 1 - grid.origin) >> grid.shift) + 1, 0)  # type: ignore[return-value]
+
+
+@inlined
+def fill(column: Array, rows: Array, grid: Grid, rules: Rules, with_rows: bool, histogram: Array) -> None:
+    for i in range(len(rows)):
+        add_row(histogram, cell_of(column[i], grid), rows[i], rules)
+    if with_rows:
+        for i in range(len(rows)):
+            histogram[len(histogram) - 1, np.uint64(cell_of(column[i], grid))] += 1
+
+
+@inlined
+def fill_small(column: Array, rows: Array, rules: Rules, with_rows: bool, histogram: Array, cell_bins: Array) -> None:
+    """Give each row the cell of its rank, which sorts the rows without a branch."""
+    bins = load(column, 0)
+    bins = where(lane_numbers(bins) < len(rows), bins, LAST_BIN)
+    for i in range(len(rows)):
+        cell = count(bins < column[i])
+        add_row(histogram, cell, rows[i], rules)
+        cell_bins[cell] = column[i]
+        if with_rows:
+            histogram[len(histogram) - 1, cell] += 1
+
+
+@inlined
+def clear(histogram: Array, n_cells: int, node: Node) -> None:
+    for start in range(0, n_cells, WORD_LANES):
+        store(histogram[len(histogram) - 1], start, 0)
+        for k in range(node.n_channels):
+            store(histogram[node.channels[k]], start, 0)

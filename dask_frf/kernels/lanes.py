@@ -1,0 +1,182 @@
+"""Vector lanes for Numba: 64 bytes of numbers that one operation handles together.
+
+Most nodes of a full-depth tree hold a handful of rows, and there a loop that the compiler vectorised
+spends its time on set-up and remainders. With lanes such a node takes one pass of the loop body.
+Arithmetic and comparisons work lane by lane, and a scalar on the right is spread over all lanes.
+LLVM maps them to whatever registers the machine has, with the same results.
+
+`load` and `store` touch 64 bytes whatever the array's length, so arrays need that much padding.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+Lanes = Any
+WORD_LANES = 8  # of int64 or float64
+BIN_LANES = 32  # of uint16
+
+
+class LanesType(types.Type):
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Lanes({dtype} x {width})")
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager[lanes.dtype].get_value_type(), lanes.width))
+
+
+def _define(function: Any, result: Callable[..., Any], emit: Callable[..., Any], *accepted: Any) -> None:
+    """Teach Numba a function from its result type and its instructions."""
+
+    def infer(*args: Any) -> Any:
+        return result(*args) if all(map(isinstance, args, accepted)) else None
+
+    typers = [lambda a: infer(a), lambda a, b: infer(a, b), lambda a, b, c: infer(a, b, c)]
+    type_callable(function)(lambda _: typers[len(accepted) - 1])
+    lower_builtin(function, *accepted)(lambda context, builder, sig, args: emit(context, builder, sig, *args))
+
+
+def _primitive(result: Callable[..., Any], *accepted: Any) -> Callable[..., Callable[..., Any]]:
+    def declare(emit: Callable[..., Any]) -> Callable[..., Any]:
+        _define(emit, result, emit, *accepted)
+        return emit
+
+    return declare
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks))
+
+
+def _spread(context: Any, builder: Any, value: Any, given: Any, wanted: LanesType) -> Any:
+    if given == wanted:
+        return value
+    scalar = context.cast(builder, value, given, wanted.dtype)
+    lanes = builder.insert_element(context.get_constant_null(wanted), scalar, ir.IntType(32)(0))
+    return _shuffle(builder, lanes, lanes, [0] * wanted.width)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, lanes: LanesType) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [at]), context.get_value_type(lanes).as_pointer())
+
+
+def _of(dtype: Any) -> LanesType:
+    return LanesType(dtype, 512 // dtype.bitwidth)
+
+
+@_primitive(lambda array, at: _of(array.dtype), types.Array, types.Integer)
+def load(context: Any, builder: Any, sig: Any, array: Any, at: Any) -> Any:
+    """`load(array, at)`: the lanes that start at `array[at]`."""
+    return builder.load(_address(context, builder, sig.args[0], array, at, sig.return_type), align=1)
+
+
+@_primitive(lambda array, at, value: types.none, types.Array, types.Integer, types.Type)
+def store(context: Any, builder: Any, sig: Any, array: Any, at: Any, value: Any) -> Any:
+    """`store(array, at, value)`: write lanes, or one scalar to all of them."""
+    lanes = _of(sig.args[0].dtype)
+    address = _address(context, builder, sig.args[0], array, at, lanes)
+    builder.store(_spread(context, builder, value, sig.args[2], lanes), address, align=1)
+    return context.get_dummy_value()
+
+
+@_primitive(lambda value: _of(types.unliteral(value)), types.Number)
+def spread(context: Any, builder: Any, sig: Any, value: Any) -> Any:
+    """`spread(value)`: the value in every lane."""
+    return _spread(context, builder, value, sig.args[0], sig.return_type)
+
+
+@_primitive(lambda lanes: lanes, LanesType)
+def lane_numbers(context: Any, builder: Any, sig: Any, lanes: Any) -> Any:
+    """`lane_numbers(lanes)`: 0, 1, 2 and so on, in lanes of that type."""
+    return ir.Constant(lanes.type, list(range(lanes.type.count)))
+
+
+@_primitive(lambda mask, chosen, other: chosen, LanesType, LanesType, types.Type)
+def where(context: Any, builder: Any, sig: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    """`where(mask, chosen, other)`, as in NumPy."""
+    return builder.select(mask, chosen, _spread(context, builder, other, sig.args[2], sig.return_type))
+
+
+@_primitive(lambda words: _of(types.float64), LanesType)
+def as_float(context: Any, builder: Any, sig: Any, words: Any) -> Any:
+    """`as_float(words)`: int64 lanes as float64."""
+    return builder.sitofp(words, context.get_value_type(sig.return_type))
+
+
+@_primitive(lambda words: words, LanesType)
+def running_sum(context: Any, builder: Any, sig: Any, words: Any) -> Any:
+    """`running_sum(words)`: each lane plus all the lanes before it."""
+    zeros = ir.Constant(words.type, None)
+    for step in (1, 2, 4):
+        words = builder.add(words, _shuffle(builder, zeros, words, [WORD_LANES + i - step for i in range(WORD_LANES)]))
+    return words
+
+
+@_primitive(lambda lanes: lanes, LanesType)
+def spread_last(context: Any, builder: Any, sig: Any, lanes: Any) -> Any:
+    """`spread_last(lanes)`: the last lane's value in every lane."""
+    return _shuffle(builder, lanes, lanes, [lanes.type.count - 1] * lanes.type.count)
+
+
+@_primitive(lambda mask: types.int64, LanesType)
+def count(context: Any, builder: Any, sig: Any, mask: Any) -> Any:
+    """`count(mask)`: how many lanes are true."""
+    return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64)))
+
+
+def _reduce(builder: Any, lanes: Any, lanes_type: LanesType, extreme: str) -> Any:
+    kind = "f" if lanes_type.dtype == types.float64 else "s" if lanes_type.dtype.signed else "u"
+    name = f"llvm.vector.reduce.{kind}{extreme}.v{lanes_type.width}{lanes.type.element.intrinsic_name}"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(lanes.type.element, [lanes.type]), name)
+    return builder.call(function, [lanes], fastmath=("nnan",) if kind == "f" else ())
+
+
+@_primitive(lambda lanes: lanes.dtype, LanesType)
+def lowest(context: Any, builder: Any, sig: Any, lanes: Any) -> Any:
+    """`lowest(lanes)`: their minimum. No lane may be NaN."""
+    return _reduce(builder, lanes, sig.args[0], "min")
+
+
+@_primitive(lambda lanes: lanes.dtype, LanesType)
+def highest(context: Any, builder: Any, sig: Any, lanes: Any) -> Any:
+    """`highest(lanes)`: their maximum. No lane may be NaN."""
+    return _reduce(builder, lanes, sig.args[0], "max")
+
+
+def _define_arithmetic(operation: Any, on_integers: str, on_floats: str) -> None:
+    def emit(context: Any, builder: Any, sig: Any, left: Any, right: Any) -> Any:
+        instruction = getattr(builder, on_floats if sig.return_type.dtype == types.float64 else on_integers)
+        return instruction(left, _spread(context, builder, right, sig.args[1], sig.return_type))
+
+    _define(operation, lambda left, right: left, emit, LanesType, types.Type)
+
+
+def _define_comparison(operation: Any, symbol: str) -> None:
+    def emit(context: Any, builder: Any, sig: Any, left: Any, right: Any) -> Any:
+        dtype = sig.args[0].dtype
+        kind = "fcmp_ordered" if dtype == types.float64 else "icmp_signed" if dtype.signed else "icmp_unsigned"
+        return getattr(builder, kind)(symbol, left, _spread(context, builder, right, sig.args[1], sig.args[0]))
+
+    _define(operation, lambda left, right: LanesType(types.boolean, left.width), emit, LanesType, types.Type)
+
+
+_define_arithmetic(operator.add, "add", "fadd")
+_define_arithmetic(operator.sub, "sub", "fsub")
+_define_arithmetic(operator.mul, "mul", "fmul")
+_define_arithmetic(operator.truediv, "sdiv", "fdiv")
+_define_arithmetic(operator.and_, "and_", "and_")
+_define_comparison(operator.lt, "<")
+_define_comparison(operator.le, "<=")
+_define_comparison(operator.gt, ">")
+_define_comparison(operator.ge, ">=")
+_define_comparison(operator.eq, "==")

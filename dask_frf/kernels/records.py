@@ -1,0 +1,74 @@
+"""The layouts that kernels read and write."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+Record = Any  # one element of a structured array, which a kernel can change in place
+Key = Any  # a uint64 hash
+
+MISSING = 0  # the bin of a missing value, in every column
+RARE = 1  # the bin of a level that has none of its own
+LAST_BIN = 65_535
+NUMERIC = -1  # in place of a categorical feature's position in a tree's ranks
+
+# A tree is an array of these in depth-first order. A split sends a row to the next record if
+# `uint16(bin - offset) <= span`, else `link` records on. A leaf has one record for each output that
+# it votes for, with `link = -(2 * output + more)` and its `value` in place of the split's fields.
+NODE = np.dtype(
+    {
+        "names": ["feature", "offset", "span", "link", "value"],
+        "formats": ["<u4", "<u2", "<u2", "<i4", "<f8"],
+        "offsets": [0, 4, 6, 8, 0],
+    }
+)
+MAX_LINK = 2**31 - 1
+
+# What training knew of each record, kept apart because prediction does not read it. `weight` and
+# `amount` (a regression leaf's weighted target sum) are in fixed point. `rows` counts distinct
+# in-bag rows, up to MAX_ROWS. `gain` is a split's fall in weighted impurity.
+DETAIL = np.dtype([("weight", "<i8"), ("amount", "<i8"), ("rows", "<u4"), ("gain", "<f4")])
+MAX_ROWS = 2**32 - 1
+
+# An in-bag row. `weight` is a whole number, as a float for its range. `value` is the class, or for
+# regression weight x centred target in fixed point.
+ROW = np.dtype([("index", "u4"), ("weight", "f4"), ("value", "i8")], align=True)
+
+# One of a tree's features: its number in the table, its `column` in the rows at hand, where its
+# levels start in the tree's `ranks`, whether it splits one level against the rest, and its
+# redundancy term.
+FEATURE = np.dtype(
+    [("number", "u4"), ("column", "u4"), ("ranks", "i4"), ("one_level", "?"), ("bonus", "f8")], align=True
+)
+
+
+class Binned(NamedTuple):
+    """Consecutive rows of the binned table. Parts that a fit does not have are empty."""
+
+    first: int  # the table's number for the first of these rows
+    bins: Array  # [row, feature], uint8 or uint16
+    labels: Array  # uint16 class numbers
+    targets: Array  # float64
+    weights: Array  # float64
+    groups: Array  # uint64 hashes
+
+
+class Rules(NamedTuple):
+    """What a node needs to know to split or stop. Weights and gains are in fixed point."""
+
+    n_classes: int  # 0 for regression
+    max_features: int
+    max_depth: int
+    min_samples_split: int
+    min_samples_leaf: int
+    centre: float  # a target's fixed-point form is (target - centre) x scale
+    scale: float
+
+
+class Nodes(NamedTuple):
+    """A tree, a part of one, or several in a row."""
+
+    nodes: Array  # NODE
+    details: Array  # DETAIL
