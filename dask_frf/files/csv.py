@@ -1,0 +1,145 @@
+"""CSV files: one pass finds spans of whole rows and each column's type, then tasks read the spans strictly."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TextIO
+
+import dask.dataframe as dd
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from .csv_layout import Layout, sniff
+from .csv_types import Evidence, clean_text
+from .frames import check_same_columns, lazy_frame, select, to_pandas
+from .options import ReadOptions
+from .source import Source
+from .text import Span, TextFile, read_lines
+
+MAX_CELL_CHARS = 2**24
+OPEN_CELL = re.compile(r'"(?:[^"]++|"")*+')
+
+
+def names(source: Source, options: ReadOptions) -> list[str]:
+    return sniff(TextFile(source.fs, source.paths[0], options.codec), options).names
+
+
+def read(source: Source, options: ReadOptions, columns: Collection[str] | None) -> dd.DataFrame:
+    files = [TextFile(source.fs, path, options.codec) for path in source.paths]
+    first = sniff(files[0], options)
+    chosen = select(first.names, columns)
+    text_types = dict.fromkeys(options.text_columns, pa.string())
+    evidence = {name: Evidence() for name in chosen if name not in text_types}
+    markers = options.markers
+    parts = []
+    for file in files:
+        layout = first if file is files[0] else sniff(file, replace(options, header=first.header))
+        check_same_columns(file.path, select(layout.names, columns), files[0].path, chosen)
+        for span, text in _spans(file, layout):
+            table = _parse(text, file.path, layout, chosen, text_types, markers)
+            for name, column in zip(chosen, table.columns, strict=True):
+                if name in evidence:
+                    evidence[name].add(column, markers, layout.decimal)
+            parts.append((span, layout))
+    types = {name: evidence[name].settle(name) if name in evidence else pa.string() for name in chosen}
+    nullable = {name for name, seen in evidence.items() if seen.has_gaps}
+    meta = to_pandas(pa.schema(types).empty_table(), nullable)
+    return lazy_frame(partial(_read_span, types, nullable, markers), parts, meta)
+
+
+def _read_span(
+    types: dict[str, pa.DataType], nullable: set[str], markers: list[str], part: tuple[Span, Layout]
+) -> pd.DataFrame:
+    span, layout = part
+    table = _parse(span.read(), span.file.path, layout, list(types), types, markers)
+    columns = [clean_text(column, markers) if column.type == pa.string() else column for column in table.columns]
+    return to_pandas(pa.table(columns, names=list(types)), nullable)
+
+
+def _quoted_cell(delimiter: str) -> str:
+    mark = re.escape(delimiter)
+    return rf'(?<![^{mark}\n])"(?:[^"]++|"")*+"(?= *(?:[{mark}\n]|\Z))'
+
+
+def _spans(file: TextFile, layout: Layout) -> Iterator[tuple[Span, str]]:
+    """Cut the file at line ends that are not inside quotes."""
+    # As in pyarrow, a quote in the middle of a cell is an ordinary character.
+    closed = re.compile(rf'(?:[^"]++|{_quoted_cell(layout.delimiter)}|(?<=[^{re.escape(layout.delimiter)}\n])")*+')
+    with file.open() as stream:
+        line = layout.lines_before_data
+        start = sum(len(stream.readline()) for _ in range(line))
+        while True:
+            cookie, text = stream.tell(), read_lines(stream)
+            if not text:
+                return
+            end = 0 if '"' in text else len(text)
+            while (end := closed.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+                more = _through_next_quote(stream) if OPEN_CELL.fullmatch(text, end) else ""
+                if not more or len(text) - end > MAX_CELL_CHARS:
+                    line += text.count("\n", 0, end) + 1
+                    raise ValueError(
+                        f"Line {line} of {file.path} has a quote that does not close at the end of its cell: "
+                        f'{text[end : end + 40]!r}. Write a quote inside quotes as "", and check --delimiter.'
+                    )
+                text += more
+            yield Span(file, cookie, start, len(text)), text
+            start += len(text)
+            line += text.count("\n")
+
+
+def _through_next_quote(stream: TextIO) -> str:
+    """The lines up to one with a quote, or nothing if there is none within reach."""
+    lines, size = [], 0
+    while size < MAX_CELL_CHARS and (line := stream.readline()):
+        lines.append(line)
+        size += len(line)
+        if '"' in line:
+            return "".join(lines)
+    return ""
+
+
+def _without_blank_rows(text: str, delimiter: str) -> str:
+    """Spreadsheets write an empty row as a line of delimiters."""
+    blank = rf"\n[ \t{re.escape(delimiter)}]+(?=\n)"
+    text = f"\n{text}\n"
+    return re.sub(f"({_quoted_cell(delimiter)})|{blank}", r"\1", text) if re.search(blank, text) else text
+
+
+def _parse(
+    text: str, path: str, layout: Layout, chosen: list[str], types: dict[str, pa.DataType], markers: list[str]
+) -> pa.Table:
+    data = _without_blank_rows(text, layout.delimiter).encode()
+    ragged = []
+
+    def refuse(row: pyarrow.csv.InvalidRow) -> str:
+        ragged.append(row)
+        return "error"
+
+    def padded(words: list[str]) -> list[str]:  # pyarrow trims the spaces around numbers only.
+        return [form for word in words for form in (word, f" {word}", f"{word} ", f" {word} ")]
+
+    try:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=layout.names, block_size=len(data) + 1, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=refuse),
+            pyarrow.csv.ConvertOptions(
+                include_columns=chosen,
+                column_types=types,
+                null_values=padded(markers),
+                strings_can_be_null=True,
+                true_values=padded(["true", "True", "TRUE"]),
+                false_values=padded(["false", "False", "FALSE"]),
+                decimal_point=layout.decimal,
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        if not ragged:
+            raise ValueError(f"{path} cannot be read as CSV: {error}") from error
+        row = ragged[0]
+        raise ValueError(
+            f"A row of {path} has {row.actual_columns} cells where the first has {row.expected_columns}: "
+            f"{row.text[:100]!r}. Mend the row, or pass --delimiter, or --skip-rows if a title is above the header."
+        ) from error

@@ -1,0 +1,192 @@
+"""The layout of a CSV file: DuckDB's sniffer proposes it, and an implausible proposal is refused."""
+
+import csv
+import io
+import re
+import tempfile
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .options import ReadOptions
+from .text import TextFile
+
+HEAD_LINES = 200
+HEAD_CHARS = 2**20
+MAX_TITLE_LINES = 20
+# The sniffer needs about 20 kB for each column, so it sees only a part of a wide file.
+SNIFFED_CHARS = 4000
+SNIFFED_COLUMNS = 200
+NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    decimal: str
+    header: bool
+    names: list[str]
+    lines_before_data: int
+
+
+class Row(NamedTuple):
+    lines_before: int
+    lines_through: int
+    cells: list[str]
+
+
+class Proposal(NamedTuple):
+    delimiter: str
+    skip: int
+    header: bool
+    types: list[str]
+
+
+def sniff(file: TextFile, options: ReadOptions) -> Layout:
+    lines = _head(file, options.skip_rows or 0)
+    delimiter = options.delimiter or _delimiter(lines)
+    rows = _rows(file.path, lines, delimiter, options.skip_rows or 0)
+    decimal = options.decimal or _decimal(file.path, rows, delimiter, options)
+    if options.skip_rows is None:
+        rows = rows[_title_rows(file.path, rows, options) :]
+    first = rows[0]
+    if len(first.cells) == 1 and not options.delimiter and len(rows) > 1:
+        _check_one_column(file.path, rows)
+    header = _has_header(file.path, rows, decimal, options) if options.header is None else options.header
+    names = [(cell if header else "") or f"column{i}" for i, cell in enumerate(first.cells, 1)]
+    return Layout(delimiter, decimal, header, names, first.lines_through if header else first.lines_before)
+
+
+def _head(file: TextFile, skip: int) -> list[str]:
+    lines: list[str] = []
+    size = 0
+    with file.open() as stream:
+        for line in islice(stream, skip, skip + HEAD_LINES):
+            lines.append(line)
+            size += len(line)
+            if size > HEAD_CHARS and len(lines) > 5:
+                break
+    if any("\0" in line for line in lines):
+        raise ValueError(f"{file.path} holds zero bytes. Pass --encoding utf-16, or --format if it is not CSV.")
+    return lines
+
+
+def _rows(path: str, lines: list[str], delimiter: str, skipped: int) -> list[Row]:
+    """The rows that are not blank."""
+    reader = csv.reader(lines, delimiter=delimiter)
+    rows, before = [], skipped
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                rows.append(Row(before, skipped + reader.line_num, [cell.strip() for cell in cells]))
+            before = skipped + reader.line_num
+    except csv.Error as error:
+        if not rows:
+            raise ValueError(f"{path} does not start with a row of cells ({error}). Pass --delimiter.") from error
+    if not rows:
+        raise ValueError(f"{path} is empty{' below --skip-rows' if skipped else ''}.")
+    return rows
+
+
+def _propose(sample: str, **settings: Any) -> Proposal | None:
+    import duckdb  # Here, so that workers do not hold it.
+
+    config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+    settings = {"quote": '"', "escape": '"', "comment": "", **settings}
+    arguments = "".join(f", {name} = ${name}" for name in settings)
+    query = f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM sniff_csv($path{arguments})"
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=config) as database:
+        path = Path(folder, "sample.csv")
+        path.write_text(sample, encoding="utf-8")
+        try:
+            delimiter, skip, header, columns = database.execute(query, {"path": str(path), **settings}).fetchall()[0]
+        except duckdb.InvalidInputException:
+            return None
+    return Proposal(delimiter, skip, header, [column["type"] for column in columns])
+
+
+def _propose_for(rows: list[Row], options: ReadOptions, **settings: Any) -> Proposal | None:
+    sample = io.StringIO()
+    half = SNIFFED_COLUMNS // 2
+    narrow = (row.cells[:half] + row.cells[half:][-half:] for row in rows)
+    csv.writer(sample, delimiter=";", lineterminator="\n").writerows(narrow)
+    return _propose(sample.getvalue(), delim=";", nullstr=options.markers, **settings)
+
+
+def _delimiter(lines: list[str]) -> str:
+    lines = [line for line in lines if line.strip()]
+    longest = max(lines, key=len, default="")
+    if max(map(longest.count, ",;|\t")) > SNIFFED_COLUMNS:
+        lines = [re.sub(r'"[^"]*"?', "x", lines[0] if len(lines[0]) > SNIFFED_COLUMNS else longest)[:SNIFFED_CHARS]]
+    # A ragged row hides the delimiter from the strict sniffer, and a title hides it from the lenient one.
+    for lenient in (False, True):
+        proposal = _propose("".join(lines), ignore_errors=lenient)
+        if proposal and len(proposal.types) > 1:
+            return proposal.delimiter
+    return ","
+
+
+def _decimal(path: str, rows: list[Row], delimiter: str, options: ReadOptions) -> str:
+    body = [row for row in rows if len(row.cells) == len(rows[len(rows) // 2].cells)]
+    body = body[min(MAX_TITLE_LINES, (len(body) + 1) // 4) :]
+    commas = [cell for row in body for cell in row.cells if "," in cell and re.fullmatch(NUMBER, cell)]
+    if delimiter == "," or not commas:
+        return "."
+    point, comma = (_propose_for(body, options, decimal_separator=mark) for mark in ".,")
+    if not (point and comma and comma.types.count("DOUBLE") > point.types.count("DOUBLE")):
+        return "."
+    if all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
+        raise ValueError(
+            f"In {path}, the comma in {commas[0]!r} may mark decimals or thousands. "
+            "Pass --decimal ',' or save the file without thousands separators."
+        )
+    return ","
+
+
+def _title_rows(path: str, rows: list[Row], options: ReadOptions) -> int:
+    proposal = _propose_for(rows, options)
+    skip = proposal.skip if proposal and proposal.skip < len(rows) else 0
+    width = len(rows[skip].cells)
+    filled = [sum(map(bool, row.cells)) for row in rows]
+    # The sniffer also skips good rows, to reach one that has a cell too many. Reading from the top reports that row.
+    if skip > MAX_TITLE_LINES or any(count > max(1, width // 2) for count in filled[:skip]):
+        return 0
+    is_padded_title = filled[skip] == 1 and rows[skip].cells[0] and width > 1 and max(filled) > 1
+    if is_padded_title and options.header is not False and not re.fullmatch(NUMBER, rows[skip].cells[0]):
+        table = next(row for row, count in zip(rows, filled, strict=True) if count >= max(2, max(filled) / 2))
+        raise ValueError(
+            f"Line {rows[skip].lines_before + 1} of {path} may be a title: it holds only {rows[skip].cells[0]!r}. "
+            f"Pass --skip-rows {table.lines_before} if it is, or --skip-rows {rows[skip].lines_before} if not."
+        )
+    if skip and any(re.fullmatch(NUMBER, cell) for cell in rows[skip].cells):
+        raise ValueError(
+            f"Line {rows[skip].lines_before + 1} of {path} has more cells than the lines above, and is not a header. "
+            f"Pass --skip-rows {rows[skip].lines_before} if those are a title; otherwise mend the line."
+        )
+    return skip
+
+
+def _check_one_column(path: str, rows: list[Row]) -> None:
+    if all(re.search(r"\s", row.cells[0]) for row in rows) or re.search(r"[;|\t]", rows[len(rows) // 2].cells[0]):
+        raise ValueError(
+            f"{path} reads as a single column, starting with {rows[0].cells[0][:60]!r}. "
+            "Pass --delimiter, and --skip-rows if a title is above the header."
+        )
+
+
+def _has_header(path: str, rows: list[Row], decimal: str, options: ReadOptions) -> bool:
+    first = rows[0].cells
+    rows = [row for row in rows if len(row.cells) == len(first)]
+    proposal = _propose_for(rows, options, decimal_separator=decimal, skip=0)
+    header = proposal is None or proposal.header
+    if header:  # The sniffer says so of any table of text, and of a first row with one odd cell.
+        numbers = sum(bool(re.fullmatch(NUMBER, cell)) for cell in first)
+        recurring = sum(any(row.cells[i] == cell for row in rows[1:]) for i, cell in enumerate(first) if cell)
+        doubtful = 2 * max(numbers, recurring) >= len(first)
+    else:  # pandas numbers its columns when they have no names.
+        counting = ([str(i + start) for i in range(len(first) - 1)] for start in (0, 1))
+        doubtful = len(first) > 3 and first[:-1] in counting
+    if doubtful:
+        raise ValueError(f"The first row of {path}, {first[:5]}, may be names or data. Pass --header or --no-header.")
+    return header

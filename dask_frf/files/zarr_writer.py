@@ -1,0 +1,161 @@
+"""Write a converted table. One process writes each chunk whole and in order, so no chunk has two writers."""
+
+import json
+import re
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import zarr
+from dask.dataframe.utils import has_known_categories
+from fsspec import AbstractFileSystem
+from zarr.codecs import Crc32cCodec, ZstdCodec
+
+from .frames import rows_per_partition
+from .zarr_table import ARRAY_ROLES, KEY, VERSION, read_manifest, store_at
+
+MAX_SEPARATE_COLUMNS = 64  # More columns of one dtype than this share a 2-D array, so that wide tables stay fast.
+
+
+def write_zarr(parts: Iterable[pd.DataFrame], meta: pd.DataFrame, fs: AbstractFileSystem, root: str) -> int:
+    _check_replaceable(fs, root)
+    folder, _, name = root.rpartition("/")
+    stem = f"{folder}/.{name}.{uuid.uuid4().hex[:8]}"
+    new, old = f"{stem}.partial", f"{stem}.old"
+    try:
+        manifest = _write_arrays(iter(parts), meta, fs, new)
+        _check_replaceable(fs, root)  # Again, since writing may have taken hours.
+        if fs.exists(root):
+            fs.mv(root, old, recursive=True)
+        try:
+            fs.mv(new, root, recursive=True)
+            # After the move, which on an object store is a copy in no particular order.
+            group = {"zarr_format": 3, "node_type": "group", "attributes": {KEY: manifest}}
+            fs.pipe_file(f"{root}/zarr.json", json.dumps(group).encode())
+        except BaseException:
+            _remove(fs, root)
+            if fs.exists(old):
+                fs.mv(old, root, recursive=True)
+            raise
+        _remove(fs, old)
+    finally:
+        _remove(fs, new)
+    return manifest["rows"]
+
+
+def _remove(fs: AbstractFileSystem, path: str) -> None:
+    with suppress(FileNotFoundError):
+        fs.rm(path, recursive=True)
+
+
+def _check_replaceable(fs: AbstractFileSystem, root: str) -> None:
+    if not fs.exists(root) or (fs.isdir(root) and not fs.ls(root)):
+        return
+    manifest = read_manifest(fs, root)
+    if manifest is None:
+        raise ValueError(f"{root} exists and is not a converted table. Remove it, or choose another output.")
+    own = {"zarr.json", ".DS_Store", *(block.get(role) for block in manifest["blocks"] for role in ARRAY_ROLES)}
+    if others := {path.rstrip("/").rpartition("/")[2] for path in fs.ls(root, detail=False)} - own:
+        raise ValueError(f"{root} holds {min(others)!r}, which is not part of the table. Choose another output.")
+
+
+def _write_arrays(parts: Iterator[pd.DataFrame], meta: pd.DataFrame, fs: AbstractFileSystem, root: str) -> dict:
+    first = next((part for part in parts if len(part)), meta)
+    blocks = _plan(first, meta)
+    sample = first.iloc[:1000]
+    step = rows_per_partition(sample.memory_usage(index=False, deep=True).sum() / max(len(sample), 1))
+    arrays: dict[str, zarr.Array] = {}
+
+    def append(name: str, values: np.ndarray) -> None:
+        values = values[:, 0] if values.shape[1] == 1 else values
+        if name not in arrays:
+            arrays[name] = zarr.create_array(
+                store_at(fs, f"{root}/{name}"),  # A store of its own, or Zarr would write the group's metadata now.
+                shape=(0, *values.shape[1:]),
+                chunks=(max(len(values), 1), *values.shape[1:]),
+                dtype=str if values.dtype == object else values.dtype,
+                compressors=[ZstdCodec(level=1), Crc32cCodec()],
+                config={"write_empty_chunks": True},
+            )
+        if len(values):
+            arrays[name].append(values)
+
+    n_rows = 0
+    for chunk in _rechunk(chain([first], parts), step):
+        n_rows += len(chunk)
+        for block in blocks:
+            columns = chunk[block["columns"]]
+            append(block["values"], _encode(columns, block["dtype"]))
+            if "missing" in block:
+                append(block["missing"], columns.isna().to_numpy(dtype=bool))
+    for block in blocks:
+        if block.get("categories"):
+            levels = meta[block["columns"][0]].cat.categories
+            append(block["categories"], _encode(levels.to_frame(index=False), block["dtype"]))
+    return {"version": VERSION, "rows": n_rows, "chunk_rows": step, "columns": list(first.columns), "blocks": blocks}
+
+
+def _rechunk(parts: Iterable[pd.DataFrame], step: int) -> Iterator[pd.DataFrame]:
+    """Frames of `step` rows, then the rest, which may be empty."""
+    held: list[pd.DataFrame] = []
+    n_held = 0
+    for part in parts:
+        while n_held + len(part) >= step:
+            yield pd.concat([*held, part.iloc[: step - n_held]], ignore_index=True)
+            part, held, n_held = part.iloc[step - n_held :], [], 0
+        if len(part):
+            held.append(part)
+            n_held += len(part)
+    yield pd.concat(held, ignore_index=True) if held else part
+
+
+def _plan(first: pd.DataFrame, meta: pd.DataFrame) -> list[dict[str, Any]]:
+    """Which arrays hold which columns."""
+    by_dtype = defaultdict(list)
+    blocks: list[dict[str, Any]] = []
+    for name, dtype in first.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype):
+            levels = pd.Series(dtype.categories).convert_dtypes() if len(dtype.categories) else pd.Series(dtype="str")
+            is_known = isinstance(meta[name].dtype, pd.CategoricalDtype) and has_known_categories(meta[name])
+            kind = "float64" if dtype.categories.dtype.kind == "f" else str(levels.dtype).replace("string", "str")
+            blocks.append({"columns": [name], "dtype": kind, "categories": is_known, "ordered": bool(dtype.ordered)})
+        elif pd.api.types.is_object_dtype(dtype):
+            inferred = str(first[name].convert_dtypes(convert_string=False).dtype)
+            by_dtype["str" if inferred == "object" else inferred].append(name)
+        else:
+            by_dtype[str(dtype)].append(name)
+    for kind, names in by_dtype.items():
+        groups = [names] if len(names) > MAX_SEPARATE_COLUMNS else [[name] for name in names]
+        blocks += [{"columns": group, "dtype": kind} for group in groups]
+    taken = set()
+    for i, block in enumerate(blocks):
+        name = block["columns"][0]
+        is_safe = re.fullmatch(r"[A-Za-z0-9][\w-]{0,99}", name, re.ASCII) and name.lower() not in taken
+        taken.add(name.lower())  # Some file systems ignore case.
+        block["values"] = name if is_safe and len(block["columns"]) == 1 else f"_values{i}"
+        if not isinstance(pd.api.types.pandas_dtype(block["dtype"]), np.dtype):
+            block["missing"] = f"_missing{i}"
+        if "categories" in block:
+            block["categories"] = f"_categories{i}" if block["categories"] else None
+    return blocks
+
+
+def _encode(columns: pd.DataFrame, name: str) -> np.ndarray:
+    """A 2-D array, with a blank where a dtype that NumPy lacks has a missing value."""
+    dtype = pd.api.types.pandas_dtype(name)
+    if isinstance(dtype, np.dtype):
+        if dtype.kind in "biu" and not all(np.can_cast(own, dtype) for own in set(columns.dtypes)):
+            raise ValueError(f"Column {columns.columns[0]!r} is {dtype} in some partitions only. Give it one dtype.")
+        return columns.to_numpy(dtype=dtype)
+    columns = columns.astype(dtype)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return np.column_stack([column.dt.tz_convert(None) for _, column in columns.items()])
+    plain = np.dtype(getattr(dtype, "numpy_dtype", object))
+    blank = "" if plain.kind in "OU" else np.zeros((), plain)[()]
+    plain = np.dtype(object) if plain.kind == "U" else plain
+    return np.column_stack([column.to_numpy(dtype=plain, na_value=blank) for _, column in columns.items()])
