@@ -19,7 +19,8 @@ from .source import Source
 from .text import Span, TextFile, read_lines
 
 MAX_CELL_CHARS = 2**24
-OPEN_CELL = re.compile(r'"(?:[^"]++|"")*+')
+QUOTED = r'"(?:[^"]++|"")*+"'
+OPEN_CELL = re.compile(QUOTED[:-1])
 
 
 def names(source: Source, options: ReadOptions) -> list[str]:
@@ -60,7 +61,7 @@ def _read_span(
 
 def _quoted_cell(delimiter: str) -> str:
     mark = re.escape(delimiter)
-    return rf'(?<![^{mark}\n])"(?:[^"]++|"")*+"(?= *(?:[{mark}\n]|\Z))'
+    return rf"(?<![^{mark}\n]){QUOTED}(?= *(?:[{mark}\n]|\Z))"
 
 
 def _spans(file: TextFile, layout: Layout) -> Iterator[tuple[Span, str]]:
@@ -100,38 +101,43 @@ def _through_next_quote(stream: TextIO) -> str:
     return ""
 
 
-def _without_blank_rows(text: str, delimiter: str) -> str:
-    """Spreadsheets write an empty row as a line of delimiters."""
-    blank = rf"\n[ \t{re.escape(delimiter)}]+(?=\n)"
+def _tidy(text: str, delimiter: str) -> str:
+    """Remove spaces around cells, and the lines of delimiters that spreadsheets write for empty rows."""
+    mark, quoted = re.escape(delimiter), _quoted_cell(delimiter)
     text = f"\n{text}\n"
-    return re.sub(f"({_quoted_cell(delimiter)})|{blank}", r"\1", text) if re.search(blank, text) else text
+    if (
+        delimiter != " "
+        and " " in text
+        and any(pair in text for pair in (f"{delimiter} ", f" {delimiter}", "\n ", " \n"))
+    ):
+        text = re.sub(rf"(?<=[{mark}\n]) *+({QUOTED})|(?<=[{mark}\n]) +| ++(?=[{mark}\n])", r"\1", text)
+    blank = rf"\n[ \t{mark}]+(?=\n)"
+    return re.sub(f"({quoted})|{blank}", r"\1", text) if re.search(blank, text) else text
 
 
 def _parse(
     text: str, path: str, layout: Layout, chosen: list[str], types: dict[str, pa.DataType], markers: list[str]
 ) -> pa.Table:
-    data = _without_blank_rows(text, layout.delimiter).encode()
+    data = _tidy(text, layout.delimiter).encode()
+    spare = [""] if layout.ends_in_delimiter else []
     ragged = []
 
     def refuse(row: pyarrow.csv.InvalidRow) -> str:
         ragged.append(row)
         return "error"
 
-    def padded(words: list[str]) -> list[str]:  # pyarrow trims the spaces around numbers only.
-        return [form for word in words for form in (word, f" {word}", f"{word} ", f" {word} ")]
-
     try:
-        return pyarrow.csv.read_csv(
+        table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=layout.names, block_size=len(data) + 1, use_threads=False),
+            pyarrow.csv.ReadOptions(column_names=layout.names + spare, block_size=len(data) + 1, use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=refuse),
             pyarrow.csv.ConvertOptions(
-                include_columns=chosen,
+                include_columns=chosen + spare,
                 column_types=types,
-                null_values=padded(markers),
+                null_values=markers,
                 strings_can_be_null=True,
-                true_values=padded(["true", "True", "TRUE"]),
-                false_values=padded(["false", "False", "FALSE"]),
+                true_values=["true", "True", "TRUE"],
+                false_values=["false", "False", "FALSE"],
                 decimal_point=layout.decimal,
             ),
         )
@@ -143,3 +149,6 @@ def _parse(
             f"A row of {path} has {row.actual_columns} cells where the first has {row.expected_columns}: "
             f"{row.text[:100]!r}. Mend the row, or pass --delimiter, or --skip-rows if a title is above the header."
         ) from error
+    if spare and table[""].null_count < len(table):
+        raise ValueError(f"{path} has values in its last column, which has no name. Name it in the header.")
+    return table.drop_columns(spare)

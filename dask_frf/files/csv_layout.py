@@ -28,6 +28,7 @@ class Layout:
     header: bool
     names: list[str]
     lines_before_data: int
+    ends_in_delimiter: bool  # On every line, which makes a last column with no name and no values.
 
 
 class Row(NamedTuple):
@@ -55,7 +56,9 @@ def sniff(file: TextFile, options: ReadOptions) -> Layout:
         _check_one_column(file.path, rows)
     header = _has_header(file.path, rows, decimal, options) if options.header is None else options.header
     names = [(cell if header else "") or f"column{i}" for i, cell in enumerate(first.cells, 1)]
-    return Layout(delimiter, decimal, header, names, first.lines_through if header else first.lines_before)
+    ends_in_delimiter = header and not any(row.cells[-1] for row in rows)
+    start = first.lines_through if header else first.lines_before
+    return Layout(delimiter, decimal, header, names[:-1] if ends_in_delimiter else names, start, ends_in_delimiter)
 
 
 def _head(file: TextFile, skip: int) -> list[str]:
@@ -74,7 +77,7 @@ def _head(file: TextFile, skip: int) -> list[str]:
 
 def _rows(path: str, lines: list[str], delimiter: str, skipped: int) -> list[Row]:
     """The rows that are not blank."""
-    reader = csv.reader(lines, delimiter=delimiter)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
     rows, before = [], skipped
     try:
         for cells in reader:

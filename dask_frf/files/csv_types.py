@@ -10,6 +10,11 @@ from .csv_layout import NUMBER
 # What a person would call a number: also "1,234.5", "(12)", "$5", "12 %" and "1'000".
 _DRESSING = r"[-+\x{2212}$€£¥%()'\s\p{Zs}]*"
 NUMBER_LIKE = rf"^{_DRESSING}[.,]?\d([\d.,'\x{{2019}}_\s\p{{Zs}}]*)([eE][-+]?\d+)?{_DRESSING}$"
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE_LIKE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?/\d\d?/\d\d(\d\d)?|\d\d?[-.]\d\d?[-.]\d{4}"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?|{_MONTH} \d\d?, \d{{4}})([ T]\d\d?:.*)?$"
+)
 
 
 def clean_text(column: pa.ChunkedArray, markers: list[str]) -> pa.ChunkedArray:
@@ -25,6 +30,7 @@ class Evidence:
     has_gaps: bool = False
     n_numbers: int = 0
     n_words: int = 0
+    n_dates: int = 0  # Among the words.
     words: set[str] = field(default_factory=set)  # A few examples.
     odd_number: str | None = None  # One that pyarrow could not read.
 
@@ -38,11 +44,14 @@ class Evidence:
             self.n_numbers += len(column) - column.null_count
             return
         if not pa.types.is_string(type):
+            if pa.types.is_timestamp(type) or pa.types.is_date(type):
+                self.n_dates += len(column) - column.null_count
             self.n_words += len(column) - column.null_count
             return
         cells = clean_text(column, markers).drop_null()
         is_number = pc.match_substring_regex(cells, NUMBER_LIKE)
-        is_date = pc.match_substring_regex(cells, r"^\d{1,2}\.\d{1,2}\.\d{4}$")
+        is_date = pc.match_substring_regex(cells, DATE_LIKE)
+        self.n_dates += len(cells.filter(is_date))
         is_number = pc.and_not(is_number, is_date)
         numbers, words = cells.filter(is_number), cells.filter(pc.invert(is_number))
         self.n_numbers += len(numbers)
@@ -66,6 +75,12 @@ class Evidence:
         # A single word among numbers is a marker for missing values, however common it is.
         if self.n_numbers and (self.n_numbers >= self.n_words or len(self.words) == 1):
             raise ValueError(f"Column {name!r} holds numbers, {self._cure()}, or --categorical {name!r} if it is text.")
+        if 2 * self.n_dates > self.n_words:  # 01/02/2024 is two different days.
+            raise ValueError(
+                f"Column {name!r} holds dates, but not all in one ISO form (it has {sorted(self.words)[:3]}). "
+                "Save them as 2024-01-31, pass --missing with any marker for a missing one, "
+                f"or pass --categorical {name!r} to read them as text."
+            )
         return pa.string()
 
     def _cure(self) -> str:

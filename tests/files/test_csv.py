@@ -38,6 +38,8 @@ def save(tmp_path):
         CLEAN.replace("\n,", "\n NA,"),
         "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
         "Survey of sizes\n\n" + CLEAN,
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace(",", "   ,  ").replace("a\n", '"a"\n'),
     ],
 )
 def test_saved_forms_equal_the_clean_file(save, load, content):
@@ -69,6 +71,8 @@ def test_a_refusal_names_the_flag_that_settles_it(save, load, content, message, 
         (CLEAN + "1,2\n" + BODY, "2 cells"),
         (CLEAN + BODY * 100 + "1,2\n", "2 cells"),
         (CLEAN + '1,2,"open\n3,4,"b\n', "Line 6 .* quote"),
+        ("a,b\n01/02/2024,1\n03/02/2024,2\n", "holds dates"),
+        ("a,b,\n" + "1,2,\n" * 300 + "1,2,3\n", "no name"),
         ("a,a\n1,2\n", "named 'a'"),
         ("a;b\n1,234;x\n2,500;y\n", "decimals or thousands"),
         ('a,b\n"1,234.50",x\n"$12",y\n', "holds numbers"),
@@ -83,6 +87,11 @@ def test_doubtful_files_are_refused(save, content, message):
 
 def test_no_header(save, load):
     assert_frame_equal(load(save(BODY)), EXPECTED.set_axis(["column1", "column2", "column3"], axis=1))
+
+
+def test_spaces_around_cells(save, load):
+    frame = load(save('n, day, place\n1, 2024-01-31 , "Rome, Italy"\n2, 2024-02-01, "Oslo, Norway"\n'))
+    assert frame.iloc[0].tolist() == [1, pd.Timestamp("2024-01-31"), "Rome, Italy"]
 
 
 def test_header_alone(save, load):
