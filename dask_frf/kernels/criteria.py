@@ -123,8 +123,12 @@ def write_leaf(node: Node, rules: Rules, out: Nodes, at: int) -> int:
         out.nodes[at]["value"] = node.target if is_pure(node) else mean
         write_record(out, at, 0, node.weight, amount, node.rows, 0.0)
         return at + 1
+    favourite = 0
+    for k in range(1, node.n_channels):
+        if node.totals[node.channels[k]] > node.totals[node.channels[favourite]]:
+            favourite = k
     for k in range(node.n_channels):
-        label, more = np.int64(node.channels[k]), k + 1 < node.n_channels
+        label, more = np.int64(node.channels[k - (k <= favourite) if k else favourite]), k + 1 < node.n_channels
         out.nodes[at + k]["value"] = node.totals[label] / node.weight
         write_record(out, at + k, -(2 * label + more), node.totals[label], 0, node.rows, 0.0)
     return at + node.n_channels

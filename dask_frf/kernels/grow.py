@@ -10,7 +10,7 @@ from dask_frf.kernels.hashing import LEFT, RIGHT, derive
 from dask_frf.kernels.histogram import PADDED_CELLS, SMALL, clear, fill, fill_small, gather, grid_over, measure, varies
 from dask_frf.kernels.lanes import BIN_LANES, WORD_LANES
 from dask_frf.kernels.partition import gap_at, partition
-from dask_frf.kernels.records import DETAIL, LAST_BIN, MISSING, NODE, ROW, Array, Key, Nodes, Record, Rules
+from dask_frf.kernels.records import LAST_BIN, MISSING, ROW, Array, Key, Nodes, Record, Rules
 from dask_frf.kernels.split import NONE, SEARCH, consider, draw_feature, may_split, undo_draws, wanted, write_split
 
 BATCH = 16  # features gathered in one pass over a node's rows
@@ -74,9 +74,9 @@ def _aligned_zeros(height: int, width: int) -> Array:
     return words[skip : skip + height * width].reshape(height, width)
 
 
-def room_for(n_rows: int) -> Nodes:
+def most_records(n_rows: int) -> int:
     """A subtree has fewer splits than rows, and each row adds at most one record to a leaf."""
-    return Nodes(np.empty(2 * n_rows, NODE), np.empty(2 * n_rows, DETAIL))
+    return 2 * n_rows
 
 
 @inlined

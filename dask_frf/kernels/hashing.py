@@ -37,10 +37,10 @@ def derive_range(key: Key, first: int, length: int) -> Array:
 
 
 @kernel
-def hash_rows(words: Array, hashes: Array) -> None:
-    """Fold each row of unsigned integers into that row's hash."""
+def hash_rows(words: Array, multipliers: Array, hashes: Array) -> None:
+    """Fold each row of unsigned integers into that row's hash. `multipliers` has an odd one for each column."""
     for i in range(len(words)):
-        total = np.uint64(0)
+        total = hashes[i]
         for j in range(words.shape[1]):
-            total += derive(words[i, j], j << 20)
-        hashes[i] = derive(hashes[i] ^ total, 0)
+            total += words[i, j] * multipliers[j]
+        hashes[i] = derive(total, 0)

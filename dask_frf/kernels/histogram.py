@@ -10,7 +10,18 @@ import numpy as np
 
 from dask_frf.kernels.compiler import inlined
 from dask_frf.kernels.criteria import Node, add_row
-from dask_frf.kernels.lanes import BIN_LANES, WORD_LANES, count, highest, lane_numbers, load, lowest, spread, store, where
+from dask_frf.kernels.lanes import (
+    BIN_LANES,
+    WORD_LANES,
+    count,
+    highest,
+    lane_numbers,
+    load,
+    lowest,
+    spread,
+    store,
+    where,
+)
 from dask_frf.kernels.records import LAST_BIN, MISSING, NUMERIC, Array, Rules
 
 CELLS = 256  # besides the missing values' cell
@@ -36,7 +47,9 @@ class Grid(NamedTuple):
 
 
 @inlined
-def gather(bins: Array, rows: Array, features: Array, picked: Array, ranks: Array, columns: Array, slots: Array) -> None:
+def gather(
+    bins: Array, rows: Array, features: Array, picked: Array, ranks: Array, columns: Array, slots: Array
+) -> None:
     """Copy the rows' bins of each picked feature to `columns[slot]`, with levels in the tree's order."""
     for start in range(0, len(rows), _TILE):
         stop = np.uint64(min(start + _TILE, len(rows)))

@@ -16,7 +16,8 @@ NUMERIC = -1  # in place of a categorical feature's position in a tree's ranks
 
 # A tree is an array of these in depth-first order. A split sends a row to the next record if
 # `uint16(bin - offset) <= span`, else `link` records on. A leaf has one record for each output that
-# it votes for, with `link = -(2 * output + more)` and its `value` in place of the split's fields.
+# it votes for, its favourite first, with `link = -(2 * output + more)` and a `value` in place of the
+# split's fields.
 NODE = np.dtype(
     {
         "names": ["feature", "offset", "span", "link", "value"],
@@ -72,3 +73,27 @@ class Nodes(NamedTuple):
 
     nodes: Array  # NODE
     details: Array  # DETAIL
+
+
+class Words(NamedTuple):
+    """`Nodes` outside the kernels: rows of uint32, which NumPy and Zarr copy and compare bit for bit."""
+
+    nodes: Array
+    details: Array
+
+    @classmethod
+    def empty(cls, length: int) -> "Words":
+        return cls(np.empty((length, NODE.itemsize // 4), "<u4"), np.empty((length, DETAIL.itemsize // 4), "<u4"))
+
+    def fields(self) -> Nodes:
+        return Nodes(fields(self.nodes, NODE), fields(self.details, DETAIL))
+
+    def head(self, length: int) -> "Words":
+        return Words(self.nodes[:length], self.details[:length])
+
+    def copy(self) -> "Words":
+        return Words(self.nodes.copy(), self.details.copy())
+
+
+def fields(words: Array, layout: np.dtype[Any]) -> Array:
+    return words.reshape(-1).view(layout)

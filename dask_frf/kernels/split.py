@@ -39,6 +39,7 @@ SEARCH = np.dtype(
         ("cell", "i8"),
         ("side", "i8"),
         ("left_weight", "i8"),
+        ("left_rows", "i8"),  # kept by the trunk alone
         ("has_missing", "?"),
     ],
     align=True,
@@ -85,7 +86,9 @@ def _go_left(histogram: Array, channel: int, start: int, side: int, carried: Arr
 
 
 @inlined
-def sweep(histogram: Array, n_cells: int, side: int, node: Node, rules: Rules, carried: Array) -> tuple[float, int, int]:
+def sweep(
+    histogram: Array, n_cells: int, side: int, node: Node, rules: Rules, carried: Array
+) -> tuple[float, int, int]:
     """The best score (negative if there is no valid cut), its first cell and its left weight."""
     counter = len(histogram) - 1
     left_out = -1 if side == MISSING_RIGHT else 0

@@ -1,0 +1,48 @@
+"""Save and load an estimator: its forest, its parameters and its out-of-bag scores."""
+
+from typing import Any
+
+import numpy as np
+
+from dask_frf.estimators.base import BaseForest
+from dask_frf.estimators.classifier import RandomForestClassifier
+from dask_frf.estimators.parameters import OF_THE_MACHINE, budget_in_bytes
+from dask_frf.estimators.regressor import RandomForestRegressor
+from dask_frf.model.saved import load_forest, save_forest
+from dask_frf.prediction.metrics import tally_from_json, tally_to_json
+from dask_frf.runtime.budget import resources
+from dask_frf.runtime.runner import current_runner
+from dask_frf.runtime.store import Folder
+
+
+def save(estimator: BaseForest, path: Any, storage_options: dict[str, Any] | None) -> None:
+    parameters = {name: value for name, value in estimator.get_params(deep=False).items() if name not in OF_THE_MACHINE}
+    if isinstance(parameters["random_state"], np.random.RandomState):
+        parameters["random_state"] = estimator.seed_
+    state = {
+        "parameters": {name: _plain(value) for name, value in parameters.items()},
+        "out_of_bag": estimator._out_of_bag and tally_to_json(estimator._out_of_bag),
+    }
+    estimator.forest_ = save_forest(estimator.forest_, state, Folder.at(path, storage_options))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple | range):
+        return [_plain(each) for each in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def load(
+    path: Any, *, memory_budget: int | str | None = None, storage_options: dict[str, Any] | None = None
+) -> RandomForestClassifier | RandomForestRegressor:
+    """Read a saved model, and check all of it.
+
+    A forest that takes over a quarter of the memory budget stays where it is, and prediction reads it
+    in pages; workers must then be able to reach `path`.
+    """
+    budget = resources(current_runner(), budget_in_bytes(memory_budget)).budget
+    forest, state = load_forest(Folder.at(path, storage_options), room=budget // 4)
+    kind = RandomForestRegressor if forest.encoding.classes is None else RandomForestClassifier
+    estimator = kind(**state["parameters"], memory_budget=memory_budget)
+    estimator._adopt(forest, state["out_of_bag"] and tally_from_json(state["out_of_bag"]))
+    return estimator

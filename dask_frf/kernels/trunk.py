@@ -1,0 +1,164 @@
+"""The split search for a node whose rows lie in many chunks: tally each chunk, then resume on the sum."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.compiler import inlined, kernel
+from dask_frf.kernels.criteria import add_totals, channel_count, describe, shared_target, write_leaf
+from dask_frf.kernels.grow import Bag, Workspace
+from dask_frf.kernels.histogram import PADDED_CELLS, Extent, cell_of, fill, gather, grid_over, varies
+from dask_frf.kernels.records import LAST_BIN, MISSING, Array, Key, Nodes, Record, Rules
+from dask_frf.kernels.split import NONE, consider, draw_feature, goes_left, may_split, wanted, write_split
+
+# A histogram that a node needs: the feature, and bins known to enclose the node's rows.
+ASK = np.dtype([("feature", "u4"), ("low", "i4"), ("high", "i4")])
+
+
+class Partial(NamedTuple):
+    """What some rows say about one open node: the paper's partial dictionaries."""
+
+    totals: Array  # by channel; the last counts rows
+    targets: Array  # the lowest and highest regression target, or NaN once two are known to differ
+    histograms: Array  # [ask, channel, cell]
+    least: Array  # [ask, cell]: the lowest bin seen in each cell
+    most: Array
+
+
+class Verdict(NamedTuple):
+    """`records` is 0 while the node needs more histograms. A leaf has no `left_rows`."""
+
+    records: int
+    left_rows: int
+
+
+def empty_partial(n_asks: int, rules: Rules) -> Partial:
+    channels = channel_count(rules) + 1
+    return Partial(
+        np.zeros(channels, np.int64),
+        np.array([np.inf, -np.inf]),
+        np.zeros((n_asks, channels, PADDED_CELLS), np.int64),
+        np.full((n_asks, PADDED_CELLS), LAST_BIN, np.uint16),
+        np.full((n_asks, PADDED_CELLS), MISSING, np.uint16),
+    )
+
+
+def merge(a: Partial, b: Partial) -> Partial:
+    return Partial(
+        a.totals + b.totals,
+        np.array([np.minimum(a.targets[0], b.targets[0]), np.maximum(a.targets[1], b.targets[1])]),
+        a.histograms + b.histograms,
+        np.minimum(a.least, b.least),
+        np.maximum(a.most, b.most),
+    )
+
+
+@kernel
+def sort_by_slot(rows: Array, at: Array, slot_at: Array, bounds: Array, out: Array) -> None:
+    """Group rows by `slot_at[at]`, keeping their order. Slot s ends up in `out[bounds[s]:bounds[s + 1]]`."""
+    for i in range(len(rows)):
+        bounds[slot_at[np.uint64(at[i])] + np.uint32(2)] += 1
+    for slot in range(2, len(bounds)):
+        bounds[slot] += bounds[slot - 1]
+    for i in range(len(rows)):
+        cursor = slot_at[np.uint64(at[i])] + np.uint32(1)
+        out[np.uint64(bounds[cursor])] = rows[i]
+        bounds[cursor] += 1
+
+
+@kernel
+def tally(bag: Bag, rows: Array, asks: Array, rules: Rules, work: Workspace, partial: Partial) -> None:
+    """Add some of a node's rows, at least one, to its partial."""
+    add_totals(rows, rules, work.totals)
+    work.totals[len(work.totals) - 1] = len(rows)
+    for channel in range(len(work.totals)):
+        partial.totals[channel] += work.totals[channel]
+    target = shared_target(rows, bag.targets)
+    partial.targets[0] = np.minimum(partial.targets[0], target)
+    partial.targets[1] = np.maximum(partial.targets[1], target)
+
+    for first in range(0, len(asks), len(work.picked)):
+        size = min(len(work.picked), len(asks) - first)
+        for k in range(size):
+            work.picked[k], work.slots[k] = asks[first + k]["feature"], k
+        gather(bag.bins, rows, bag.features, work.picked[:size], bag.ranks, work.columns, work.slots)
+        for k in range(size):
+            column, grid = work.columns[k], grid_over(asks[first + k]["low"], asks[first + k]["high"])
+            fill(column, rows, grid, rules, True, partial.histograms[first + k])
+            least, most = partial.least[first + k], partial.most[first + k]
+            for i in range(len(rows)):
+                cell = np.uint64(cell_of(column[i], grid))
+                if not least[cell] <= column[i] <= most[cell]:
+                    least[cell], most[cell] = min(least[cell], column[i]), max(most[cell], column[i])
+
+
+@kernel
+def draw_order(key: Key, n_drawn: int, order: Array, swaps: Array) -> None:
+    """Leave a node's first `n_drawn` features at the front of `order`, which starts as 0, 1, 2, ..."""
+    for drawn in range(n_drawn):
+        draw_feature(key, drawn, order, swaps)
+
+
+@inlined
+def _lowest_after(least: Array, cell: int) -> int:
+    lowest = LAST_BIN
+    for later in range(cell + 1, len(least)):
+        lowest = min(lowest, least[later])
+    return lowest
+
+
+@inlined
+def _extent(partial: Partial, ask: int) -> Extent:
+    high = MISSING
+    for cell in range(PADDED_CELLS):
+        high = max(high, partial.most[ask, cell])
+    return Extent(_lowest_after(partial.least[ask], MISSING), high, partial.least[ask, MISSING] == MISSING)
+
+
+@inlined
+def _left_rows(partial: Partial, ask: int, split: Record) -> int:
+    rows = 0
+    for cell in range(PADDED_CELLS):
+        rows += goes_left(partial.most[ask, cell], split) * partial.histograms[ask, -1, cell]
+    return rows
+
+
+@kernel
+def resume(
+    state: Array, asks: Array, partial: Partial, depth: int, features: Array, rules: Rules, work: Workspace, out: Nodes
+) -> Verdict:
+    """Carry a node's search on with the histograms that it asked for.
+
+    `state` holds its SEARCH and `out` its best split so far, or in the end its leaf. Each ask comes
+    back narrowed to the bins that the rows really have. If that calls for a finer grid, the search
+    stops there, because a branch would use the finer one.
+    """
+    search = state[0]
+    target = partial.targets[0] if partial.targets[0] == partial.targets[1] else np.nan
+    node = describe(partial.totals[-1], target, partial.totals, rules, work.channels)
+    if not may_split(node, depth, rules):
+        return Verdict(write_leaf(node, rules, out, 0), 0)
+
+    stalled = False
+    for k in range(len(asks)):
+        ask, extent = asks[k], _extent(partial, k)
+        grid = grid_over(ask["low"], ask["high"])
+        if extent.high != MISSING:
+            ask["low"], ask["high"] = extent.low, extent.high
+        stalled |= varies(extent) & (grid_over(ask["low"], ask["high"]).shift != grid.shift)
+        if stalled or not wanted(search, rules):
+            continue
+        search["drawn"] += 1
+        histogram, picked = partial.histograms[k], ask["feature"]
+        if varies(extent) and consider(
+            search, features, picked, histogram, grid.n_cells, extent.has_missing, node, rules, work.carried
+        ):
+            gap = np.int64(partial.most[k, search["cell"]]), _lowest_after(partial.least[k], search["cell"])
+            write_split(search, features, gap, node, out, 0)
+            search["left_rows"] = _left_rows(partial, k, out.nodes[0])
+
+    if wanted(search, rules) and search["drawn"] < len(features):
+        return Verdict(0, 0)
+    if search["feature"] == NONE:
+        return Verdict(write_leaf(node, rules, out, 0), 0)
+    return Verdict(1, search["left_rows"])

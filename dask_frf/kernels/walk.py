@@ -1,0 +1,103 @@
+"""Take rows down trees. Rows only move forward, so a forest can be read one window at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.compiler import inlined, kernel
+from dask_frf.kernels.records import NUMERIC, Array
+from dask_frf.kernels.split import goes_left
+
+ABREAST = 256  # rows that go down a level together, so that their cache misses overlap
+DONE = -1
+
+
+class Window(NamedTuple):
+    """Consecutive records of a forest, with the trees that they belong to."""
+
+    nodes: Array
+    first: int  # the forest's number for `nodes[0]`
+    roots: Array  # [tree], in the same numbering
+    ranks: Array  # [tree, level]
+    rank_starts: Array  # [feature]: where its levels start in `ranks`, or NUMERIC
+
+
+class Walkers(NamedTuple):
+    """Rows on their way down one tree."""
+
+    bins: Array
+    rows: Array  # uint32 positions in `bins`
+    at: Array  # the record that each has reached, or DONE
+    moving: Array  # scratch
+
+
+def walkers(bins: Array, rows: Array) -> Walkers:
+    return Walkers(bins, rows, np.empty(len(rows), np.int64), np.empty(ABREAST, np.uint32))
+
+
+@inlined
+def _descend(window: Window, tree: int, walk: Walkers, start: int, stop: int) -> None:
+    """Move some rows on until each is at a leaf or has left the window."""
+    nodes, ranks, at, moving = window.nodes, window.ranks[tree], walk.at, walk.moving
+    starts_here, size = window.roots[tree] >= window.first, np.uint64(len(nodes))
+    n_moving = 0
+    for i in range(np.uint64(start), np.uint64(stop)):
+        if starts_here:
+            at[i] = window.roots[tree]
+        place = np.uint64(at[i] - window.first)
+        moving[np.uint64(n_moving)] = i
+        n_moving += (place < size) & (nodes[min(place, size - np.uint64(1))]["link"] > 0)
+    while n_moving:
+        still = 0
+        for j in range(n_moving):
+            i = moving[j]
+            split = nodes[np.uint64(at[i] - window.first)]
+            bin_ = np.int64(walk.bins[walk.rows[i], split["feature"]])
+            if len(ranks):
+                levels = np.int64(window.rank_starts[split["feature"]])
+                categorical = -np.int64(levels != NUMERIC)  # all ones or none: a branch would be mispredicted
+                bin_ += (ranks[np.uint64((levels + bin_) & categorical)] - bin_) & categorical
+            at[i] += 1 + ((split["link"] - 1) & (np.int64(goes_left(bin_, split)) - 1))
+            place = np.uint64(at[i] - window.first)
+            moving[np.uint64(still)] = i
+            still += (place < size) & (nodes[min(place, size - np.uint64(1))]["link"] > 0)
+        n_moving = still
+
+
+@kernel
+def descend(window: Window, walk: Walkers) -> None:
+    """Take the rows to their leaves in a window of one tree."""
+    for start in range(0, len(walk.rows), ABREAST):
+        _descend(window, 0, walk, start, min(start + ABREAST, len(walk.rows)))
+
+
+@kernel
+def vote(window: Window, walk: Walkers, majority: bool, votes: Array) -> None:
+    """Add the leaves' values to `votes[row, output]` in tree order or, by `majority`, 1 for each favourite."""
+    for tree in range(len(window.roots)):
+        for start in range(0, len(walk.rows), ABREAST):
+            stop = min(start + ABREAST, len(walk.rows))
+            _descend(window, tree, walk, start, stop)
+            for i in range(np.uint64(start), np.uint64(stop)):
+                while np.uint64(walk.at[i] - window.first) < np.uint64(len(window.nodes)):
+                    leaf = window.nodes[np.uint64(walk.at[i] - window.first)]
+                    votes[walk.rows[i], np.uint64(-leaf["link"] >> 1)] += 1.0 if majority else leaf["value"]
+                    walk.at[i] = walk.at[i] + 1 if leaf["link"] & 1 and not majority else DONE
+
+
+@kernel
+def is_sound(nodes: Array, first: int, tree_ends: Array, n_features: int, n_outputs: int) -> bool:
+    """Whether every record keeps a walk in bounds. `tree_ends` starts with that of `nodes[0]`.
+
+    Windows must overlap by one record, because a leaf's records are checked in pairs.
+    """
+    tree, sound = 0, True
+    for i in range(len(nodes)):
+        tree += first + i == tree_ends[tree]
+        link, room = np.int64(nodes[i]["link"]), tree_ends[tree] - first - i
+        split_is_sound = (nodes[i]["feature"] < n_features) & (link < room)
+        leaf_is_sound = (-link >> 1 < n_outputs) & (link & 1 < room)
+        if link & 1 and i + 1 < len(nodes):
+            leaf_is_sound &= nodes[i + 1]["link"] <= 0
+        sound &= split_is_sound if link > 0 else leaf_is_sound
+    return sound

@@ -1,0 +1,1 @@
+"""What a trained forest is, in memory and on disk."""

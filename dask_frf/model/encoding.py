@@ -1,0 +1,96 @@
+"""How values become bins and labels become class numbers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dask_frf.kernels.cuts import to_bins
+from dask_frf.kernels.records import MISSING, NUMERIC, RARE, Array, Binned
+from dask_frf.table.block import Block, Coded
+from dask_frf.table.schema import Schema
+
+UNKNOWN = -1  # the number of a class that training did not see
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    schema: Schema
+    cuts: Array  # of all the columns, end to end
+    cut_bounds: Array  # column j has `cuts[cut_bounds[j]:cut_bounds[j + 1]]`
+    levels: dict[int, list[str]]  # of each categorical column, in the order of their bins after RARE
+    classes: Array | None  # sorted; None for regression
+
+    def __sizeof__(self) -> int:
+        return self.cuts.nbytes + self.cut_bounds.nbytes + 100 * sum(map(len, self.levels.values()))
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @cached_property
+    def last_bins(self) -> Array:
+        last = np.diff(self.cut_bounds) + 1
+        for column, names in self.levels.items():
+            last[column] = RARE + len(names)
+        return last
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint8 if self.last_bins.max() <= 255 else np.uint16)
+
+    @cached_property
+    def level_bounds(self) -> Array:
+        """Where each categorical column's bins start in a tree's ranks, and where the last one's end."""
+        return np.cumsum([0, *(self.last_bins[column] + 1 for column in self.schema.categorical)], dtype=np.int64)
+
+    @cached_property
+    def rank_starts(self) -> Array:
+        starts = np.full(self.schema.n_features, NUMERIC, np.int32)
+        starts[list(self.schema.categorical)] = self.level_bounds[:-1]
+        return starts
+
+    @cached_property
+    def _level_bins(self) -> dict[int, dict[str, int]]:
+        return {j: {name: RARE + 1 + k for k, name in enumerate(names)} for j, names in self.levels.items()}
+
+    def bins(self, block: Block) -> Array:
+        bins = np.empty(block.values.shape, self.dtype)
+        to_bins(block.values, self.cuts, self.cut_bounds, bins)
+        for column, names in block.levels.items():
+            known = self._level_bins[column]
+            by_code = np.array([*(known.get(name, RARE) for name in names), MISSING], self.dtype)
+            bins[:, column] = by_code[block.values[:, column].astype(np.intp)]
+        return bins
+
+    def class_numbers(self, labels: Array) -> Array:
+        """The position of each label in `classes`, or UNKNOWN."""
+        assert self.classes is not None
+        if len(labels) and (labels.dtype.kind in "OUS") != (self.classes.dtype.kind in "OUS"):
+            raise ValueError(
+                f"y mixes text and numbers: it has {labels[:1].tolist()[0]!r} where the forest has classes such as "
+                f"{self.classes[:1].tolist()[0]!r}. Convert it to the type that the forest was trained on."
+            )
+        places = np.searchsorted(self.classes, labels).clip(max=len(self.classes) - 1)
+        return np.where(self.classes[places] == labels, places, UNKNOWN)
+
+    def training_rows(self, block: Block, first: int) -> Binned:
+        """Bin a block of the table that this encoding was made from."""
+        return Binned(
+            first,
+            self.bins(block),
+            np.empty(0, np.uint16) if block.labels is None else self._known_classes(block.labels),
+            np.empty(0) if block.targets is None else block.targets,
+            np.empty(0) if block.weights is None else block.weights,
+            np.empty(0, np.uint64),
+        )
+
+    def _known_classes(self, labels: Coded) -> Array:
+        numbers = self.class_numbers(labels.distinct)
+        if (numbers == UNKNOWN).any():
+            raise ValueError(
+                f"y has the class {labels.distinct[numbers == UNKNOWN].tolist()[0]!r}, which training did not "
+                "see: this is other data, or it has changed. Pass the data that the forest was trained on."
+            )
+        return numbers.astype(np.uint16)[labels.codes]

@@ -1,0 +1,74 @@
+"""A trained forest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.records import NODE, Array, Rules, Words, fields
+from dask_frf.kernels.walk import Window
+from dask_frf.model.draws import Draws
+from dask_frf.model.encoding import Encoding
+from dask_frf.runtime.paged import Rows, Spliced
+
+
+class Trees(NamedTuple):
+    """All that prediction reads."""
+
+    encoding: Encoding
+    nodes: Rows  # the trees' records, end to end, as words
+    bounds: Array  # tree t is `nodes[bounds[t]:bounds[t + 1]]`
+    ranks: Array  # [tree, level]: each tree's order for the categorical features' levels
+    majority: bool  # a tree votes for its favourite class alone
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
+    def n_outputs(self) -> int:
+        return self.encoding.n_classes or 1
+
+    @property
+    def in_memory(self) -> bool:
+        return not isinstance(self.nodes, Spliced)
+
+    def windows(self, trees: range, size: int) -> Iterator[Window]:
+        """Some trees, with at most `size` records read from storage at a time."""
+        first, end = int(self.bounds[trees.start]), int(self.bounds[trees.stop])
+        size = end - first if self.in_memory else size
+        for start in range(first, end, size):
+            stop = min(start + size, end)
+            touched = slice(np.searchsorted(self.bounds, start, "right") - 1, np.searchsorted(self.bounds, stop))
+            nodes = fields(self.nodes[start:stop], NODE)
+            yield Window(nodes, start, self.bounds[touched], self.ranks[touched], self.encoding.rank_starts)
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    trees: Trees
+    details: Rows  # beside `trees.nodes`
+    draws: Draws
+    rules: Rules
+    n_rows: int  # of the training table
+    fingerprint: int  # of its binned rows
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.trees.encoding
+
+    @property
+    def nbytes(self) -> int:
+        return self.trees.nodes.nbytes + self.details.nbytes
+
+    def tree(self, tree: int) -> Words:
+        records = slice(*self.trees.bounds[tree : tree + 2])
+        return Words(self.trees.nodes[records], self.details[records])
+
+    def loaded(self) -> "Forest":
+        """The same forest, all in memory."""
+        return replace(self, trees=self.trees._replace(nodes=self.trees.nodes[:]), details=self.details[:])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self.loaded())  # a pickle may outlive the files that we read

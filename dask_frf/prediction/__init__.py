@@ -1,0 +1,1 @@
+"""Take rows through a forest, and score what comes out."""

@@ -1,0 +1,80 @@
+"""Predict for a table: at once if this process holds it, else as a lazy Dask array."""
+
+import math
+import uuid
+from collections.abc import Callable
+from operator import getitem
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.delayed import Delayed
+
+from dask_frf.kernels.records import Array
+from dask_frf.model.forest import Trees
+from dask_frf.prediction.votes import Allowance, mean_votes
+from dask_frf.runtime.tasks import graph_of, packs, task
+from dask_frf.table.block import Block
+from dask_frf.table.table import Table
+
+Finish = Callable[[Trees, Array, Block], Any]  # makes a result of a block's mean votes
+
+
+class _Ready(NamedTuple):
+    bins: Array
+    rest: Block  # without its features
+
+
+def shares(trees: Trees, votes: Array, block: Block) -> Array:
+    return votes
+
+
+def best(trees: Trees, votes: Array, block: Block) -> Array:
+    classes = trees.encoding.classes
+    return votes[:, 0] if classes is None else classes[votes.argmax(axis=1)]
+
+
+def voting_tasks(trees: Trees, table: Table, finish: Finish, allowed: Allowance) -> list[Delayed]:
+    """A task for each block, whose result is `finish` of its votes."""
+    model = table.runner.share("forest", trees)
+    ready = table.map("bin", _bin, model)
+    together = not trees.in_memory and table.lengths is not None
+    results = []
+    for pack in packs(ready, table.lengths, allowed.rows) if together and table.lengths else [[each] for each in ready]:
+        # A cluster gets only a copy of `trees`. The graph must itself keep their temporary files alive.
+        owner = getattr(trees.nodes, "owner", None)
+        votes = task("predict", _predict, model, *pack, finish=finish, allowed=allowed, owner=owner)
+        results += [task("prediction", getitem, votes, k) for k in range(len(pack))]
+    return results
+
+
+def predict(trees: Trees, table: Table, finish: Finish, allowed: Allowance) -> Any:
+    if not table.lazy and len(table.pieces) == 1:  # a graph would take longer than the work
+        return _predict(trees, _bin(table.block(0), 0, trees), finish=finish, allowed=allowed)[0]
+    tasks = voting_tasks(trees, table, finish, allowed)
+    if not table.lazy:
+        return np.concatenate(table.runner.compute(tasks, "Predicting"))
+    like = finish(trees, np.empty((0, trees.n_outputs)), Block(np.empty((0, 0)), {}))
+    return lazy_array("predictions", tasks, table.lengths, like)
+
+
+def lazy_array(name: str, blocks: list[Delayed], lengths: list[int] | None, like: Array) -> Any:
+    """Stack tasks' results as the row chunks of a Dask array."""
+    import dask.array as da
+
+    name, corner = f"{name}-{uuid.uuid4().hex}", (0,) * (like.ndim - 1)
+    graph = graph_of(blocks) | {(name, k, *corner): block.key for k, block in enumerate(blocks)}
+    row_chunks = (math.nan,) * len(blocks) if lengths is None else tuple(lengths)
+    return da.Array(graph, name, (row_chunks, *((size,) for size in like.shape[1:])), meta=like)
+
+
+def _bin(block: Block, first: int, trees: Trees) -> _Ready:
+    return _Ready(trees.encoding.bins(block), block._replace(values=np.empty((0, 0)), levels={}))
+
+
+def _predict(trees: Trees, *blocks: _Ready, finish: Finish, allowed: Allowance, owner: Any = None) -> list[Any]:
+    bins = np.concatenate([each.bins for each in blocks]) if len(blocks) > 1 else blocks[0].bins
+    votes, results = mean_votes(trees, bins, allowed.window), []
+    for block in blocks:
+        results.append(finish(trees, votes[: len(block.bins)], block.rest))
+        votes = votes[len(block.bins) :]
+    return results

@@ -1,0 +1,57 @@
+"""The one loop over rows and trees."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.records import NODE, Array
+from dask_frf.kernels.walk import vote, walkers
+from dask_frf.model.forest import Trees
+from dask_frf.runtime.budget import BudgetError, Resources
+
+
+class Allowance(NamedTuple):
+    """What one voting task may hold."""
+
+    rows: int
+    window: int  # records of a stored forest
+
+
+def allowance(trees: Trees, resources: Resources) -> Allowance:
+    """Each task reads a stored forest from end to end, so it should take as many rows as fit."""
+    held = trees.nodes.nbytes if trees.in_memory else 0
+    per_task = max(resources.budget - held, resources.budget // 4) // resources.threads
+    if held > resources.budget:
+        remedy = "save the forest where the workers can read it, and load it while their client is active"
+        raise BudgetError.needing(2 * held, resources.budget, "this forest", remedy)
+    encoding = trees.encoding
+    per_row = 4 * encoding.schema.n_features * encoding.dtype.itemsize + 32 * trees.n_outputs + 80
+    window = min(per_task // 8, 64 << 20) // NODE.itemsize
+    return Allowance(max(per_task // per_row, 1), max(window, 1))
+
+
+def mean_votes(trees: Trees, bins: Array, window: int, voters: Callable[[int], Array] | None = None) -> Array:
+    """Class shares or predictions, as `[row, output]`.
+
+    `voters(tree)` can limit a tree to some rows. A row on which no tree voted gets NaN.
+    """
+    votes = np.zeros((len(bins), trees.n_outputs))
+    if voters is None:
+        _add_votes(trees, range(trees.n_trees), bins, np.arange(len(bins), dtype=np.uint32), window, votes)
+        votes /= trees.n_trees
+        return votes
+    counts = np.zeros(len(bins), np.uint32)
+    for tree in range(trees.n_trees):
+        chosen = voters(tree)
+        counts += chosen
+        _add_votes(trees, range(tree, tree + 1), bins, np.flatnonzero(chosen).astype(np.uint32), window, votes)
+    with np.errstate(invalid="ignore"):
+        votes /= counts[:, None]
+    return votes
+
+
+def _add_votes(trees: Trees, which: range, bins: Array, rows: Array, window: int, votes: Array) -> None:
+    walk = walkers(bins, rows)
+    for part in trees.windows(which, window):
+        vote(part, walk, trees.majority, votes)

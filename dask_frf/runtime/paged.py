@@ -1,0 +1,128 @@
+"""Zarr arrays that are whole or detectably not, and that many tasks can fill at once."""
+
+import errno
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import zarr
+from fsspec.implementations.local import LocalFileSystem
+from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.storage import FsspecStore, LocalStore, StorePath, WrapperStore
+
+from dask_frf.runtime.store import Folder, StoreError
+
+FAST = BloscCodec(cname="lz4", clevel=1, shuffle="noshuffle", typesize=1)
+
+
+class _NoGaps(WrapperStore[Any]):
+    """Zarr reads a missing chunk as fill values. We write every chunk, so a missing one is damage."""
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        found = await super().get(key, prototype, byte_range)
+        if found is None:
+            raise FileNotFoundError(errno.ENOENT, "a chunk is missing", key)
+        return found
+
+
+def _zarr_store(folder: Folder) -> Any:
+    if isinstance(folder.fs, LocalFileSystem):
+        return LocalStore(folder.path)
+    return FsspecStore.from_mapper(folder.fs.get_mapper(folder.path))
+
+
+@dataclass(frozen=True)
+class Paged:
+    """A Zarr array whose chunks are pages of whole rows.
+
+    Every write starts on a page of its own, so no two tasks share a chunk, and a task that runs
+    twice writes the same bytes. Pages that nobody writes take no space.
+    """
+
+    folder: Folder
+    page: int
+    metadata: dict[str, Any] = field(repr=False)  # saves each task a request
+
+    @classmethod
+    def create(
+        cls, folder: Folder, shape: tuple[int, ...], dtype: npt.DTypeLike, page: int, codec: BloscCodec = FAST
+    ) -> "Paged":
+        array = zarr.create_array(
+            _zarr_store(folder),
+            shape=(whole_pages(shape[0], page), *shape[1:]),
+            chunks=(page, *shape[1:]),
+            dtype=np.dtype(dtype),
+            compressors=[codec, Crc32cCodec()],
+            chunk_key_encoding={"name": "default", "separator": "."},
+        )
+        return cls(folder, page, array.metadata.to_dict())
+
+    @classmethod
+    def open(cls, folder: Folder) -> "Paged":
+        array = zarr.open_array(_zarr_store(folder), mode="r", zarr_format=3)
+        return cls(folder, array.chunks[0], array.metadata.to_dict())
+
+    def _array(self, store: Any) -> Any:
+        return zarr.Array.from_dict(StorePath(store), self.metadata).with_config({"write_empty_chunks": True})
+
+    def write(self, address: int, rows: npt.NDArray[Any]) -> None:
+        array = self._array(_zarr_store(self.folder))
+        for start in range(0, len(rows), self.page):  # one at a time: Zarr would hold many encoded pages
+            page = rows[start : start + self.page]
+            if len(page) < self.page:  # Zarr would read a partly covered chunk before it writes
+                page = np.concatenate([page, np.zeros((self.page - len(page), *page.shape[1:]), page.dtype)])
+            array[address + start : address + start + self.page] = page
+
+    def read_into(self, address: int, out: npt.NDArray[Any]) -> None:
+        array = self._array(_NoGaps(_zarr_store(self.folder)))
+        at, stop = address, address + len(out)
+        while at < stop:
+            end = min(stop, whole_pages(at + 1, self.page))
+            try:
+                out[at - address : end - address] = array[at:end]
+            except (FileNotFoundError, ValueError, RuntimeError) as error:
+                raise StoreError(f"{self.folder.path} is damaged, or has been replaced or removed: {error}") from error
+            at = end
+
+
+def whole_pages(length: int, page: int) -> int:
+    return -(-length // page) * page
+
+
+class Stored(NamedTuple):
+    """Some rows of a `Paged`."""
+
+    array: Paged
+    address: int
+    length: int
+
+
+class Spliced:
+    """Stored and in-memory runs of rows, which slice like one NumPy array."""
+
+    def __init__(self, parts: Iterable[Stored | npt.NDArray[Any]], like: npt.NDArray[Any], owner: Any = None) -> None:
+        self.parts = list(parts)
+        self.bounds = np.cumsum([0, *(part.length if isinstance(part, Stored) else len(part) for part in self.parts)])
+        self.dtype, self.shape = like.dtype, (int(self.bounds[-1]), *like.shape[1:])
+        self.nbytes = int(np.prod(self.shape)) * self.dtype.itemsize
+        self.owner = owner  # the Scratch that must outlive us
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> npt.NDArray[Any]:
+        start, stop, _ = rows.indices(len(self))
+        out = np.empty((stop - start, *self.shape[1:]), self.dtype)
+        for k in range(np.searchsorted(self.bounds, start, "right") - 1, np.searchsorted(self.bounds, stop)):
+            part, first = self.parts[k], int(self.bounds[k])
+            low, high = max(start, first), min(stop, int(self.bounds[k + 1]))
+            if isinstance(part, Stored):
+                part.array.read_into(part.address + low - first, out[low - start : high - start])
+            else:
+                out[low - start : high - start] = part[low - first : high - first]
+        return out
+
+
+Rows = npt.NDArray[Any] | Spliced

@@ -1,0 +1,89 @@
+"""Folders, local or remote, and the scratch space of a fit."""
+
+import contextlib
+import shutil
+import tempfile
+import uuid
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from dask_frf.runtime.runner import Runner
+
+
+class StoreError(OSError):
+    """Stored data is missing or damaged, or cannot be reached."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A local or remote folder. It pickles, so tasks can carry it."""
+
+    fs: Any = field(repr=False)  # may hold credentials
+    path: str
+
+    @classmethod
+    def at(cls, location: Any, storage_options: dict[str, Any] | None = None) -> "Folder":
+        return cls(*fsspec.url_to_fs(str(location), **storage_options or {}))
+
+    def __truediv__(self, name: str) -> "Folder":
+        return Folder(self.fs, f"{self.path.rstrip('/')}/{name}")
+
+    def make(self) -> None:
+        self.fs.makedirs(self.path, exist_ok=True)
+
+    def names(self) -> list[str]:
+        self.fs.invalidate_cache(self.path)
+        return [entry.rstrip("/").rsplit("/", 1)[-1] for entry in self.fs.ls(self.path, detail=False)]
+
+    def remove(self) -> None:
+        if isinstance(self.fs, LocalFileSystem):
+            shutil.rmtree(self.path, ignore_errors=True)
+        else:
+            with contextlib.suppress(FileNotFoundError):
+                self.fs.rm(self.path, recursive=True)
+
+    @contextlib.contextmanager
+    def writing(self, name: str) -> Iterator[Any]:
+        """Open a file that appears whole or not at all, even if two tasks write it at once."""
+        final = (self / name).path
+        if not isinstance(self.fs, LocalFileSystem):  # an object store commits on close
+            with self.fs.open(final, "wb") as file:
+                yield file
+            return
+        draft = f"{final}.{uuid.uuid4().hex}.partial"
+        try:
+            with open(draft, "wb") as file:
+                yield file
+            self.fs.mv(draft, final)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                self.fs.rm_file(draft)
+
+
+class Scratch:
+    """A folder that we made, removed once nothing in this process refers to it."""
+
+    def __init__(self, parent: Folder | None) -> None:
+        self.folder = (parent or Folder.at(tempfile.gettempdir())) / f"dask-frf-{uuid.uuid4().hex}"
+        self.folder.make()
+        self.remove = weakref.finalize(self, self.folder.remove)
+
+    def __reduce__(self) -> Any:
+        return type(None), ()  # a copy in a task owns nothing
+
+    def check_reach(self, runner: Runner) -> None:
+        with self.folder.writing("reachable") as file:
+            file.write(b"yes")
+        seen = runner.everywhere(partial(self.folder.fs.exists, (self.folder / "reachable").path))
+        if not all(seen.values()):
+            blind = ", ".join(address for address, sees in seen.items() if not sees)
+            raise StoreError(
+                f"This fit needs scratch space, and {blind} cannot see {self.folder.path}. "
+                "Set work_dir to a folder or URL that this process and all workers share."
+            )

@@ -1,0 +1,142 @@
+"""Consecutive rows of a table, in one form whatever they came from."""
+
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.records import Array
+from dask_frf.table.schema import MAX_CLASSES, Schema
+
+LARGEST = 1e100  # of targets and weights, so that their squares and products stay finite
+
+
+class Coded(NamedTuple):
+    """A column as positions in its own distinct values, with -1 for missing."""
+
+    codes: Array
+    distinct: Array
+
+
+class Block(NamedTuple):
+    values: Array  # [row, feature] of any real dtype, with NaN for missing; a categorical column holds codes
+    levels: dict[int, list[str]]  # what the codes of each categorical column stand for, in this block alone
+    labels: Coded | None = None
+    targets: Array | None = None
+    weights: Array | None = None
+
+    def take(self, rows: Array) -> "Block":
+        """A copy of some rows' features and targets that holds on to nothing else."""
+        values, levels = self.values[rows], {}
+        for column, names in self.levels.items():
+            used, codes = np.unique(np.append(values[:, column], -1), return_inverse=True)
+            values[:, column], levels[column] = codes[:-1] - 1, [names[int(code)] for code in used[1:]]
+        return Block(values, levels, targets=None if self.targets is None else self.targets[rows])
+
+
+class Reader(NamedTuple):
+    """Makes blocks out of pieces of the user's arrays or frames."""
+
+    schema: Schema
+    classifies: bool
+    named: dict[str, str]  # parts that are columns of X, as in {"y": "is_fraud"}
+
+    def read(self, X: Any, parts: dict[str, Any]) -> Block:
+        parts = parts | {role: X[name] for role, name in self.named.items()}
+        for role, part in parts.items():
+            if len(part) != len(X):
+                raise ValueError(f"A chunk of X has {len(X)} rows where {role} has {len(part)}. Make them match.")
+        y, weights = parts.get("y"), parts.get("sample_weight")
+        return Block(
+            *self._features(X),
+            labels=_labels(y) if y is not None and self.classifies else None,
+            targets=_finite(y, "y") if y is not None and not self.classifies else None,
+            weights=None if weights is None else _weights(weights),
+        )
+
+    def _features(self, X: Any) -> tuple[Array, dict[int, list[str]]]:
+        if not is_plain(X) or self.schema.categorical:
+            from dask_frf.table.frames import features_of
+
+            return features_of(X, self.schema, self.named.values())
+        if isinstance(X, np.ma.MaskedArray):
+            X = X.astype(np.promote_types(X.dtype, np.float32)).filled(np.nan)
+        return np.asarray(X, kernel_dtype(X.dtype)), {}
+
+
+def is_plain(values: Any) -> bool:
+    """Whether this is a NumPy array of numbers. Reading those needs no pandas, which saves a worker 100 MB."""
+    return isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+
+
+def kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The nearest dtype that Numba can read."""
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
+
+
+def level_name(value: Any) -> str:
+    """Levels match by this text, so that 7, 7.0 and "7" are one level however a chunk stores them."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Real) and not isinstance(value, bool) and float(value).is_integer():
+        return str(int(value))  # type: ignore[call-overload]
+    return str(value)
+
+
+def _refuse_missing(role: str) -> ValueError:
+    return ValueError(f"Input {role} contains NaN or another missing value. Drop those rows, or fill it in.")
+
+
+def _labels(y: Any) -> Coded:
+    if np.ma.is_masked(y):
+        raise _refuse_missing("y")
+    if is_plain(y):
+        distinct = np.unique(np.asarray(y))
+        labels = Coded(np.searchsorted(distinct, y), distinct)
+    else:
+        from dask_frf.table.frames import labels_of
+
+        labels = labels_of(y)
+    fractional = labels.distinct.dtype.kind == "f"
+    if (labels.codes < 0).any() or (fractional and np.isnan(labels.distinct).any()):
+        raise _refuse_missing("y")
+    if fractional and not np.isfinite(labels.distinct).all():
+        raise ValueError("Input y contains infinity, which is not a class. Drop those rows.")
+    if fractional and (labels.distinct % 1).any():
+        raise ValueError(
+            "Unknown label type: continuous. y has fractions, which are not classes. "
+            "Use RandomForestRegressor (--task regression), or turn them into labels."
+        )
+    check_class_count(len(labels.distinct))
+    return labels
+
+
+def check_class_count(n_classes: int) -> None:
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f"y has more than {MAX_CLASSES:,} classes, which is the limit. "
+            "If it is a quantity, use RandomForestRegressor (--task regression)."
+        )
+
+
+def _finite(column: Any, role: str) -> Array:
+    if is_plain(column):
+        numbers = np.ma.filled(column.astype(np.float64), np.nan)
+    else:
+        from dask_frf.table.frames import numbers_of
+
+        numbers = numbers_of(column, role)
+    if np.isnan(numbers).any():
+        raise _refuse_missing(role)
+    if (np.abs(numbers) > LARGEST).any():
+        raise ValueError(f"Input {role} contains infinity or a value beyond {LARGEST:g}. Drop or rescale those rows.")
+    return numbers + 0.0  # makes -0.0 into 0.0, so that equal targets have equal bits
+
+
+def _weights(column: Any) -> Array:
+    weights = _finite(column, "sample_weight")
+    if (weights < 0).any():
+        raise ValueError("Negative values in sample_weight are not allowed. Give a row weight 0 to leave it out.")
+    return weights

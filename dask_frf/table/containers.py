@@ -1,0 +1,168 @@
+"""Turn whatever the user passed into a `Table`."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from dask_frf.runtime.runner import Runner
+from dask_frf.table.block import Reader, is_plain
+from dask_frf.table.schema import MAX_FEATURES, Schema, names_of, some
+from dask_frf.table.table import Table
+
+BLOCK_BYTES = 32 << 20
+_WORTH_A_THREAD = 20_000  # values
+
+
+def _is(value: Any, module: str, *types: str) -> bool:
+    """`isinstance`, without importing a library that the user has not."""
+    return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in types))
+
+
+def is_lazy(value: Any) -> bool:
+    return _is(value, "dask.array", "Array") or _is(value, "dask.dataframe", "DataFrame", "Series")
+
+
+def is_frame(value: Any) -> bool:
+    return _is(value, "pandas", "DataFrame") or _is(value, "dask.dataframe", "DataFrame")
+
+
+def familiar(value: Any) -> Any:
+    """A NumPy, pandas or Dask collection."""
+    if isinstance(value, np.ndarray):
+        return np.asarray(value) if isinstance(value, np.matrix) else value
+    if is_lazy(value) or _is(value, "pandas", "DataFrame", "Series"):
+        return value
+    if _is(value, "zarr", "Array"):
+        import dask.array
+
+        return dask.array.from_zarr(value)
+    if _is(value, "scipy.sparse", "sparray", "spmatrix"):
+        raise TypeError("Sparse input is not supported. Pass a dense array.")
+    array = np.asarray(value)
+    if array.dtype.kind in "US" and array.ndim == 2:  # NumPy has made text of any numbers among the rows
+        return np.array(value, dtype=object)
+    return array
+
+
+def as_table(
+    X: Any,
+    parts: dict[str, Any],
+    runner: Runner,
+    *,
+    classifies: bool,
+    schema: Schema | None = None,
+    categorical: Any = None,
+    block_bytes: int = BLOCK_BYTES,
+) -> Table:
+    """`parts` holds y and sample_weight, each None, a column or its name in X.
+
+    With a `schema`, X must have its features. Without, every other column of X is a feature.
+    """
+    X = familiar(X)
+    if X.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D array or a frame for X, got {X.ndim}D. Reshape your data: X.reshape(-1, 1) for a "
+            "single feature, or X.reshape(1, -1) for a single row."
+        )
+    named = {role: name for role, name in parts.items() if isinstance(name, str)}
+    columns = {role: _column(part, role) for role, part in parts.items() if part is not None and role not in named}
+    _check_named(X, named)
+    if schema is None:
+        schema = _schema_of(X, set(named.values()), categorical)
+    else:
+        _check_schema(X, set(named.values()), schema)
+    reader = Reader(schema, classifies, named)
+    row_bytes = schema.n_features * (X.dtype.itemsize if not is_frame(X) and not schema.categorical else 8)
+    if is_lazy(X):
+        from dask_frf.table.lazy import lazy_table
+
+        return lazy_table(X, columns, reader, row_bytes, runner)
+
+    columns = {role: column.compute() if is_lazy(column) else column for role, column in columns.items()}
+    for role, column in columns.items():
+        check_lengths(len(X), len(column), role)
+    if len(X) == 0:
+        raise no_rows(schema)
+    n_blocks = max(-(-len(X) * row_bytes // block_bytes), 1)
+    if len(X) * schema.n_features >= _WORTH_A_THREAD * runner.threads:
+        n_blocks += -n_blocks % runner.threads
+    step = -(-len(X) // n_blocks)
+    everything = {"X": X, **columns}
+    pieces = [
+        {role: rows_of(each, start, start + step) for role, each in everything.items()}
+        for start in range(0, len(X), step)
+    ]
+    return Table(reader, pieces, [len(each["X"]) for each in pieces], False, row_bytes, runner.local)
+
+
+def rows_of(values: Any, start: int, stop: int) -> Any:
+    if start == 0 and stop >= len(values):
+        return values
+    return getattr(values, "iloc", values)[start:stop]
+
+
+def no_rows(schema: Schema) -> ValueError:
+    return ValueError(
+        f"X has no rows: found 0 sample(s) (shape=(0, {schema.n_features})) while a minimum of 1 is required. "
+        "Check the file, or the filter that made it."
+    )
+
+
+def check_lengths(n_rows: int, length: int, role: str) -> None:
+    if length != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows and {role} has {length}. "
+            f"Give {role} one value for each row."
+        )
+
+
+def _column(values: Any, role: str) -> Any:
+    values = familiar(values)
+    if values.ndim == 2 and values.shape[1] == 1:
+        return values[values.columns[0]] if is_frame(values) else values[:, 0]
+    if values.ndim != 1:
+        several = " Several outputs are not supported: fit a forest for each." if role == "y" else ""
+        raise ValueError(f"{role} should be a 1d array with one value for each row, not {values.ndim}D.{several}")
+    return values
+
+
+def _check_named(X: Any, named: dict[str, str]) -> None:
+    for role, name in named.items():
+        if not is_frame(X) or names_of(X.columns) is None:
+            raise ValueError(f"{role}={name!r} names a column, but X is not a frame with names. Pass the values.")
+        if name not in X.columns:
+            raise ValueError(f"{role}={name!r} is not a column of X. It has {some(list(X.columns))}.")
+
+
+def _schema_of(X: Any, set_aside: set[str], categorical: Any) -> Schema:
+    features = X.drop(columns=list(set_aside)) if set_aside else X
+    n_features = len(features.columns) if is_frame(X) else X.shape[1]
+    if n_features != n_features:
+        raise ValueError("Dask does not know how many columns X has. Call X.compute_chunk_sizes() first.")
+    if n_features == 0:
+        rows = X.shape[0] if not is_lazy(X) else "n"
+        raise ValueError(f"X has 0 feature(s) (shape=({rows}, 0)) while a minimum of 1 is required.")
+    if n_features > MAX_FEATURES:
+        raise ValueError(f"X has {n_features:,} features, and the limit is {MAX_FEATURES:,}. Is it transposed?")
+    schema = Schema(n_features, names_of(features.columns) if is_frame(X) else None, ())
+    found = set() if categorical is None else set(schema.positions(categorical, "categorical_features"))
+    example = features._meta if is_lazy(X) else features
+    if not is_plain(example):
+        from dask_frf.table.frames import as_frame, text_columns
+
+        found.update(text_columns(as_frame(example), found))
+    return schema._replace(categorical=tuple(sorted(found)))
+
+
+def _check_schema(X: Any, set_aside: set[str], schema: Schema) -> None:
+    names = names_of(X.columns) if is_frame(X) else None
+    if schema.names and names:
+        if names != schema.names and (absent := sorted(set(schema.names) - set(names))):
+            raise ValueError(f"X lacks features that the forest was trained on: {some(absent)}. Add those columns.")
+        return
+    n_features = len(X.columns) - len(set_aside) if is_frame(X) else X.shape[1]
+    if n_features != schema.n_features:
+        raise ValueError(
+            f"X has {n_features} features, but the forest is expecting {schema.n_features} features as input."
+        )

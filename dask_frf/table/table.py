@@ -1,0 +1,84 @@
+"""A table: blocks of rows that tasks can read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any
+
+from dask.delayed import Delayed
+
+from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.tasks import task
+from dask_frf.table.block import Block, Reader
+from dask_frf.table.schema import Schema
+
+Pieces = dict[str, Any]  # one block's X, y and sample_weight: slices, or for a lazy table the tasks that give them
+
+
+@dataclass(frozen=True)
+class Table:
+    reader: Reader
+    pieces: list[Pieces]
+    lengths: list[int] | None  # None until they are counted
+    lazy: bool
+    row_bytes: int  # of the features, as the source gives them
+    runner: Runner  # data that this process holds is read by its own threads
+
+    @property
+    def schema(self) -> Schema:
+        return self.reader.schema
+
+    @property
+    def weighted(self) -> bool:
+        return "sample_weight" in self.pieces[0] or "sample_weight" in self.reader.named
+
+    @property
+    def n_rows(self) -> int:
+        return self.bounds[-1]
+
+    @property
+    def bounds(self) -> list[int]:
+        assert self.lengths is not None
+        return [0, *accumulate(self.lengths)]
+
+    def counted(self) -> "Table":
+        """The table with its rows numbered, which takes a pass if Dask does not know the chunks' sizes."""
+        if self.lengths is not None:
+            return self
+        return replace(self, lengths=count_rows([pieces["X"] for pieces in self.pieces], self.runner))
+
+    def map(self, name: str, function: Callable[..., Any], *shared: Any, **constants: Any) -> list[Delayed]:
+        """A task for each block: `function(block, number of its first row, *shared, **constants)`."""
+        bounds = None if self.lengths is None else self.bounds
+        reader = self.runner.share("schema", self.reader)
+        tasks = []
+        for k, pieces in enumerate(self.pieces):
+            rows = range(bounds[k], bounds[k + 1]) if bounds else None
+            held, delayed = ({}, pieces) if self.lazy else (pieces, {})
+            call = {"function": function, "constants": constants, "rows": rows, "held": held}
+            tasks.append(task(name, _on_block, reader, delayed, *shared, **call))
+        return tasks
+
+    def block(self, k: int) -> Block:
+        """Read a block of a table that is not lazy, on this thread."""
+        return _read(self.reader, self.pieces[k])
+
+
+def count_rows(pieces: list[Delayed], runner: Runner) -> list[int]:
+    return runner.compute([task("count-rows", len, piece) for piece in pieces], "Counting rows")
+
+
+def _read(reader: Reader, pieces: Pieces) -> Block:
+    return reader.read(pieces["X"], {role: piece for role, piece in pieces.items() if role != "X"})
+
+
+def _on_block(
+    reader: Reader, computed: Pieces, *shared: Any, function: Any, constants: Any, rows: range | None, held: Pieces
+) -> Any:
+    block = _read(reader, computed or held)
+    if rows is not None and len(block.values) != len(rows):
+        raise ValueError(
+            f"A chunk that had {len(rows)} rows now has {len(block.values)}: the data changed while it was being "
+            "read. Persist it, or write it to a file first."
+        )
+    return function(block, rows.start if rows is not None else 0, *shared, **constants)

@@ -1,0 +1,161 @@
+"""The second pass: bin the table, into memory or Zarr, and total its weights. The source is not read again."""
+
+import math
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.records import Array, Binned
+from dask_frf.model.binned import BinnedTable, combined, fingerprint, spans
+from dask_frf.model.encoding import Encoding
+from dask_frf.runtime.paged import Paged, Spliced, Stored, whole_pages
+from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.store import Folder
+from dask_frf.runtime.tasks import task
+from dask_frf.table.block import Block
+from dask_frf.table.table import Table
+from dask_frf.training.survey import Outline
+
+_PAGE_BYTES = 4 << 20
+_HALF_WORD = 2**31
+_ONE = _HALF_WORD**2
+
+
+class Totals(NamedTuple):
+    """Sums over the table, the same on any chunking. Deviations are a regression target's from `centre`."""
+
+    fingerprint: int
+    centre: float
+    weights: Array  # by class
+    weighted_deviation: float
+    magnitude: float  # at least the sum of |deviation|
+    weighted_magnitude: float  # at least the sum of weight x |deviation|
+
+
+class _Scales(NamedTuple):
+    """Powers of two, no less than any row's weight or deviation."""
+
+    centre: float
+    weight: float
+    deviation: float
+
+
+class _Sums(NamedTuple):
+    fingerprint: int
+    weights: Array  # Python integers, which cannot overflow
+    deviations: Array
+
+
+def bin_in_memory(table: Table, outline: Outline, encoding: Encoding, runner: Runner) -> tuple[Any, Totals]:
+    """Return a dependency that gives the `BinnedTable`, and the totals."""
+    scales = _scales(outline)
+    blocks = table.map("bin", _bin, table.runner.share("encoding", encoding))
+    whole = task("binned-table", _join, *blocks)
+    if table.lazy:
+        binned = runner.keep("binned-table", whole, "Binning", blocks)
+    else:
+        binned = runner.share("binned-table", table.runner.compute([whole], "Binning", blocks)[0])
+    longest = max(table.lengths or ())
+    sums = [
+        task("add-up", _add_up_rows, binned, rows=rows, scales=scales, n_classes=encoding.n_classes)
+        for rows in spans(range(table.n_rows), longest)
+    ]
+    return binned, _totals(runner.compute(sums), scales)
+
+
+def bin_to_zarr(
+    table: Table, outline: Outline, encoding: Encoding, runner: Runner, folder: Folder, chunk_rows: int
+) -> tuple[Any, Totals]:
+    """As `bin_in_memory`. Each block gets pages of its own, because blocks come in any sizes."""
+    scales, lengths = _scales(outline), table.lengths or []
+    like = _no_rows(encoding)
+    usual_length = max(np.median([length for length in lengths if length]), 1024)
+    most = max(min(_PAGE_BYTES // (encoding.schema.n_features * like.bins.itemsize), chunk_rows // 2), 1)
+    page = math.ceil(usual_length / math.ceil(usual_length / most))
+    addresses = [0, *accumulate(whole_pages(length, page) for length in lengths)]
+    used = ["bins", "labels" if encoding.n_classes else "targets", *(["weights"] if table.weighted else [])]
+    arrays = {
+        name: Paged.create(folder / name, (addresses[-1], *part.shape[1:]), part.dtype, page)
+        for name, part in like._asdict().items()
+        if name in used
+    }
+    # Of blocks that start at one row, all but the last are empty.
+    address_of = table.runner.share("addresses", dict(zip(table.bounds[:-1], addresses, strict=False)))
+    shared = table.runner.share("encoding", encoding), table.runner.share("binned-arrays", arrays), address_of
+    sums = table.runner.compute(table.map("bin", _bin_and_store, *shared, scales=scales), "Binning")
+    stored = {
+        name: Spliced(map(partial(Stored, array), addresses, lengths), getattr(like, name))
+        for name, array in arrays.items()
+    }
+    return runner.share("binned-table", like._replace(**stored)), _totals(sums, scales)
+
+
+def _no_rows(encoding: Encoding) -> BinnedTable:
+    return BinnedTable(*encoding.training_rows(Block(np.empty((0, encoding.schema.n_features)), {}), 0)[1:])
+
+
+def _bin(block: Block, first: int, encoding: Encoding) -> Binned:
+    return encoding.training_rows(block, first)
+
+
+def _join(*chunks: Binned) -> BinnedTable:
+    return BinnedTable(*map(np.concatenate, list(zip(*chunks, strict=True))[1:]))
+
+
+def _bin_and_store(
+    block: Block, first: int, encoding: Encoding, arrays: dict[str, Paged], address_of: dict[int, int], scales: _Scales
+) -> _Sums:
+    chunk = encoding.training_rows(block, first)
+    for name, array in arrays.items():
+        array.write(address_of[first], getattr(chunk, name))
+    return _add_up(chunk, scales, encoding.n_classes)
+
+
+def _scales(outline: Outline) -> _Scales:
+    return _Scales(outline.centre, power_of_two_over(outline.heaviest), power_of_two_over(outline.farthest))
+
+
+def power_of_two_over(value: float) -> float:
+    return math.ldexp(1.0, max(math.frexp(value)[1], -500))
+
+
+def _add_up_rows(table: BinnedTable, rows: range, scales: _Scales, n_classes: int) -> _Sums:
+    return _add_up(table.chunk(rows), scales, n_classes)
+
+
+def _add_up(chunk: Binned, scales: _Scales, n_classes: int) -> _Sums:
+    n_rows = len(chunk.bins)
+    labels = chunk.labels if n_classes else np.zeros(n_rows, np.uint16)
+    if len(chunk.weights):
+        weights = chunk.weights / scales.weight
+        by_class = _exact_sums(weights, labels, n_classes or 1)
+    else:
+        weights = np.full(1, 1 / scales.weight)
+        by_class = np.bincount(labels, minlength=n_classes or 1).astype(object) * int(_ONE / scales.weight)
+    deviations = np.zeros(3, object)
+    if not n_classes:
+        deviation = (chunk.targets - scales.centre) / scales.deviation
+        terms = weights * deviation, abs(deviation), weights * abs(deviation)
+        deviations = np.concatenate([_exact_sums(term, labels, 1) for term in terms])
+    return _Sums(fingerprint(chunk), by_class, deviations)
+
+
+def _exact_sums(fractions: Array, groups: Array, n_groups: int) -> Array:
+    """Sum numbers between -1 and 1 by group, each rounded up to a whole number of `1 / _ONE`."""
+    high = np.floor(fractions * _HALF_WORD)
+    low = np.ceil((fractions * _HALF_WORD - high) * _HALF_WORD)
+    sums = np.zeros((2, n_groups), np.int64)
+    for total, digits in zip(sums, (high, low), strict=True):
+        np.add.at(total, groups, digits.astype(np.int64))
+    return sums[0].astype(object) * _HALF_WORD + sums[1].astype(object)
+
+
+def _totals(sums: list[_Sums], scales: _Scales) -> Totals:
+    weights = np.sum([each.weights for each in sums], axis=0).astype(np.float64) / _ONE * scales.weight
+    signed, plain, weighted = np.sum([each.deviations for each in sums], axis=0) / _ONE * scales.deviation
+    fingerprints = [each.fingerprint for each in sums]
+    return Totals(
+        combined(fingerprints), scales.centre, weights, signed * scales.weight, plain, weighted * scales.weight
+    )

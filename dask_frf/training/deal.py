@@ -1,0 +1,104 @@
+"""Sort each tree's in-bag rows into buckets, one for each branch, through files in the scratch folder.
+
+A deal task writes one object for each tree. It holds a run for each bucket: the rows' bins, their
+labels or targets, their counts, and a checksum. A branch reads its run of every object.
+"""
+
+from typing import NamedTuple
+
+import google_crc32c
+import numpy as np
+
+from dask_frf.kernels.records import Array, Binned
+from dask_frf.model.binned import BinnedTable, spans
+from dask_frf.runtime.store import Folder, StoreError
+from dask_frf.runtime.tasks import batches, task
+from dask_frf.training.limbs import Route, Trunk
+from dask_frf.training.recipe import Recipe
+from dask_frf.training.stage import Stage
+
+_CHECKSUM_BYTES = 4
+_RUNS_AT_ONCE = 32  # an object store serves these together
+
+
+class Bucket(NamedTuple):
+    """Where one node's rows are."""
+
+    folder: Folder
+    tree: int
+    runs: Array  # [deal task, (offset, rows)]
+
+    def read(self, table: BinnedTable) -> tuple[Binned, Array]:
+        """The rows, in the table's order, and their counts in the tree's bag."""
+        size = int(self.runs[:, 1].sum())
+        bins, outcomes = (np.empty((size, *part.shape[1:]), part.dtype) for part in _dealt_parts(table))
+        counts = np.empty(size, np.float32)
+        row_bytes = bins[:1].nbytes + outcomes.itemsize + counts.itemsize
+        filled = 0
+        for some in batches(np.flatnonzero(self.runs[:, 1]).tolist(), _RUNS_AT_ONCE):
+            paths = [(self.folder / _name(self.tree, number)).path for number in some]
+            starts, lengths = self.runs[some].T
+            ends = starts + lengths * row_bytes + _CHECKSUM_BYTES
+            runs = self.folder.fs.cat_ranges(paths, starts.tolist(), ends.tolist(), on_error="raise")
+            for path, run, length in zip(paths, runs, lengths, strict=True):
+                _unpack(run, [part[filled : filled + length] for part in (bins, outcomes, counts)], path)
+                filled += length
+        empty = table.chunk(range(0))._replace(bins=bins)
+        return empty._replace(labels=outcomes) if len(table.labels) else empty._replace(targets=outcomes), counts
+
+
+def deal(stage: Stage, trunks: list[Trunk], folder: Folder, phase: str) -> dict[tuple[int, int], Bucket]:
+    """Return each bucket, by its tree and its place in the trunk."""
+    places = {trunk.tree: found for trunk in trunks if (found := trunk.places("bucket"))}
+    if not places:
+        return {}
+    folder.make()
+    routes = stage.runner.share("trunks", [trunk.route(places[trunk.tree]) for trunk in trunks if trunk.tree in places])
+    tasks = [
+        task("deal", _deal_rows, *stage.shared, routes, rows=rows, folder=folder, number=number)
+        for number, rows in enumerate(spans(range(stage.job.n_rows), stage.plan.deal_rows))
+    ]
+    buckets = {}
+    for tree, runs in zip(places, zip(*stage.runner.compute(tasks, phase), strict=True), strict=True):
+        for place, of_bucket in zip(places[tree], np.stack(runs, axis=1), strict=True):
+            buckets[tree, place] = Bucket(folder, tree, of_bucket)
+    return buckets
+
+
+def _name(tree: int, number: int) -> str:
+    return f"{tree}-{number}"
+
+
+def _dealt_parts(rows: Binned | BinnedTable) -> tuple[Array, Array]:
+    return rows.bins, rows.labels if len(rows.labels) else rows.targets  # type: ignore[return-value]
+
+
+def _deal_rows(
+    table: BinnedTable, recipe: Recipe, routes: list[Route], rows: range, folder: Folder, number: int
+) -> list[Array]:
+    chunk, all_runs = table.chunk(rows), []
+    for route in routes:
+        runs = np.zeros((route.n_slots, 2), np.int64)
+        with folder.writing(_name(route.tree, number)) as file:
+            for slot, here in enumerate(route.rows_by_slot(chunk, recipe)):
+                runs[slot] = file.tell(), len(here)
+                picked, checksum = here["index"].astype(np.intp), 0
+                for part in (*(part.take(picked, axis=0) for part in _dealt_parts(chunk)), here["weight"].copy()):
+                    file.write(_as_bytes(part))
+                    checksum = google_crc32c.extend(checksum, _as_bytes(part))
+                file.write(checksum.to_bytes(_CHECKSUM_BYTES, "little"))
+        all_runs.append(runs)
+    return all_runs
+
+
+def _as_bytes(part: Array) -> Array:
+    return part.reshape(-1).view(np.uint8)
+
+
+def _unpack(run: bytes, parts: list[Array], path: str) -> None:
+    body = np.frombuffer(run, np.uint8)[:-_CHECKSUM_BYTES]
+    whole = len(body) == sum(part.nbytes for part in parts)
+    if not whole or google_crc32c.value(body) != int.from_bytes(run[-_CHECKSUM_BYTES:], "little"):
+        raise StoreError(f"The scratch file {path} is damaged. Check that disk, or choose another work_dir.")
+    for part in parts:
+        _as_bytes(part)[:], body = body[: part.nbytes], body[part.nbytes :]

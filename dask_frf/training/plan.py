@@ -1,0 +1,138 @@
+"""A plan says where the work of a fit runs. It never changes what the work returns."""
+
+import math
+from dataclasses import dataclass
+
+from dask_frf.kernels.criteria import channel_count
+from dask_frf.kernels.grow import BATCH, most_records
+from dask_frf.kernels.histogram import PADDED_CELLS, SMALL
+from dask_frf.kernels.records import DETAIL, NODE, ROW, Rules
+from dask_frf.runtime.budget import BudgetError, Resources
+from dask_frf.runtime.tasks import FAN_IN
+from dask_frf.training.survey import sample_size
+
+RECORD_BYTES = NODE.itemsize + DETAIL.itemsize
+_USABLE = 0.85  # of a budget; the rest is for the allocator and for transfers
+_FEWEST_ROWS = 4 * SMALL  # in a bucket: only branches can search a SMALL node
+_MOST_ROWS = 2**30  # in a bucket, so that its records' links fit
+_CHUNK_BYTES = 32 << 20
+_WORTH_A_TASK = 400_000  # rows x features tried
+_WORTH_A_TRUNK = 100_000  # rows
+_SCRATCH_TABLES = 3  # a wave's buckets take at most this many times the binned table
+
+
+@dataclass(frozen=True)
+class Job:
+    """The shapes that decide a fit's memory."""
+
+    n_rows: int
+    n_features: int
+    n_trees: int
+    rules: Rules
+    bag_rows: int  # distinct rows in a tree's bag, at most
+    block_rows: int  # in the source's largest block
+    source_row_bytes: int
+    binned_row_bytes: int
+    n_ranks: int = 0
+
+    @property
+    def growing_bytes(self) -> int:
+        """For each in-bag row: two ROWs, its gathered bins, its draws, and the records that it may end in."""
+        return 2 * ROW.itemsize + 2 * (min(self.rules.max_features, BATCH) + 1) + 12 + most_records(1) * RECORD_BYTES
+
+    @property
+    def histogram_bytes(self) -> int:
+        return PADDED_CELLS * (8 * (channel_count(self.rules) + 1) + 4)
+
+    @property
+    def level_bytes(self) -> int:
+        return self.n_ranks * 8 * (channel_count(self.rules) + 1)
+
+    @property
+    def tree_records(self) -> int:
+        """At most."""
+        leaves = min(self.bag_rows // self.rules.min_samples_leaf + 1, 2 ** min(self.rules.max_depth, 62))
+        return leaves + min(self.bag_rows, leaves * (self.rules.n_classes or 1))
+
+
+@dataclass(frozen=True)
+class Plan:
+    table_in_memory: bool  # else it is binned to Zarr, and buckets are dealt to files
+    forest_in_memory: bool  # else branches write to Zarr
+    trunk: bool  # else each tree is one branch
+    bucket_rows: int  # a node of up to this many rows is grown by one task
+    chunk_rows: int  # read at once by a histogram task
+    deal_rows: int  # read at once by a deal task
+    partial_bytes: int  # of histograms, in one task of one pass
+    wave_trees: int  # dealt at once
+    task_trees: int  # grown by one task, where there is no trunk
+    cores: int
+
+    @property
+    def needs_scratch(self) -> bool:
+        return not (self.table_in_memory and self.forest_in_memory)
+
+
+def bag_rows(n_rows: int, draws: float | None) -> int:
+    """Equal weights give the most distinct rows. The margin is six standard deviations."""
+    if draws is None:
+        return n_rows
+    expected = -n_rows * math.expm1(-min(draws / n_rows, 1))
+    return min(n_rows, math.ceil(expected + 6 * math.sqrt(expected)) + 6)
+
+
+def _held_bytes(job: Job) -> int:
+    """What every process holds throughout: cuts, features and ranks."""
+    cuts = 8 * job.n_features * min(sample_size(job.n_rows, job.n_features), 2**16)
+    return cuts + 64 * job.n_features + 2 * job.n_ranks * job.n_trees
+
+
+def check_budget(job: Job, resources: Resources) -> None:
+    """Refuse a budget under which no plan could work."""
+    reading = job.block_rows * (4 * job.source_row_bytes + 2 * job.binned_row_bytes)
+    sampling = 2 * sample_size(job.n_rows, job.n_features) * job.source_row_bytes
+    growing = 2 * _FEWEST_ROWS * (job.growing_bytes + 2 * job.binned_row_bytes)
+    combining = 4 * (FAN_IN + 1) * max(job.histogram_bytes, job.level_bytes)
+    working = math.ceil(resources.threads * max(growing, combining) / _USABLE)
+    needed = _held_bytes(job) + max(working, sampling, resources.threads * reading)
+    if needed > resources.budget:
+        by_chunks = resources.threads * reading > max(working, sampling)
+        remedy = f"give X smaller chunks than {job.block_rows:,} rows" if by_chunks else ""
+        what = f"{job.n_rows:,} rows of {job.n_features:,} features on {resources.threads} thread(s)"
+        raise BudgetError.needing(needed, resources.budget, what, remedy)
+
+
+def make_plan(job: Job, resources: Resources) -> Plan:
+    check_budget(job, resources)
+    room, threads = (resources.budget - _held_bytes(job)) * _USABLE, resources.threads
+    table_bytes = job.n_rows * job.binned_row_bytes
+    # Joining the blocks takes the table's size again. A branch of a table in memory scans all of it
+    # for its rows, which pays only while a tree has few branches.
+    table_in_memory = table_bytes + max(table_bytes, threads * job.growing_bytes * job.bag_rows / 4) <= room
+    room -= table_bytes if table_in_memory else 0
+    forest_bytes = job.n_trees * job.tree_records * RECORD_BYTES
+    forest_in_memory = forest_bytes <= room / 2
+    per_task = (room - (forest_bytes if forest_in_memory else 0)) / threads
+
+    bucket_rows = per_task / (job.growing_bytes + (0 if table_in_memory else job.binned_row_bytes))
+    if job.n_trees < resources.cores and job.bag_rows > _WORTH_A_TRUNK:
+        bucket_rows = min(bucket_rows, max(job.bag_rows * job.n_trees / (2 * resources.cores), _WORTH_A_TRUNK / 2))
+    bucket_rows = int(min(max(bucket_rows, _FEWEST_ROWS), _MOST_ROWS))
+    routing_bytes = 2 * job.binned_row_bytes + 3 * ROW.itemsize + 2 * BATCH + 20
+    chunk_rows = max(int(min(per_task / 2 / routing_bytes, _CHUNK_BYTES / job.binned_row_bytes)), 1)
+    return Plan(
+        table_in_memory=table_in_memory,
+        forest_in_memory=forest_in_memory,
+        trunk=bucket_rows < job.bag_rows or not table_in_memory,
+        bucket_rows=bucket_rows,
+        chunk_rows=chunk_rows,
+        deal_rows=max(int(min(per_task / routing_bytes, job.n_rows / resources.cores, _MOST_ROWS)), 1),
+        partial_bytes=int(min(per_task / (4 * (FAN_IN + 1)), 64 << 20)),
+        wave_trees=max(
+            _SCRATCH_TABLES * job.n_rows // job.bag_rows, math.ceil(4 * resources.cores * bucket_rows / job.bag_rows)
+        ),
+        task_trees=min(
+            math.ceil(_WORTH_A_TASK / (job.bag_rows * job.rules.max_features)), math.ceil(job.n_trees / resources.cores)
+        ),
+        cores=resources.cores,
+    )

@@ -1,0 +1,15 @@
+"""What the phases after binning have in common."""
+
+from typing import Any, NamedTuple
+
+from dask_frf.runtime.runner import Runner
+from dask_frf.training.plan import Job, Plan
+from dask_frf.training.recipe import Recipe
+
+
+class Stage(NamedTuple):
+    runner: Runner
+    job: Job
+    plan: Plan
+    recipe: Recipe
+    shared: tuple[Any, Any]  # the `BinnedTable` and the recipe, as dependencies for tasks
