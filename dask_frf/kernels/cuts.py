@@ -1,6 +1,7 @@
 """Find the cuts between a column's bins, and put values into them. Values and cuts compare as float64."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -94,12 +95,53 @@ def find_cuts(sample: Array, least: Array, most: Array, max_bins: int) -> tuple[
     return cuts[:total].copy(), sizes
 
 
+class Guide(NamedTuple):
+    """Shortens the search for a value's bin: an even grid over each column, with as many cells as cuts."""
+
+    origins: Array  # by column
+    scales: Array
+    below: Array  # the number of cuts in earlier cells; column j starts at `bounds[j] + j`
+
+
 @inlined
-def _count_cuts_below(values: Array, cuts: Array, found: Array) -> None:
-    """A binary search without branches."""
+def _cell(value: float, origin: float, scale: float, n_cells: int) -> int:
+    """It never falls as the value grows, which is all that the search relies on. NaN gets cell 0."""
+    place = (value - origin) * scale
+    place = place if place > 0.0 else 0.0
+    return np.uint64(np.int64(place if place < n_cells - 1 else n_cells - 1.0))
+
+
+@kernel
+def _fill_guide(all_cuts: Array, bounds: Array, guide: Guide) -> None:
+    for j in range(len(bounds) - 1):
+        cuts, below = all_cuts[bounds[j] : bounds[j + 1]], guide.below[bounds[j] + j : bounds[j + 1] + j + 1]
+        if len(cuts):
+            tail = len(cuts) >> 11  # outliers would crowd all other cuts into one cell
+            origin, scale = cuts[tail], len(cuts) / (cuts[len(cuts) - 1 - tail] - cuts[tail])
+            guide.origins[j], guide.scales[j] = origin, scale
+            for k in range(len(cuts)):
+                below[_cell(cuts[k], origin, scale, len(cuts)) + np.uint64(1)] += 1
+            for cell in range(len(cuts)):
+                below[cell + 1] += below[cell]
+
+
+def guide_to(cuts: Array, bounds: Array) -> Guide:
+    n_columns = len(bounds) - 1
+    guide = Guide(np.zeros(n_columns), np.zeros(n_columns), np.zeros(len(cuts) + n_columns, np.uint16))
+    _fill_guide(cuts, bounds, guide)
+    return guide
+
+
+@inlined
+def _count_cuts_below(values: Array, cuts: Array, below: Array, origin: float, scale: float, found: Array) -> None:
+    """A binary search without branches, over as many cuts as the fullest of the values' cells has."""
+    crowd = 0
     for i in range(len(values)):
-        found[i] = 0
-    size = np.uint64(len(cuts) + 1)
+        cell = _cell(values[i], origin, scale, len(cuts))
+        found[i], crowd = below[cell], max(crowd, np.int64(below[cell + np.uint64(1)]) - np.int64(below[cell]))
+    for i in range(len(values)):
+        found[i] = min(found[i], np.uint64(len(cuts) - crowd))
+    size = np.uint64(crowd + 1)
     while size > 1:
         half = size >> np.uint64(1)
         for i in range(len(values)):
@@ -108,20 +150,24 @@ def _count_cuts_below(values: Array, cuts: Array, found: Array) -> None:
 
 
 @kernel
-def _to_bins(values: Array, cuts: Array, starts: Array, batch: Array, found: Array, out: Array) -> None:
+def _to_bins(
+    values: Array, all_cuts: Array, bounds: Array, guide: Guide, batch: Array, found: Array, out: Array
+) -> None:
     n_rows, n_columns = values.shape
     strip = max(_ABREAST, (1 << 17) // n_columns)  # few enough rows to stay in the cache for every column
     for top in range(0, n_rows, strip):
         for j in range(n_columns):
+            cuts, below = all_cuts[bounds[j] : bounds[j + 1]], guide.below[bounds[j] + j :]
             for first in range(top, min(top + strip, n_rows), _ABREAST):
                 size = min(_ABREAST, top + strip - first, n_rows - first)
                 for i in range(size):
-                    batch[i] = values[np.uint64(first + i), j]
-                _count_cuts_below(batch[:size], cuts[starts[j] : starts[j + 1]], found)
+                    batch[i], found[i] = values[np.uint64(first + i), j], 0
+                if len(cuts):
+                    _count_cuts_below(batch[:size], cuts, below, guide.origins[j], guide.scales[j], found)
                 for i in range(size):
                     out[np.uint64(first + i), j] = found[i] + np.uint64(1) if batch[i] == batch[i] else MISSING
 
 
-def to_bins(values: Array, cuts: Array, starts: Array, out: Array) -> None:
-    """Bin `values[row, j]` by `cuts[starts[j]:starts[j + 1]]`. Bins count from 1; a value on a cut goes below it."""
-    _to_bins(values, cuts, starts, np.empty(_ABREAST), np.empty(_ABREAST, np.uint64), out)
+def to_bins(values: Array, cuts: Array, bounds: Array, guide: Guide, out: Array) -> None:
+    """Bin `values[row, j]` by `cuts[bounds[j]:bounds[j + 1]]`. Bins count from 1; a value on a cut goes below it."""
+    _to_bins(values, cuts, bounds, guide, np.empty(_ABREAST), np.empty(_ABREAST, np.uint64), out)

@@ -7,7 +7,19 @@ import numpy as np
 from dask_frf.kernels.compiler import inlined, kernel
 from dask_frf.kernels.criteria import Node, add_totals, channel_count, describe, shared_target, write_leaf
 from dask_frf.kernels.hashing import LEFT, RIGHT, derive
-from dask_frf.kernels.histogram import PADDED_CELLS, SMALL, clear, fill, fill_small, gather, grid_over, measure, varies
+from dask_frf.kernels.histogram import (
+    CELLS,
+    PADDED_CELLS,
+    SMALL,
+    cells_for,
+    clear,
+    fill,
+    fill_small,
+    gather,
+    grid_over,
+    measure,
+    varies,
+)
 from dask_frf.kernels.lanes import BIN_LANES, WORD_LANES
 from dask_frf.kernels.partition import gap_at, partition
 from dask_frf.kernels.records import LAST_BIN, MISSING, ROW, Array, Key, Nodes, Record, Rules
@@ -98,8 +110,8 @@ def _search(bag: Bag, rows: Array, start: int, key: Key, node: Node, rules: Rule
     search, with_rows = work.search[0], rules.min_samples_leaf > 1
     search["drawn"], search["tried"], search["feature"] = 0, 0, NONE
     kept, limit = len(work.picked), MISSING
-    while wanted(search, rules) and search["drawn"] < len(work.order):
-        size = _draw_batch(search, key, start, min(wanted(search, rules), len(work.picked)), kept, work)
+    while wanted(search, node, rules) and search["drawn"] < len(work.order):
+        size = _draw_batch(search, key, start, min(wanted(search, node, rules), len(work.picked)), kept, work)
         gather(bag.bins, rows, bag.features, work.picked[:size], bag.ranks, work.columns, work.slots)
         for k in range(size):
             picked, column = work.picked[k], work.columns[work.slots[k]]
@@ -112,7 +124,9 @@ def _search(bag: Bag, rows: Array, start: int, key: Key, node: Node, rules: Rule
                 n_cells = len(rows)
                 fill_small(column, rows, rules, with_rows, work.histogram, work.cell_bins)
             else:
-                grid = grid_over(extent.low, extent.high)
+                grid = grid_over(
+                    extent.low, extent.high, CELLS if bag.features[picked]["one_level"] else cells_for(len(rows))
+                )
                 n_cells = grid.n_cells
                 fill(column, rows, grid, rules, with_rows, work.histogram)
             if consider(

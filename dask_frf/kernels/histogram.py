@@ -7,6 +7,7 @@ last, counts distinct rows. Cell 0 is for missing values.
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
 
 from dask_frf.kernels.compiler import inlined
 from dask_frf.kernels.criteria import Node, add_row
@@ -18,6 +19,7 @@ from dask_frf.kernels.lanes import (
     lane_numbers,
     load,
     lowest,
+    prefetch,
     spread,
     store,
     where,
@@ -27,6 +29,7 @@ from dask_frf.kernels.records import LAST_BIN, MISSING, NUMERIC, Array, Rules
 CELLS = 256  # besides the missing values' cell
 PADDED_CELLS = CELLS + WORD_LANES
 SMALL = BIN_LANES  # a node of up to this many rows gives each distinct bin a cell
+_UNCACHED = 2048  # past this many rows, a node is probably not in the cache yet
 _TILE = 128  # rows that stay in the nearest cache while their features are picked out
 
 
@@ -53,15 +56,17 @@ def gather(
     """Copy the rows' bins of each picked feature to `columns[slot]`, with levels in the tree's order."""
     for start in range(0, len(rows), _TILE):
         stop = np.uint64(min(start + _TILE, len(rows)))
+        far = (len(rows) > _UNCACHED) & (start + 2 * _TILE <= len(rows))
         for k in range(len(picked)):
-            feature, column = features[picked[k]], columns[slots[k]]
-            source, levels = feature["column"], feature["ranks"]
-            if levels == NUMERIC:
-                for i in range(np.uint64(start), stop):
-                    column[i] = bins[rows[i]["index"], source]
-            else:
-                for i in range(np.uint64(start), stop):
-                    column[i] = ranks[np.uint64(levels) + bins[rows[i]["index"], source]]
+            source, column = features[picked[k]]["column"], columns[slots[k]]
+            for i in range(np.uint64(start), stop):
+                column[i] = bins[rows[i]["index"], source]
+                if far:
+                    prefetch(bins[rows[i + np.uint64(_TILE)]["index"]], source)
+    for k in range(len(picked) if len(ranks) else 0):
+        levels, column = features[picked[k]]["ranks"], columns[slots[k]]
+        for i in range(len(rows) if levels != NUMERIC else 0):
+            column[i] = ranks[np.uint64(levels) + column[i]]
 
 
 @inlined
@@ -84,18 +89,23 @@ def varies(extent: Extent) -> bool:
 
 
 @inlined
-def grid_over(low: int, high: int) -> Grid:
-    """The finest grid that covers bins `low` to `high`."""
-    shift = 0
-    for coarser in range(8):  # without a branch; 8 steps cover every bin
-        shift += ((high - 1) >> coarser) - ((low - 1) >> coarser) >= CELLS
+def grid_over(low: int, high: int, cells: int) -> Grid:
+    """The finest grid that covers bins `low` to `high` with at most so many cells, a power of two."""
+    shift = max(leading_zeros(cells) - leading_zeros(high - low) + 1, 0)
+    shift += ((high - 1) >> shift) - ((low - 1) >> shift) >= cells
     origin = (low - 1) >> shift << shift
     return Grid(shift, origin, ((high - 1 - origin) >> shift) + 2)
 
 
 @inlined
+def cells_for(n_rows: int) -> int:
+    """More cells than rows would mostly be empty, and the sweep would pay for them."""
+    return min(1 << (64 - leading_zeros(n_rows - 1)), CELLS)
+
+
+@inlined
 def cell_of(bin_: int, grid: Grid) -> int:
-    return max(((np.int64(bin_) - 1 - grid.origin) >> grid.shift) + 1, 0)  # type: ignore[return-value]
+    return (max(np.int64(bin_), grid.origin) + ((1 << grid.shift) - 1 - grid.origin)) >> grid.shift
 
 
 @inlined

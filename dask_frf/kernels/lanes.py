@@ -89,6 +89,17 @@ def store(context: Any, builder: Any, sig: Any, array: Any, at: Any, value: Any)
     return context.get_dummy_value()
 
 
+@_primitive(lambda array, at: types.none, types.Array, types.Integer)
+def prefetch(context: Any, builder: Any, sig: Any, array: Any, at: Any) -> Any:
+    """`prefetch(array, at)`: start to bring `array[at]` into the cache. It cannot fault."""
+    at = context.cast(builder, at, sig.args[1], types.intp)
+    address, flags = _address(context, builder, sig.args[0], array, at, _of(types.uint8)), ir.IntType(32)
+    hint = ir.FunctionType(ir.VoidType(), [address.type, flags, flags, flags])
+    function = cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0")
+    builder.call(function, [address, flags(0), flags(3), flags(1)])  # for reading, to keep, as data
+    return context.get_dummy_value()
+
+
 @_primitive(lambda value: _of(types.unliteral(value)), types.Number)
 def spread(context: Any, builder: Any, sig: Any, value: Any) -> Any:
     """`spread(value)`: the value in every lane."""
@@ -105,6 +116,14 @@ def lane_numbers(context: Any, builder: Any, sig: Any, lanes: Any) -> Any:
 def where(context: Any, builder: Any, sig: Any, mask: Any, chosen: Any, other: Any) -> Any:
     """`where(mask, chosen, other)`, as in NumPy."""
     return builder.select(mask, chosen, _spread(context, builder, other, sig.args[2], sig.return_type))
+
+
+@_primitive(lambda test, chosen, other: types.int64, types.Boolean, types.Integer, types.Integer)
+def choose(context: Any, builder: Any, sig: Any, test: Any, chosen: Any, other: Any) -> Any:
+    """`choose(test, chosen, other)`, of two int64. Unlike an `if`, it never becomes a branch to mispredict."""
+    choice = builder.select(test, chosen, other)
+    choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return choice
 
 
 @_primitive(lambda words: _of(types.float64), LanesType)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dask_frf.kernels.compiler import inlined
-from dask_frf.kernels.lanes import BIN_LANES, count, highest, lane_numbers, load, lowest, spread, where
+from dask_frf.kernels.lanes import BIN_LANES, choose, count, highest, lane_numbers, load, lowest, spread, where
 from dask_frf.kernels.records import LAST_BIN, MISSING, Array, Record
 from dask_frf.kernels.split import goes_left
 
@@ -33,8 +33,7 @@ def partition(column: Array, rows: Array, split: Record, out: Array) -> int:
         n_left += count(used & (bins - split["offset"] <= split["span"]))
     lefts = 0
     for i in range(len(rows)):
-        left = np.int64(goes_left(column[i], split))
-        right_place = n_left + i - lefts
-        out[np.uint64(right_place + ((lefts - right_place) & -left))] = rows[i]  # a branch would often be mispredicted
+        left = goes_left(column[i], split)
+        out[np.uint64(choose(left, lefts, n_left + i - lefts))] = rows[i]
         lefts += left
     return n_left

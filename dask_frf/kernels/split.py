@@ -69,9 +69,10 @@ def undo_draws(drawn: int, order: Array, swaps: Array) -> None:
 
 
 @inlined
-def wanted(search: Record, rules: Rules) -> int:
+def wanted(search: Record, node: Node, rules: Rules) -> int:
     """How many more features to try. Past `max_features`, one at a time until one can split."""
-    return max(rules.max_features - search["tried"], 1 if search["feature"] == NONE else 0)
+    enough = 1 if node.rows == 2 else rules.max_features  # two rows split one way only, and ties go to the first
+    return max(enough - search["tried"], 1 if search["feature"] == NONE else 0)
 
 
 @inlined

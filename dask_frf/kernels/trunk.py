@@ -7,7 +7,7 @@ import numpy as np
 from dask_frf.kernels.compiler import inlined, kernel
 from dask_frf.kernels.criteria import add_totals, channel_count, describe, shared_target, write_leaf
 from dask_frf.kernels.grow import Bag, Workspace
-from dask_frf.kernels.histogram import PADDED_CELLS, Extent, cell_of, fill, gather, grid_over, varies
+from dask_frf.kernels.histogram import CELLS, PADDED_CELLS, Extent, cell_of, fill, gather, grid_over, varies
 from dask_frf.kernels.records import LAST_BIN, MISSING, Array, Key, Nodes, Record, Rules
 from dask_frf.kernels.split import NONE, consider, draw_feature, goes_left, may_split, wanted, write_split
 
@@ -83,7 +83,7 @@ def tally(bag: Bag, rows: Array, asks: Array, rules: Rules, work: Workspace, par
             work.picked[k], work.slots[k] = asks[first + k]["feature"], k
         gather(bag.bins, rows, bag.features, work.picked[:size], bag.ranks, work.columns, work.slots)
         for k in range(size):
-            column, grid = work.columns[k], grid_over(asks[first + k]["low"], asks[first + k]["high"])
+            column, grid = work.columns[k], grid_over(asks[first + k]["low"], asks[first + k]["high"], CELLS)
             fill(column, rows, grid, rules, True, partial.histograms[first + k])
             least, most = partial.least[first + k], partial.most[first + k]
             for i in range(len(rows)):
@@ -142,11 +142,11 @@ def resume(
     stalled = False
     for k in range(len(asks)):
         ask, extent = asks[k], _extent(partial, k)
-        grid = grid_over(ask["low"], ask["high"])
+        grid = grid_over(ask["low"], ask["high"], CELLS)
         if extent.high != MISSING:
             ask["low"], ask["high"] = extent.low, extent.high
-        stalled |= varies(extent) & (grid_over(ask["low"], ask["high"]).shift != grid.shift)
-        if stalled or not wanted(search, rules):
+        stalled |= varies(extent) & (grid_over(ask["low"], ask["high"], CELLS).shift != grid.shift)
+        if stalled or not wanted(search, node, rules):
             continue
         search["drawn"] += 1
         histogram, picked = partial.histograms[k], ask["feature"]
@@ -157,7 +157,7 @@ def resume(
             write_split(search, features, gap, node, out, 0)
             search["left_rows"] = _left_rows(partial, k, out.nodes[0])
 
-    if wanted(search, rules) and search["drawn"] < len(features):
+    if wanted(search, node, rules) and search["drawn"] < len(features):
         return Verdict(0, 0)
     if search["feature"] == NONE:
         return Verdict(write_leaf(node, rules, out, 0), 0)

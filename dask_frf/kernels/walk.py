@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.compiler import inlined, kernel
+from dask_frf.kernels.lanes import choose, prefetch
 from dask_frf.kernels.records import NUMERIC, Array
 from dask_frf.kernels.split import goes_left
 
@@ -28,40 +29,45 @@ class Walkers(NamedTuple):
     bins: Array
     rows: Array  # uint32 positions in `bins`
     at: Array  # the record that each has reached, or DONE
-    moving: Array  # scratch
+    moving: Array  # scratch, as [(walker, its row, its place in the window), ABREAST]
 
 
 def walkers(bins: Array, rows: Array) -> Walkers:
-    return Walkers(bins, rows, np.empty(len(rows), np.int64), np.empty(ABREAST, np.uint32))
+    return Walkers(bins, rows, np.empty(len(rows), np.int64), np.empty((3, ABREAST), np.uint64))
+
+
+@inlined
+def _step(window: Window, ranks: Array, bins: Array, row: int, place: int) -> int:
+    """The place after the split at `place`. It has no branch that a row could mispredict."""
+    split = window.nodes[place]
+    bin_ = np.int64(bins[row, split["feature"]])
+    if len(ranks):
+        levels = np.int64(window.rank_starts[split["feature"]])
+        categorical = -np.int64(levels != NUMERIC)
+        bin_ += (ranks[np.uint64((levels + bin_) & categorical)] - bin_) & categorical
+    return place + np.uint64(choose(goes_left(bin_, split), 1, np.int64(split["link"])))
 
 
 @inlined
 def _descend(window: Window, tree: int, walk: Walkers, start: int, stop: int) -> None:
     """Move some rows on until each is at a leaf or has left the window."""
-    nodes, ranks, at, moving = window.nodes, window.ranks[tree], walk.at, walk.moving
-    starts_here, size = window.roots[tree] >= window.first, np.uint64(len(nodes))
-    n_moving = 0
-    for i in range(np.uint64(start), np.uint64(stop)):
-        if starts_here:
-            at[i] = window.roots[tree]
-        place = np.uint64(at[i] - window.first)
-        moving[np.uint64(n_moving)] = i
-        n_moving += (place < size) & (nodes[min(place, size - np.uint64(1))]["link"] > 0)
+    who, rows, places = walk.moving[0], walk.moving[1], walk.moving[2]
+    root, last = window.roots[tree] - window.first, np.uint64(len(window.nodes) - 1)
+    n_moving = stop - start
+    for j in range(n_moving):
+        i = np.uint64(start + j)
+        who[j], rows[j], places[j] = i, walk.rows[i], root if root >= 0 else walk.at[i] - window.first
     while n_moving:
-        still = 0
+        still = np.uint64(0)
         for j in range(n_moving):
-            i = moving[j]
-            split = nodes[np.uint64(at[i] - window.first)]
-            bin_ = np.int64(walk.bins[walk.rows[i], split["feature"]])
-            if len(ranks):
-                levels = np.int64(window.rank_starts[split["feature"]])
-                categorical = -np.int64(levels != NUMERIC)  # all ones or none: a branch would be mispredicted
-                bin_ += (ranks[np.uint64((levels + bin_) & categorical)] - bin_) & categorical
-            at[i] += 1 + ((split["link"] - 1) & (np.int64(goes_left(bin_, split)) - 1))
-            place = np.uint64(at[i] - window.first)
-            moving[np.uint64(still)] = i
-            still += (place < size) & (nodes[min(place, size - np.uint64(1))]["link"] > 0)
-        n_moving = still
+            i, place = who[j], places[j]
+            walk.at[i] = np.int64(place) + window.first
+            who[still], rows[still], places[still] = i, rows[j], place
+            still += np.uint64((place <= last) & (window.nodes[min(place, last)]["link"] > 0))
+        n_moving = np.int64(still)
+        for j in range(n_moving):
+            places[j] = _step(window, window.ranks[tree], walk.bins, rows[j], places[j])
+            prefetch(window.nodes, places[j])
 
 
 @kernel

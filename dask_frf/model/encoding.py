@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.cuts import to_bins
+from dask_frf.kernels.cuts import Guide, guide_to, to_bins
 from dask_frf.kernels.records import MISSING, NUMERIC, RARE, Array, Binned
 from dask_frf.table.block import Block, Coded
 from dask_frf.table.schema import Schema
@@ -52,12 +52,16 @@ class Encoding:
         return starts
 
     @cached_property
+    def _guide(self) -> Guide:
+        return guide_to(self.cuts, self.cut_bounds)
+
+    @cached_property
     def _level_bins(self) -> dict[int, dict[str, int]]:
         return {j: {name: RARE + 1 + k for k, name in enumerate(names)} for j, names in self.levels.items()}
 
     def bins(self, block: Block) -> Array:
         bins = np.empty(block.values.shape, self.dtype)
-        to_bins(block.values, self.cuts, self.cut_bounds, bins)
+        to_bins(block.values, self.cuts, self.cut_bounds, self._guide, bins)
         for column, names in block.levels.items():
             known = self._level_bins[column]
             by_code = np.array([*(known.get(name, RARE) for name in names), MISSING], self.dtype)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dask_frf.kernels import trunk as kernels
 from dask_frf.kernels.criteria import channel_count
 from dask_frf.kernels.grow import workspace
-from dask_frf.kernels.histogram import SMALL
+from dask_frf.kernels.histogram import CELLS
 from dask_frf.kernels.records import Array, Words
 from dask_frf.kernels.trunk import Partial, Verdict
 from dask_frf.model.binned import BinnedTable
@@ -57,7 +57,7 @@ def choose_splits(partials: list[Partial], recipe: Recipe, questions: list[Quest
         limb.rows, out = int(partial.totals[-1]), Words.empty(channel_count(recipe.rules))
         out.nodes[0], out.details[0] = limb.records.nodes[0], limb.records.details[0]
         verdict = Verdict(0, 0)
-        if limb.rows > SMALL:
+        if limb.rows > CELLS:
             verdict = kernels.resume(
                 limb.search, asks, partial, limb.depth, recipe.features, recipe.rules, work, out.fields()
             )

@@ -116,6 +116,5 @@ def _grow(stage: Stage, trees: range, yard: Yard, scratch: Scratch) -> list[Grow
 def _assemble(grown: list[Grown], yard: Yard, encoding: Encoding) -> tuple[Trees, Any]:
     bounds = np.cumsum([0, *(sum(part.length for part in tree.parts) for tree in grown)])
     ranks, parts = np.stack([tree.ranks for tree in grown]), [part for tree in grown for part in tree.parts]
-    grown.clear()
     nodes, details = yard.join(parts)
     return Trees(encoding, nodes, bounds, ranks, majority=False), details

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dask_frf.kernels.criteria import channel_count
 from dask_frf.kernels.grow import BATCH, most_records
-from dask_frf.kernels.histogram import PADDED_CELLS, SMALL
+from dask_frf.kernels.histogram import CELLS, PADDED_CELLS
 from dask_frf.kernels.records import DETAIL, NODE, ROW, Rules
 from dask_frf.runtime.budget import BudgetError, Resources
 from dask_frf.runtime.tasks import FAN_IN
@@ -13,7 +13,7 @@ from dask_frf.training.survey import sample_size
 
 RECORD_BYTES = NODE.itemsize + DETAIL.itemsize
 _USABLE = 0.85  # of a budget; the rest is for the allocator and for transfers
-_FEWEST_ROWS = 4 * SMALL  # in a bucket: only branches can search a SMALL node
+_FEWEST_ROWS = CELLS  # in a bucket: smaller nodes use fewer cells, which only branches do
 _MOST_ROWS = 2**30  # in a bucket, so that its records' links fit
 _CHUNK_BYTES = 32 << 20
 _WORTH_A_TASK = 400_000  # rows x features tried
@@ -110,7 +110,8 @@ def make_plan(job: Job, resources: Resources) -> Plan:
     # for its rows, which pays only while a tree has few branches.
     table_in_memory = table_bytes + max(table_bytes, threads * job.growing_bytes * job.bag_rows / 4) <= room
     room -= table_bytes if table_in_memory else 0
-    forest_bytes = job.n_trees * job.tree_records * RECORD_BYTES
+    # Its nodes are there twice while they are joined.
+    forest_bytes = job.n_trees * job.tree_records * (RECORD_BYTES + NODE.itemsize)
     forest_in_memory = forest_bytes <= room / 2
     per_task = (room - (forest_bytes if forest_in_memory else 0)) / threads
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from dask_frf.kernels.grow import most_records
 from dask_frf.kernels.records import Array, Words
 from dask_frf.runtime.paged import Paged, Rows, Spliced, Stored, whole_pages
@@ -54,18 +52,9 @@ class Yard:
         return slot
 
     def join(self, parts: list[Part]) -> tuple[Rows, Rows]:
-        """The parts' nodes and details, end to end. It empties the list as it goes, so as not to hold them twice."""
-        if self.scratch:
-            nodes, details = (
-                Spliced(column, like, self.scratch)
-                for column, like in zip(zip(*parts, strict=True), Words.empty(0), strict=True)
-            )
-            return nodes, details
-        at = sum(part.length for part in parts)
-        whole = Words.empty(at)
-        while parts:
-            part = parts.pop()
-            at -= part.length
-            for words, values in zip(whole, part, strict=True):
-                words[at : at + part.length] = np.asarray(values)
-        return whole
+        """The parts' nodes and details, end to end. Prediction is fastest on nodes in one array."""
+        nodes, details = (
+            Spliced(column, like, self.scratch)
+            for column, like in zip(zip(*parts, strict=True), Words.empty(0), strict=True)
+        )
+        return nodes if self.scratch else nodes[:], details
