@@ -48,7 +48,8 @@ if __name__ == "__main__":
         error = (ours - theirs).std(ddof=1) / np.sqrt(len(ours))
         differences.append(ours.mean() - theirs.mean())
         print(
-            f"| {name} | {len(ours)} | {ours.mean():.4f} | {theirs.mean():.4f} | {differences[-1]:+.4f} | {error:.4f} |",
+            f"| {name} | {len(ours)} | {ours.mean():.4f} | {theirs.mean():.4f} | {differences[-1]:+.4f} "
+            f"| {error:.4f} |",
             flush=True,
         )
     print(f"| mean | | | | {np.mean(differences):+.4f} | |")

@@ -69,8 +69,9 @@ def run(folder, task, n_trees, memory_limit, verbose):
             restarts = len(set(client.run(os.getpid).values()) - set(workers.values()))
             steps = " | ".join(f"{later - earlier:.0f}" for earlier, later in pairwise(marks))
             print(
-                f"| {task} | {n_trees} | {memory_limit} | {steps} | {max(client.run(peak_mib).values())} | {peak_mib()} "
-                f"| {pauses} | {restarts} | {len(forest.forest_.trees.nodes):,} | {forest.oob_score_:.6f} |",
+                f"| {task} | {n_trees} | {memory_limit} | {steps} | {max(client.run(peak_mib).values())} "
+                f"| {peak_mib()} | {pauses} | {restarts} | {len(forest.forest_.trees.nodes):,} "
+                f"| {forest.oob_score_:.6f} |",
                 flush=True,
             )
 

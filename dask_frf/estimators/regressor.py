@@ -5,31 +5,47 @@ from typing import Any
 from sklearn.base import RegressorMixin
 
 from dask_frf.estimators.base import BaseForest
+from dask_frf.estimators.parameters import REGRESSOR_CONSTRAINTS
 
 
 class RandomForestRegressor(RegressorMixin, BaseForest):
     """A random forest for quantities, on data of any size."""
 
+    _parameter_constraints = REGRESSOR_CONSTRAINTS
     score = BaseForest.score  # the mixin's would compute all the predictions at once
 
     def __init__(
         self,
         n_estimators: int = 100,
         *,
+        criterion: str = "squared_error",
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
         min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
         bootstrap: bool = True,
-        max_samples: int | float | None = None,
         oob_score: Any = False,
-        random_state: Any = None,
         n_jobs: int | None = None,
+        random_state: Any = None,
         verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: int | float | None = None,
+        monotonic_cst: Any = None,
         max_bins: int | str = "auto",
+        features_per_tree: int | float | str | None = None,
         categorical_features: Any = None,
+        categorical_split: str = "subset",
         memory_budget: int | str | None = None,
         work_dir: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
         self._keep(locals())
+
+    @property
+    def oob_prediction_(self) -> Any:
+        """Each training row's out-of-bag prediction, or NaN if every tree drew it. Lazy for Dask input."""
+        return self._out_of_bag_votes("oob_prediction_")[:, 0]

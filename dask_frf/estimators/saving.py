@@ -9,7 +9,7 @@ from dask_frf.estimators.classifier import RandomForestClassifier
 from dask_frf.estimators.parameters import OF_THE_MACHINE, budget_in_bytes
 from dask_frf.estimators.regressor import RandomForestRegressor
 from dask_frf.model.saved import load_forest, save_forest
-from dask_frf.prediction.metrics import tally_from_json, tally_to_json
+from dask_frf.prediction.evaluation import evaluation_from
 from dask_frf.runtime.budget import resources
 from dask_frf.runtime.runner import current_runner
 from dask_frf.runtime.store import Folder
@@ -19,10 +19,13 @@ def save(estimator: BaseForest, path: Any, storage_options: dict[str, Any] | Non
     parameters = {name: value for name, value in estimator.get_params(deep=False).items() if name not in OF_THE_MACHINE}
     if isinstance(parameters["random_state"], np.random.RandomState):
         parameters["random_state"] = estimator.seed_
-    state = {
-        "parameters": {name: _plain(value) for name, value in parameters.items()},
-        "out_of_bag": estimator._out_of_bag and tally_to_json(estimator._out_of_bag),
-    }
+    if callable(parameters["oob_score"]):
+        parameters["oob_score"] = True
+    if isinstance(parameters.get("class_weight"), dict):  # JSON's keys can only be text
+        parameters["class_weight"] = list(parameters["class_weight"].items())
+    state: dict[str, Any] = {"parameters": {name: _plain(value) for name, value in parameters.items()}}
+    if hasattr(estimator, "oob_evaluation_"):
+        state["out_of_bag"] = {"score": _plain(estimator.oob_score_), "figures": estimator.oob_evaluation_.to_dict()}
     estimator.forest_ = save_forest(estimator.forest_, state, Folder.at(path, storage_options))
 
 
@@ -43,6 +46,11 @@ def load(
     budget = resources(current_runner(), budget_in_bytes(memory_budget)).budget
     forest, state = load_forest(Folder.at(path, storage_options), room=budget // 4)
     kind = RandomForestRegressor if forest.encoding.classes is None else RandomForestClassifier
-    estimator = kind(**state["parameters"], memory_budget=memory_budget)
-    estimator._adopt(forest, state["out_of_bag"] and tally_from_json(state["out_of_bag"]))
+    parameters = state["parameters"]
+    if isinstance(parameters.get("class_weight"), list):
+        parameters["class_weight"] = dict(parameters["class_weight"])
+    estimator = kind(**parameters, memory_budget=memory_budget)
+    estimator._adopt(forest)
+    if out_of_bag := state.get("out_of_bag"):
+        estimator.oob_score_, estimator.oob_evaluation_ = out_of_bag["score"], evaluation_from(out_of_bag["figures"])
     return estimator

@@ -12,9 +12,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Casts for kernels, where integers of all widths mix freely. An unsigned index skips the check for a negative one.
+int64: Any = np.int64
+uint64: Any = np.uint64
 
 _FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -44,4 +49,5 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a function that only kernels call. The call itself costs nothing."""
-    return numba.njit(**_FLAGS, forceinline=True, no_cpython_wrapper=True)(function)
+    compiled: Any = numba.njit(**_FLAGS | {"forceinline": True, "no_cpython_wrapper": True})(function)
+    return compiled

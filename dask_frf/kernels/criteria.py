@@ -4,15 +4,19 @@ Sums are kept in *channels*: one for each class, or WEIGHT and AMOUNT for regres
 integers, so that the order of addition cannot matter.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined
-from dask_frf.kernels.lanes import Lanes, as_float
-from dask_frf.kernels.records import MAX_ROWS, Array, Nodes, Record, Rules
+from dask_frf.kernels.compiler import inlined, int64, uint64
+from dask_frf.kernels.lanes import Lanes, as_float, reinterpret, spread, where
+from dask_frf.kernels.records import ENTROPY, MAX_ROWS, POISSON, SQUARES, Array, Nodes, Record, Rules
 
 WEIGHT, AMOUNT = 0, 1
+_ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_LOG_2 = math.log(2)
+_LOG_SPAN = 64.0  # a target that far below `reach` in its logarithm has an amount of 0
 
 
 class Node(NamedTuple):
@@ -26,6 +30,7 @@ class Node(NamedTuple):
     n_channels: int
     n_weighing: int  # the first so many channels add up to the weight
     first_scored: int  # the channels from this one on enter the score
+    bag_weight: int  # the weight of its tree's root
 
 
 def channel_count(rules: Rules) -> int:
@@ -36,10 +41,10 @@ def channel_count(rules: Rules) -> int:
 def add_row(sums: Array, cell: int, row: Record, rules: Rules) -> None:
     """Count a row in `sums[channel, cell]`."""
     if rules.n_classes:
-        sums[np.uint64(row["value"]), np.uint64(cell)] += np.int64(row["weight"])
+        sums[uint64(row["value"]), uint64(cell)] += int64(row["weight"])
     else:
-        sums[WEIGHT, np.uint64(cell)] += np.int64(row["weight"])
-        sums[AMOUNT, np.uint64(cell)] += row["value"]
+        sums[WEIGHT, uint64(cell)] += int64(row["weight"])
+        sums[AMOUNT, uint64(cell)] += row["value"]
 
 
 @inlined
@@ -49,11 +54,11 @@ def add_totals(rows: Array, rules: Rules, totals: Array) -> None:
         for channel in range(rules.n_classes):
             totals[channel] = 0
         for i in range(len(rows)):
-            totals[np.uint64(rows[i]["value"])] += np.int64(rows[i]["weight"])
+            totals[uint64(rows[i]["value"])] += int64(rows[i]["weight"])
         return
     weight = amount = 0  # two sums stay in registers
     for i in range(len(rows)):
-        row_weight, value = np.int64(rows[i]["weight"]), rows[i]["value"]
+        row_weight, value = int64(rows[i]["weight"]), rows[i]["value"]
         weight += row_weight
         amount += value * row_weight if rules.n_classes else value
     totals[0], totals[1] = weight - amount if rules.n_classes else weight, amount
@@ -72,17 +77,18 @@ def shared_target(rows: Array, targets: Array) -> float:
 
 
 @inlined
-def describe(n_rows: int, target: float, totals: Array, rules: Rules, channels: Array) -> Node:
+def describe(n_rows: int, target: float, totals: Array, rules: Rules, channels: Array, bag_weight: int) -> Node:
+    """`bag_weight` may be 0 for a root."""
     if not rules.n_classes:
         channels[0], channels[1] = WEIGHT, AMOUNT
-        return Node(n_rows, totals[WEIGHT], target, totals, channels, 2, 1, 1)
+        return Node(n_rows, totals[WEIGHT], target, totals, channels, 2, 1, 1, bag_weight or totals[WEIGHT])
     weight = present = 0
     for label in range(rules.n_classes):
-        channels[np.uint64(present)] = label
+        channels[uint64(present)] = label
         present += totals[label] > 0
         weight += totals[label]
-    # Of two classes, each tells as much as the other.
-    return Node(n_rows, weight, target, totals, channels, present, present, 1 if present == 2 else 0)
+    first_scored = 1 if present == 2 and rules.criterion == SQUARES else 0  # two classes have equal squares
+    return Node(n_rows, weight, target, totals, channels, present, present, first_scored, bag_weight or weight)
 
 
 @inlined
@@ -91,20 +97,80 @@ def is_pure(node: Node) -> bool:
 
 
 @inlined
-def channel_score(left: Lanes, total: int, left_weight: Lanes, right_weight: Lanes) -> Lanes:
-    """A channel's part of the score: (wL x wR x (left mean - right mean))^2.
-
-    Summed over the classes and divided by wL x wR x w, it is the fall in weighted Gini impurity; for
-    regression, in squared error. A difference of means does not cancel as sums of squares do.
-    """
-    gap = as_float(left) * right_weight + as_float(left - total) * left_weight
-    return gap * gap
+def log(positive: Lanes) -> Lanes:
+    """The natural logarithm, from the exponent and a series for a mantissa near 1. libm has no lanes."""
+    exponent = (reinterpret(positive) - _ROOT_HALF) >> 52
+    mantissa = reinterpret(reinterpret(positive) - exponent * (1 << 52))
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    series = spread(2 / 19)
+    for power in range(17, 0, -2):
+        series = series * (ratio * ratio) + 2 / power
+    return as_float(exponent) * _LOG_2 + ratio * series
 
 
 @inlined
-def gain_of(score: float, node: Node) -> float:
-    """The fall in weighted impurity, from a score that is already divided by wL x wR."""
-    return score * (2 if node.n_weighing == 2 else 1) / node.weight
+def _surprise(part: Lanes, weight: Lanes, expected: float) -> Lanes:
+    """part x log(its mean / the node's mean), and 0 for an empty part."""
+    return where(part > 0.0, part * log(part / (weight * expected)), 0.0)
+
+
+@inlined
+def channel_score(left: Lanes, total: int, weights: tuple[Lanes, Lanes], node: Node, rules: Rules) -> Lanes:
+    """A channel's part in the scores of some cuts, given its left sums and the weight of each side.
+
+    For squares it is (wL x wR x (left mean - right mean))^2: a difference of means does not cancel
+    as sums of squares do. Entropy and Poisson deviance have one formula between them.
+    """
+    left_sum, right_sum = as_float(left), as_float(spread(total) - left)
+    if rules.criterion == SQUARES:
+        gap = left_sum * weights[1] - right_sum * weights[0]
+        return gap * gap
+    mean = total / node.weight
+    score = _surprise(left_sum, weights[0], mean) + _surprise(right_sum, weights[1], mean)
+    if rules.criterion == POISSON:  # a side must not predict 0
+        return where((left > 0) & (left < total), score, np.nan)
+    return score
+
+
+@inlined
+def cut_score(summed: Lanes, weights: tuple[Lanes, Lanes], rules: Rules) -> Lanes:
+    """What orders a node's cuts, from the sum of `channel_score`. It is never negative, and NaN if invalid."""
+    if rules.criterion == SQUARES:
+        return summed / (weights[0] * weights[1])
+    return where(summed < 0.0, spread(0.0), summed)
+
+
+@inlined
+def gain_of(score: float, node: Node, rules: Rules) -> float:
+    """The fall in weighted impurity, from a `cut_score`."""
+    if rules.criterion == SQUARES:
+        return score * (2 if node.n_weighing == 2 else 1) / node.weight
+    return score / _LOG_2 if rules.criterion == ENTROPY else score
+
+
+def gain_scale(rules: Rules) -> float:
+    """A gain for each unit of weight is the impurity's fall, in the user's units, times this."""
+    return rules.scale * rules.scale if rules.criterion == SQUARES else rules.scale
+
+
+@inlined
+def second_moment(rows: Array, targets: Array, rules: Rules) -> int:
+    """One more sum, from which a regression leaf's impurity follows. No split depends on it."""
+    moment = 0
+    for i in range(len(rows) if len(targets) else 0):
+        share = (targets[rows[i]["index"]] - rules.centre) / rules.reach
+        if rules.criterion == POISSON:
+            share = math.log(share) / _LOG_SPAN if rows[i]["value"] else 0.0
+        moment += int64(np.rint(rows[i]["value"] * share))
+    return moment
+
+
+@inlined
+def _impurity(node: Node, moment: int, rules: Rules) -> float:
+    amount, top = float(node.totals[AMOUNT]), rules.reach * rules.scale
+    if rules.criterion == POISSON:
+        return moment * _LOG_SPAN - amount * math.log(amount / node.weight / top) if amount else 0.0
+    return moment * top - amount * amount / node.weight
 
 
 @inlined
@@ -115,20 +181,21 @@ def write_record(out: Nodes, at: int, link: int, weight: int, amount: int, n_row
 
 
 @inlined
-def write_leaf(node: Node, rules: Rules, out: Nodes, at: int) -> int:
+def write_leaf(node: Node, moment: int, rules: Rules, out: Nodes, at: int) -> int:
     """Write a leaf's records from position `at`, and return the position after them."""
     if not rules.n_classes:
         amount = node.totals[AMOUNT]
         mean = rules.centre + amount / node.weight / rules.scale
         out.nodes[at]["value"] = node.target if is_pure(node) else mean
-        write_record(out, at, 0, node.weight, amount, node.rows, 0.0)
+        impurity = 0.0 if is_pure(node) else max(_impurity(node, moment, rules), 0.0)
+        write_record(out, at, 0, node.weight, amount, node.rows, impurity)
         return at + 1
     favourite = 0
     for k in range(1, node.n_channels):
         if node.totals[node.channels[k]] > node.totals[node.channels[favourite]]:
             favourite = k
     for k in range(node.n_channels):
-        label, more = np.int64(node.channels[k - (k <= favourite) if k else favourite]), k + 1 < node.n_channels
+        label, more = int64(node.channels[k - (k <= favourite) if k else favourite]), k + 1 < node.n_channels
         out.nodes[at + k]["value"] = node.totals[label] / node.weight
         write_record(out, at + k, -(2 * label + more), node.totals[label], 0, node.rows, 0.0)
     return at + node.n_channels

@@ -4,8 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined, kernel
-from dask_frf.kernels.criteria import Node, add_totals, channel_count, describe, shared_target, write_leaf
+from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
+from dask_frf.kernels.criteria import (
+    Node,
+    add_totals,
+    channel_count,
+    describe,
+    is_pure,
+    second_moment,
+    shared_target,
+    write_leaf,
+)
 from dask_frf.kernels.hashing import LEFT, RIGHT, derive
 from dask_frf.kernels.histogram import (
     CELLS,
@@ -23,7 +32,17 @@ from dask_frf.kernels.histogram import (
 from dask_frf.kernels.lanes import BIN_LANES, WORD_LANES
 from dask_frf.kernels.partition import gap_at, partition
 from dask_frf.kernels.records import LAST_BIN, MISSING, ROW, Array, Key, Nodes, Record, Rules
-from dask_frf.kernels.split import NONE, SEARCH, consider, draw_feature, may_split, undo_draws, wanted, write_split
+from dask_frf.kernels.split import (
+    NONE,
+    SEARCH,
+    consider,
+    draw_feature,
+    found_split,
+    may_split,
+    undo_draws,
+    wanted,
+    write_split,
+)
 
 BATCH = 16  # features gathered in one pass over a node's rows
 
@@ -38,6 +57,14 @@ class Bag(NamedTuple):
     targets: Array
     features: Array  # FEATURE
     ranks: Array  # the tree's order for the levels of categorical features
+
+
+class Root(NamedTuple):
+    """Where in its tree a node is."""
+
+    key: Key
+    depth: int = 0
+    bag_weight: int = 0  # unknown at the top of the tree
 
 
 class Workspace(NamedTuple):
@@ -92,12 +119,12 @@ def most_records(n_rows: int) -> int:
 
 
 @inlined
-def _draw_batch(search: Record, key: Key, start: int, size: int, kept: int, work: Workspace) -> int:
+def _draw_batch(search: Record, key: Key, n_features: int, start: int, size: int, kept: int, work: Workspace) -> int:
     """Pick the next features that may vary, and give each a slot other than the `kept` one."""
     picked, drawn = 0, search["drawn"]
-    while picked < size and drawn < len(work.order):
-        feature = draw_feature(key, drawn, work.order, work.swaps)
-        work.picked[np.uint64(picked)], work.slots[np.uint64(picked)] = feature, picked + (picked >= kept)
+    while picked < size and drawn < n_features:
+        feature = draw_feature(key, drawn, n_features, work.order, work.swaps)
+        work.picked[uint64(picked)], work.slots[uint64(picked)] = feature, picked + (picked >= kept)
         picked += start >= work.constant_until[feature]
         drawn += 1
     search["drawn"] = drawn
@@ -110,8 +137,9 @@ def _search(bag: Bag, rows: Array, start: int, key: Key, node: Node, rules: Rule
     search, with_rows = work.search[0], rules.min_samples_leaf > 1
     search["drawn"], search["tried"], search["feature"] = 0, 0, NONE
     kept, limit = len(work.picked), MISSING
-    while wanted(search, node, rules) and search["drawn"] < len(work.order):
-        size = _draw_batch(search, key, start, min(wanted(search, node, rules), len(work.picked)), kept, work)
+    while wanted(search, node, rules) and search["drawn"] < len(bag.features):
+        size = min(wanted(search, node, rules), len(work.picked))
+        size = _draw_batch(search, key, len(bag.features), start, size, kept, work)
         gather(bag.bins, rows, bag.features, work.picked[:size], bag.ranks, work.columns, work.slots)
         for k in range(size):
             picked, column = work.picked[k], work.columns[work.slots[k]]
@@ -132,9 +160,9 @@ def _search(bag: Bag, rows: Array, start: int, key: Key, node: Node, rules: Rule
             if consider(
                 search, bag.features, picked, work.histogram, n_cells, extent.has_missing, node, rules, work.carried
             ):
-                kept, cell = np.int64(work.slots[k]), search["cell"]
+                kept, cell = int64(work.slots[k]), search["cell"]
                 if len(rows) <= SMALL:
-                    limit = np.int64(work.cell_bins[cell])
+                    limit = int64(work.cell_bins[cell])
                 else:
                     limit = min(grid.origin + (cell << grid.shift), LAST_BIN)
             clear(work.histogram, n_cells, node)
@@ -149,26 +177,27 @@ def _postpone(pending: Record, key: Key, start: int, stop: int, depth: int, pare
 
 
 @kernel
-def grow(bag: Bag, n_rows: int, key: Key, root_depth: int, rules: Rules, work: Workspace, out: Nodes) -> int:
+def grow(bag: Bag, n_rows: int, root: Root, rules: Rules, work: Workspace, out: Nodes) -> int:
     """Grow from the rows in `work.rows[0, :n_rows]`, and return the number of records written."""
     for feature in range(len(work.order)):
         work.constant_until[feature] = 0
-    _postpone(work.pending[0], key, 0, n_rows, 0, NONE)
-    waiting, at = 1, 0
+    _postpone(work.pending[0], root.key, 0, n_rows, 0, NONE)
+    waiting, at, bag_weight = 1, 0, root.bag_weight
     while waiting:
         waiting -= 1
         pending = work.pending[waiting]
-        key, depth, parent = pending["key"], np.int64(pending["depth"]), pending["parent"]
-        start, stop = np.int64(pending["start"]), np.int64(pending["stop"])
+        key, depth, parent = pending["key"], int64(pending["depth"]), pending["parent"]
+        start, stop = int64(pending["start"]), int64(pending["stop"])
         if parent != NONE:
             out.nodes[parent]["link"] = at - parent
 
         rows = work.rows[depth & 1][start:stop]
         add_totals(rows, rules, work.totals)
-        node = describe(len(rows), shared_target(rows, bag.targets), work.totals, rules, work.channels)
-        if may_split(node, root_depth + depth, rules):
+        node = describe(len(rows), shared_target(rows, bag.targets), work.totals, rules, work.channels, bag_weight)
+        bag_weight = node.bag_weight
+        if may_split(node, root.depth + depth, rules):
             slot, limit = _search(bag, rows, start, key, node, rules, work)
-            if work.search[0]["feature"] != NONE:
+            if found_split(work.search[0], node, rules):
                 column = work.columns[slot]
                 write_split(work.search[0], bag.features, gap_at(column, len(rows), limit), node, out, at)
                 middle = start + partition(column, rows, out.nodes[at], work.rows[1 - (depth & 1)][start:stop])
@@ -176,5 +205,5 @@ def grow(bag: Bag, n_rows: int, key: Key, root_depth: int, rules: Rules, work: W
                 _postpone(work.pending[waiting + 1], derive(key, LEFT), start, middle, depth + 1, NONE)
                 waiting, at = waiting + 2, at + 1
                 continue
-        at = write_leaf(node, rules, out, at)
+        at = write_leaf(node, 0 if is_pure(node) else second_moment(rows, bag.targets, rules), rules, out, at)
     return at

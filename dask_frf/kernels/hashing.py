@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined, kernel
+from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.records import Array, Key
 
 LEFT, RIGHT = -1, -2  # counters for a node's children; those from 0 up draw its features
@@ -11,16 +11,16 @@ LEFT, RIGHT = -1, -2  # counters for a node's children; those from 0 up draw its
 @inlined
 def derive(key: Key, counter: int) -> Key:
     """The `counter`-th number of the SplitMix64 stream that starts at `key`."""
-    z = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(0x632BE59BD9B4E019)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+    z = uint64(key) + uint64(counter + 1) * uint64(0x9E3779B97F4A7C15) + uint64(0x632BE59BD9B4E019)
+    z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return z ^ (z >> uint64(31))
 
 
 @inlined
 def below(key: Key, limit: int) -> int:
     """A number from 0 to `limit - 1`."""
-    return np.int64(((key >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))  # type: ignore[return-value]
+    return int64(((key >> uint64(32)) * uint64(limit)) >> uint64(32))
 
 
 @kernel
@@ -32,7 +32,7 @@ def _derive_range(key: Key, first: int, out: Array) -> None:
 def derive_range(key: Key, first: int, length: int) -> Array:
     """`derive` for `length` counters from `first` on."""
     out = np.empty(length, np.uint64)
-    _derive_range(np.uint64(key), first, out)
+    _derive_range(uint64(key), first, out)
     return out
 
 

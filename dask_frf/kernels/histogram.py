@@ -4,12 +4,12 @@ A histogram is `[channel, cell]`, the paper's dictionary as a dense array. One m
 last, counts distinct rows. Cell 0 is for missing values.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
+from numba.cpython.unsafe import numbers
 
-from dask_frf.kernels.compiler import inlined
+from dask_frf.kernels.compiler import inlined, int64, uint64
 from dask_frf.kernels.criteria import Node, add_row
 from dask_frf.kernels.lanes import (
     BIN_LANES,
@@ -31,6 +31,8 @@ PADDED_CELLS = CELLS + WORD_LANES
 SMALL = BIN_LANES  # a node of up to this many rows gives each distinct bin a cell
 _UNCACHED = 2048  # past this many rows, a node is probably not in the cache yet
 _TILE = 128  # rows that stay in the nearest cache while their features are picked out
+
+leading_zeros: Any = numbers.leading_zeros
 
 
 class Extent(NamedTuple):
@@ -55,18 +57,18 @@ def gather(
 ) -> None:
     """Copy the rows' bins of each picked feature to `columns[slot]`, with levels in the tree's order."""
     for start in range(0, len(rows), _TILE):
-        stop = np.uint64(min(start + _TILE, len(rows)))
+        stop = uint64(min(start + _TILE, len(rows)))
         far = (len(rows) > _UNCACHED) & (start + 2 * _TILE <= len(rows))
         for k in range(len(picked)):
             source, column = features[picked[k]]["column"], columns[slots[k]]
-            for i in range(np.uint64(start), stop):
+            for i in range(uint64(start), stop):
                 column[i] = bins[rows[i]["index"], source]
                 if far:
-                    prefetch(bins[rows[i + np.uint64(_TILE)]["index"]], source)
+                    prefetch(bins[rows[i + uint64(_TILE)]["index"]], source)
     for k in range(len(picked) if len(ranks) else 0):
         levels, column = features[picked[k]]["ranks"], columns[slots[k]]
         for i in range(len(rows) if levels != NUMERIC else 0):
-            column[i] = ranks[np.uint64(levels) + column[i]]
+            column[i] = ranks[uint64(levels) + column[i]]
 
 
 @inlined
@@ -80,7 +82,7 @@ def measure(column: Array, n_rows: int) -> Extent:
         least = where(used & (bins < least), bins, least)
         below_least = where(used & (lower < below_least), lower, below_least)
         most = where(used & (bins > most), bins, most)
-    return Extent(np.int64(lowest(below_least)) + 1, np.int64(highest(most)), lowest(least) == MISSING)
+    return Extent(int64(lowest(below_least)) + 1, int64(highest(most)), lowest(least) == MISSING)
 
 
 @inlined
@@ -105,7 +107,7 @@ def cells_for(n_rows: int) -> int:
 
 @inlined
 def cell_of(bin_: int, grid: Grid) -> int:
-    return (max(np.int64(bin_), grid.origin) + ((1 << grid.shift) - 1 - grid.origin)) >> grid.shift
+    return (max(int64(bin_), grid.origin) + ((1 << grid.shift) - 1 - grid.origin)) >> grid.shift
 
 
 @inlined
@@ -114,7 +116,7 @@ def fill(column: Array, rows: Array, grid: Grid, rules: Rules, with_rows: bool, 
         add_row(histogram, cell_of(column[i], grid), rows[i], rules)
     if with_rows:
         for i in range(len(rows)):
-            histogram[len(histogram) - 1, np.uint64(cell_of(column[i], grid))] += 1
+            histogram[len(histogram) - 1, uint64(cell_of(column[i], grid))] += 1
 
 
 @inlined

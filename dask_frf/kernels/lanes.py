@@ -40,7 +40,7 @@ def _define(function: Any, result: Callable[..., Any], emit: Callable[..., Any],
     def infer(*args: Any) -> Any:
         return result(*args) if all(map(isinstance, args, accepted)) else None
 
-    typers = [lambda a: infer(a), lambda a, b: infer(a, b), lambda a, b, c: infer(a, b, c)]
+    typers: list[Any] = [lambda a: infer(a), lambda a, b: infer(a, b), lambda a, b, c: infer(a, b, c)]
     type_callable(function)(lambda _: typers[len(accepted) - 1])
     lower_builtin(function, *accepted)(lambda context, builder, sig, args: emit(context, builder, sig, *args))
 
@@ -132,6 +132,12 @@ def as_float(context: Any, builder: Any, sig: Any, words: Any) -> Any:
     return builder.sitofp(words, context.get_value_type(sig.return_type))
 
 
+@_primitive(lambda lanes: _of(types.float64 if lanes.dtype == types.int64 else types.int64), LanesType)
+def reinterpret(context: Any, builder: Any, sig: Any, lanes: Any) -> Any:
+    """`reinterpret(lanes)`: the bits of float64 lanes as int64, or back."""
+    return builder.bitcast(lanes, context.get_value_type(sig.return_type))
+
+
 @_primitive(lambda words: words, LanesType)
 def running_sum(context: Any, builder: Any, sig: Any, words: Any) -> Any:
     """`running_sum(words)`: each lane plus all the lanes before it."""
@@ -194,6 +200,7 @@ _define_arithmetic(operator.sub, "sub", "fsub")
 _define_arithmetic(operator.mul, "mul", "fmul")
 _define_arithmetic(operator.truediv, "sdiv", "fdiv")
 _define_arithmetic(operator.and_, "and_", "and_")
+_define_arithmetic(operator.rshift, "ashr", "ashr")
 _define_comparison(operator.lt, "<")
 _define_comparison(operator.le, "<=")
 _define_comparison(operator.gt, ">")

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined, kernel
+from dask_frf.kernels.compiler import inlined, kernel, uint64
 from dask_frf.kernels.criteria import Node, add_row, channel_count, describe
-from dask_frf.kernels.records import MISSING, NUMERIC, RARE, Array, Rules
+from dask_frf.kernels.records import MISSING, NUMERIC, RARE, SQUARES, Array, Rules
 
 MANY_LEVELS = 32  # past this, a level needs MIN_ROWS for a place of its own: the rest are pooled with RARE
 MIN_ROWS = 20
@@ -24,7 +24,7 @@ def tally_levels(bins: Array, rows: Array, features: Array, rules: Rules, sums: 
     for k in range(len(features)):
         column, start = features[k]["column"], features[k]["ranks"]
         for i in range(len(rows) if start != NUMERIC else 0):
-            level = np.uint64(start) + bins[rows[i]["index"], column]
+            level = uint64(start) + bins[rows[i]["index"], column]
             add_row(sums, level, rows[i], rules)
             sums[len(sums) - 1, level] += 1
 
@@ -89,7 +89,7 @@ def _score_levels(all_sums: Array, bounds: Array, rules: Rules, words: Array, fl
             totals[channel] = 0
             for level in range(sums.shape[1]):
                 totals[channel] += sums[channel, level]
-        tree = describe(totals[len(sums) - 1], np.nan, totals, rules, channels)
+        tree = describe(totals[len(sums) - 1], np.nan, totals, rules, channels, 0)
         _principal_axis(sums, tree, floats[0], floats[1], floats[2])
         scores[start + MISSING] = -np.inf
         for level in range(RARE, sums.shape[1] if tree.rows else 0):
@@ -101,6 +101,7 @@ def rank_levels(sums: Array, bounds: Array, rules: Rules) -> Array:
     """A tree's bin for each level, from its tallies, which are used up. `bounds` separates the features."""
     channels = channel_count(rules) + 1
     scores = np.zeros(sums.shape[1])
+    rules = rules._replace(criterion=SQUARES)  # the order is by means, whatever the criterion
     _score_levels(sums, bounds, rules, np.empty((2, channels), np.int64), np.empty((3, channels)), scores)
     starts = np.repeat(bounds[:-1], np.diff(bounds))
     ranks = np.empty(len(scores), np.uint16)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined
+from dask_frf.kernels.compiler import inlined, int64, uint64
 from dask_frf.kernels.lanes import BIN_LANES, choose, count, highest, lane_numbers, load, lowest, spread, where
 from dask_frf.kernels.records import LAST_BIN, MISSING, Array, Record
 from dask_frf.kernels.split import goes_left
@@ -17,7 +17,7 @@ def gap_at(column: Array, n_rows: int, limit: int) -> tuple[int, int]:
         used = lane_numbers(bins) < min(n_rows - start, BIN_LANES)
         under = where(used & (bins <= limit) & (bins > under), bins, under)
         over = where(used & (bins > limit) & (bins < over), bins, over)
-    return np.int64(highest(under)), np.int64(lowest(over))  # type: ignore[return-value]
+    return int64(highest(under)), int64(lowest(over))
 
 
 @inlined
@@ -34,6 +34,6 @@ def partition(column: Array, rows: Array, split: Record, out: Array) -> int:
     lefts = 0
     for i in range(len(rows)):
         left = goes_left(column[i], split)
-        out[np.uint64(choose(left, lefts, n_left + i - lefts))] = rows[i]
+        out[uint64(choose(left, lefts, n_left + i - lefts))] = rows[i]
         lefts += left
     return n_left

@@ -29,7 +29,8 @@ MAX_LINK = 2**31 - 1
 
 # What training knew of each record, kept apart because prediction does not read it. `weight` and
 # `amount` (a regression leaf's weighted target sum) are in fixed point. `rows` counts distinct
-# in-bag rows, up to MAX_ROWS. `gain` is a split's fall in weighted impurity.
+# in-bag rows, up to MAX_ROWS. `gain` is a split's fall in weighted impurity, or the weighted impurity
+# that is left in a regression leaf.
 DETAIL = np.dtype([("weight", "<i8"), ("amount", "<i8"), ("rows", "<u4"), ("gain", "<f4")])
 MAX_ROWS = 2**32 - 1
 
@@ -56,16 +57,24 @@ class Binned(NamedTuple):
     groups: Array  # uint64 hashes
 
 
+SQUARES, ENTROPY, POISSON = range(3)  # criteria. Gini impurity is the squared error of class indicators
+
+
 class Rules(NamedTuple):
     """What a node needs to know to split or stop. Weights and gains are in fixed point."""
 
     n_classes: int  # 0 for regression
+    criterion: int
     max_features: int
     max_depth: int
     min_samples_split: int
     min_samples_leaf: int
-    centre: float  # a target's fixed-point form is (target - centre) x scale
-    scale: float
+    min_leaf_share: float = 0.0  # of the bag's weight
+    min_gain: float = 0.0  # for each unit of the bag's weight
+    has_bonus: bool = False  # whether any feature has a redundancy term
+    centre: float = 0.0  # a target's fixed-point form is (target - centre) x scale
+    scale: float = 1.0
+    reach: float = 1.0  # no target is farther from the centre
 
 
 class Nodes(NamedTuple):

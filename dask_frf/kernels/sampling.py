@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined, kernel
+from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.hashing import derive
 from dask_frf.kernels.records import Array, Binned, Key, Rules
 
@@ -17,10 +17,15 @@ MAX_DRAWS = 15  # more than 32 bits of chance can give at a rate of 1; it bounds
 
 
 class Sampling(NamedTuple):
-    """A row's rate is its weight times its class's entry in `rates` (regression has one entry)."""
+    """How rows are drawn. Each array has an entry for each class, or one for all.
 
-    bootstrap: bool
+    Without `factors`, a row is drawn at its weight times its rate. With them, it is drawn at its rate
+    alone, and then counts for its weight times its factor, in fixed point.
+    """
+
+    bootstrap: bool  # else every row is drawn once
     rates: Array
+    factors: Array
 
 
 @inlined
@@ -44,30 +49,39 @@ def index_row(chunk: Binned, sampling: Sampling, key: Key, counts: Array) -> Non
 
     A rate above 1 draws at 1 and multiplies the count, so that heavy rows too are sometimes out of bag.
     """
-    by_class, weighted = len(sampling.rates) > 1, len(chunk.weights) > 0
     drawn_at, none = 0.0, 1.0
     for i in range(len(counts)):
-        rate = sampling.rates[chunk.labels[i] if by_class else 0]
-        if weighted:
-            rate *= chunk.weights[i]
-        if not sampling.bootstrap:
-            counts[i] = max(np.rint(rate), 1.0) if rate > 0 else 0.0
-            continue
-        if min(rate, 1.0) != drawn_at:
-            drawn_at = min(rate, 1.0)
-            none = math.exp(-drawn_at)
-        bits = derive(key, chunk.first + i)
-        draws = _poisson(np.uint32(bits >> np.uint64(32)) / 2**32, drawn_at, none)
-        counts[i] = np.floor(draws * rate + np.uint32(bits) / 2**32) if rate > 1 else draws
+        weight = chunk.weights[i] if len(chunk.weights) else 1.0
+        rate = sampling.rates[chunk.labels[i] if len(sampling.rates) > 1 else 0]
+        rate = min(rate, 1.0) if len(sampling.factors) else rate * weight
+        count = 1.0
+        if sampling.bootstrap:
+            if min(rate, 1.0) != drawn_at:
+                drawn_at = min(rate, 1.0)
+                none = math.exp(-drawn_at)
+            bits = derive(key, int64(chunk.groups[i]) if len(chunk.groups) else chunk.first + i)
+            count = _poisson(np.uint32(bits >> uint64(32)) / 2**32, drawn_at, none)
+            if rate > 1:
+                count = np.floor(count * rate + np.uint32(bits) / 2**32)
+        if len(sampling.factors):
+            count *= _whole(weight * sampling.factors[chunk.labels[i] if len(sampling.factors) > 1 else 0])
+        counts[i] = count
+
+
+@inlined
+def _whole(weight: float) -> float:
+    """Rounded, but never to 0."""
+    return max(np.rint(weight), 1.0) if weight > 0 else 0.0
 
 
 @kernel
-def fill_bag(chunk: Binned, counts: Array, rules: Rules, rows: Array) -> int:
+def fill_bag(chunk: Binned, counts: Array, class_factors: Array, rules: Rules, rows: Array) -> int:
     """Write a ROW for each row with a count, and return how many. `rows` needs one to spare."""
     size = 0
     for i in range(len(counts)):
-        row = rows[np.uint64(size)]
-        row["index"], row["weight"] = i, counts[i]
+        row = rows[uint64(size)]
+        row["index"] = i
+        row["weight"] = _whole(counts[i] * class_factors[chunk.labels[i]]) if len(class_factors) else counts[i]
         if rules.n_classes:
             row["value"] = chunk.labels[i]
         else:

@@ -6,8 +6,8 @@ A branch does that in a loop; the trunk waits for a pass over the table in betwe
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined
-from dask_frf.kernels.criteria import Node, channel_score, gain_of, is_pure, write_record
+from dask_frf.kernels.compiler import inlined, int64, uint64
+from dask_frf.kernels.criteria import Node, channel_score, cut_score, gain_of, is_pure, write_record
 from dask_frf.kernels.hashing import below, derive
 from dask_frf.kernels.lanes import (
     WORD_LANES,
@@ -34,8 +34,8 @@ SEARCH = np.dtype(
         ("drawn", "i8"),
         ("tried", "i8"),  # features that varied: constant ones do not count toward max_features
         ("feature", "i8"),  # the best so far, or NONE
-        ("merit", "f8"),
-        ("score", "f8"),
+        ("gain", "f8"),
+        ("merit", "f8"),  # the gain, plus the redundancy term
         ("cell", "i8"),
         ("side", "i8"),
         ("left_weight", "i8"),
@@ -49,14 +49,15 @@ SEARCH = np.dtype(
 @inlined
 def may_split(node: Node, depth: int, rules: Rules) -> bool:
     large_enough = node.rows >= max(rules.min_samples_split, 2 * rules.min_samples_leaf)
+    large_enough &= node.weight >= 2 * rules.min_leaf_share * node.bag_weight
     return large_enough & (depth < rules.max_depth) & (not is_pure(node))
 
 
 @inlined
-def draw_feature(key: Key, drawn: int, order: Array, swaps: Array) -> int:
+def draw_feature(key: Key, drawn: int, n_features: int, order: Array, swaps: Array) -> int:
     """One step of the shuffle that a node's key stands for."""
-    here = np.uint64(drawn)
-    there = swaps[here] = np.uint32(drawn + below(derive(key, drawn), len(order) - drawn))
+    here = uint64(drawn)
+    there = swaps[here] = np.uint32(drawn + below(derive(key, drawn), n_features - drawn))
     order[here], order[there] = order[there], order[here]
     return order[here]
 
@@ -71,7 +72,7 @@ def undo_draws(drawn: int, order: Array, swaps: Array) -> None:
 @inlined
 def wanted(search: Record, node: Node, rules: Rules) -> int:
     """How many more features to try. Past `max_features`, one at a time until one can split."""
-    enough = 1 if node.rows == 2 else rules.max_features  # two rows split one way only, and ties go to the first
+    enough = 1 if node.rows == 2 and not rules.has_bonus else rules.max_features  # two rows split one way only
     return max(enough - search["tried"], 1 if search["feature"] == NONE else 0)
 
 
@@ -100,6 +101,7 @@ def sweep(
     for k in range(node.n_weighing if side == MISSING_RIGHT else 0):
         carried_weight -= histogram[node.channels[k], MISSING]
 
+    lightest = max(int64(np.ceil(rules.min_leaf_share * node.bag_weight)), 1)
     before, best, best_cell, best_weight = spread(carried_weight), spread(-1.0), spread(0), spread(0)
     for start in range(0, n_cells, WORD_LANES):
         weight = load(histogram[node.channels[0]], start)
@@ -108,17 +110,17 @@ def sweep(
         if side != ONE_CELL:
             weight = running_sum(weight) + before
             before = spread_last(weight)
-        valid = (weight > 0) & (weight < node.weight)
+        valid = (weight >= lightest) & (weight <= node.weight - lightest)
         if rules.min_samples_leaf > 1:
             rows = _go_left(histogram, counter, start, side, carried)
             valid = valid & (rows >= rules.min_samples_leaf) & (rows <= node.rows - rules.min_samples_leaf)
 
-        left_weight, right_weight, score = as_float(weight), as_float(spread(node.weight) - weight), spread(0.0)
+        weights, score = (as_float(weight), as_float(spread(node.weight) - weight)), spread(0.0)
         for k in range(node.first_scored, node.n_channels):
             channel = node.channels[k]
             left = _go_left(histogram, channel, start, side, carried)
-            score = score + channel_score(left, node.totals[channel], left_weight, right_weight)
-        score = score / (left_weight * right_weight)
+            score = score + channel_score(left, node.totals[channel], weights, node, rules)
+        score = cut_score(score, weights, rules)
 
         better = valid & (score > best)
         best = where(better, score, best)
@@ -146,18 +148,24 @@ def consider(
 
     Ties go to the first feature drawn, then to missing values on the left, then to the lowest cut.
     """
-    feature, improved = features[np.uint64(picked)], False
+    feature, improved = features[uint64(picked)], False
     search["tried"] += 1
     first_side = ONE_CELL if feature["one_level"] else MISSING_LEFT
     last_side = max(first_side, MISSING_RIGHT if has_missing else MISSING_LEFT)
     for side in range(first_side, last_side + 1):
         score, cell, left_weight = sweep(histogram, n_cells, side, node, rules, carried)
-        merit = gain_of(score, node) + feature["bonus"] * node.weight
+        gain = gain_of(score, node, rules)
+        merit = gain + feature["bonus"] * node.weight
         if score >= 0 and (search["feature"] == NONE or merit > search["merit"]):
-            search["feature"], search["merit"], search["score"] = picked, merit, score
+            search["feature"], search["merit"], search["gain"] = picked, merit, gain
             search["cell"], search["side"], search["left_weight"] = cell, side, left_weight
             search["has_missing"], improved = has_missing, True
     return improved
+
+
+@inlined
+def found_split(search: Record, node: Node, rules: Rules) -> bool:
+    return (search["feature"] != NONE) & (search["gain"] >= rules.min_gain * node.bag_weight)
 
 
 @inlined
@@ -174,9 +182,9 @@ def write_split(search: Record, features: Array, gap: tuple[int, int], node: Nod
         first = MISSING if missing_left else MISSING + 1
     split = out.nodes[at]
     split["feature"], split["offset"], split["span"] = features[search["feature"]]["number"], first, last - first
-    write_record(out, at, 1, node.weight, 0, node.rows, gain_of(search["score"], node))
+    write_record(out, at, 1, node.weight, 0, node.rows, search["gain"])
 
 
 @inlined
 def goes_left(bin_: int, split: Record) -> bool:
-    return (np.int64(bin_) - np.int64(split["offset"])) & LAST_BIN <= split["span"]
+    return (int64(bin_) - int64(split["offset"])) & LAST_BIN <= split["span"]

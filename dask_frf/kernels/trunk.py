@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined, kernel
-from dask_frf.kernels.criteria import add_totals, channel_count, describe, shared_target, write_leaf
-from dask_frf.kernels.grow import Bag, Workspace
+from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
+from dask_frf.kernels.criteria import add_totals, channel_count, describe, second_moment, shared_target, write_leaf
+from dask_frf.kernels.grow import Bag, Root, Workspace
 from dask_frf.kernels.histogram import CELLS, PADDED_CELLS, Extent, cell_of, fill, gather, grid_over, varies
+from dask_frf.kernels.partition import partition
 from dask_frf.kernels.records import LAST_BIN, MISSING, Array, Key, Nodes, Record, Rules
-from dask_frf.kernels.split import NONE, consider, draw_feature, goes_left, may_split, wanted, write_split
+from dask_frf.kernels.split import consider, draw_feature, found_split, goes_left, may_split, wanted, write_split
 
 # A histogram that a node needs: the feature, and bins known to enclose the node's rows.
 ASK = np.dtype([("feature", "u4"), ("low", "i4"), ("high", "i4")])
@@ -19,6 +20,7 @@ class Partial(NamedTuple):
     """What some rows say about one open node: the paper's partial dictionaries."""
 
     totals: Array  # by channel; the last counts rows
+    moment: Array  # of one element: the `second_moment`
     targets: Array  # the lowest and highest regression target, or NaN once two are known to differ
     histograms: Array  # [ask, channel, cell]
     least: Array  # [ask, cell]: the lowest bin seen in each cell
@@ -30,12 +32,14 @@ class Verdict(NamedTuple):
 
     records: int
     left_rows: int
+    bag_weight: int
 
 
 def empty_partial(n_asks: int, rules: Rules) -> Partial:
     channels = channel_count(rules) + 1
     return Partial(
         np.zeros(channels, np.int64),
+        np.zeros(1, np.int64),
         np.array([np.inf, -np.inf]),
         np.zeros((n_asks, channels, PADDED_CELLS), np.int64),
         np.full((n_asks, PADDED_CELLS), LAST_BIN, np.uint16),
@@ -46,6 +50,7 @@ def empty_partial(n_asks: int, rules: Rules) -> Partial:
 def merge(a: Partial, b: Partial) -> Partial:
     return Partial(
         a.totals + b.totals,
+        a.moment + b.moment,
         np.array([np.minimum(a.targets[0], b.targets[0]), np.maximum(a.targets[1], b.targets[1])]),
         a.histograms + b.histograms,
         np.minimum(a.least, b.least),
@@ -54,16 +59,21 @@ def merge(a: Partial, b: Partial) -> Partial:
 
 
 @kernel
-def sort_by_slot(rows: Array, at: Array, slot_at: Array, bounds: Array, out: Array) -> None:
-    """Group rows by `slot_at[at]`, keeping their order. Slot s ends up in `out[bounds[s]:bounds[s + 1]]`."""
-    for i in range(len(rows)):
-        bounds[slot_at[np.uint64(at[i])] + np.uint32(2)] += 1
-    for slot in range(2, len(bounds)):
-        bounds[slot] += bounds[slot - 1]
-    for i in range(len(rows)):
-        cursor = slot_at[np.uint64(at[i])] + np.uint32(1)
-        out[np.uint64(bounds[cursor])] = rows[i]
-        bounds[cursor] += 1
+def route(bag: Bag, n_rows: int, nodes: Array, picked: Array, work: Workspace, runs: Array) -> None:
+    """Take the rows in `work.rows[0]` down a trunk's splits, whose features are `bag.features[picked]`.
+
+    The rows of a record with no link end up in `work.rows[side, start:stop]`, as `runs[record]` gives them.
+    """
+    runs[0, 0], runs[0, 1], runs[0, 2] = 0, 0, n_rows
+    work.slots[0] = 0
+    for at in range(len(nodes)):
+        side, start, stop, right = runs[at, 0], runs[at, 1], runs[at, 2], at + nodes[at]["link"]
+        if right > at:
+            rows = work.rows[side][start:stop]
+            gather(bag.bins, rows, bag.features, picked[at : at + 1], bag.ranks, work.columns, work.slots)
+            middle = start + partition(work.columns[0], rows, nodes[at], work.rows[1 - side][start:stop])
+            runs[at + 1, 0], runs[at + 1, 1], runs[at + 1, 2] = 1 - side, start, middle
+            runs[right, 0], runs[right, 1], runs[right, 2] = 1 - side, middle, stop
 
 
 @kernel
@@ -73,6 +83,7 @@ def tally(bag: Bag, rows: Array, asks: Array, rules: Rules, work: Workspace, par
     work.totals[len(work.totals) - 1] = len(rows)
     for channel in range(len(work.totals)):
         partial.totals[channel] += work.totals[channel]
+    partial.moment[0] += second_moment(rows, bag.targets, rules)
     target = shared_target(rows, bag.targets)
     partial.targets[0] = np.minimum(partial.targets[0], target)
     partial.targets[1] = np.maximum(partial.targets[1], target)
@@ -87,7 +98,7 @@ def tally(bag: Bag, rows: Array, asks: Array, rules: Rules, work: Workspace, par
             fill(column, rows, grid, rules, True, partial.histograms[first + k])
             least, most = partial.least[first + k], partial.most[first + k]
             for i in range(len(rows)):
-                cell = np.uint64(cell_of(column[i], grid))
+                cell = uint64(cell_of(column[i], grid))
                 if not least[cell] <= column[i] <= most[cell]:
                     least[cell], most[cell] = min(least[cell], column[i]), max(most[cell], column[i])
 
@@ -96,7 +107,7 @@ def tally(bag: Bag, rows: Array, asks: Array, rules: Rules, work: Workspace, par
 def draw_order(key: Key, n_drawn: int, order: Array, swaps: Array) -> None:
     """Leave a node's first `n_drawn` features at the front of `order`, which starts as 0, 1, 2, ..."""
     for drawn in range(n_drawn):
-        draw_feature(key, drawn, order, swaps)
+        draw_feature(key, drawn, len(order), order, swaps)
 
 
 @inlined
@@ -125,7 +136,7 @@ def _left_rows(partial: Partial, ask: int, split: Record) -> int:
 
 @kernel
 def resume(
-    state: Array, asks: Array, partial: Partial, depth: int, features: Array, rules: Rules, work: Workspace, out: Nodes
+    state: Array, asks: Array, partial: Partial, root: Root, features: Array, rules: Rules, work: Workspace, out: Nodes
 ) -> Verdict:
     """Carry a node's search on with the histograms that it asked for.
 
@@ -135,9 +146,9 @@ def resume(
     """
     search = state[0]
     target = partial.targets[0] if partial.targets[0] == partial.targets[1] else np.nan
-    node = describe(partial.totals[-1], target, partial.totals, rules, work.channels)
-    if not may_split(node, depth, rules):
-        return Verdict(write_leaf(node, rules, out, 0), 0)
+    node = describe(partial.totals[-1], target, partial.totals, rules, work.channels, root.bag_weight)
+    if not may_split(node, root.depth, rules):
+        return Verdict(write_leaf(node, partial.moment[0], rules, out, 0), 0, node.bag_weight)
 
     stalled = False
     for k in range(len(asks)):
@@ -153,12 +164,12 @@ def resume(
         if varies(extent) and consider(
             search, features, picked, histogram, grid.n_cells, extent.has_missing, node, rules, work.carried
         ):
-            gap = np.int64(partial.most[k, search["cell"]]), _lowest_after(partial.least[k], search["cell"])
+            gap = int64(partial.most[k, search["cell"]]), _lowest_after(partial.least[k], search["cell"])
             write_split(search, features, gap, node, out, 0)
             search["left_rows"] = _left_rows(partial, k, out.nodes[0])
 
     if wanted(search, node, rules) and search["drawn"] < len(features):
-        return Verdict(0, 0)
-    if search["feature"] == NONE:
-        return Verdict(write_leaf(node, rules, out, 0), 0)
-    return Verdict(1, search["left_rows"])
+        return Verdict(0, 0, node.bag_weight)
+    if not found_split(search, node, rules):
+        return Verdict(write_leaf(node, partial.moment[0], rules, out, 0), 0, node.bag_weight)
+    return Verdict(1, search["left_rows"], node.bag_weight)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined, kernel
+from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.lanes import choose, prefetch
 from dask_frf.kernels.records import NUMERIC, Array
 from dask_frf.kernels.split import goes_left
@@ -40,31 +40,31 @@ def walkers(bins: Array, rows: Array) -> Walkers:
 def _step(window: Window, ranks: Array, bins: Array, row: int, place: int) -> int:
     """The place after the split at `place`. It has no branch that a row could mispredict."""
     split = window.nodes[place]
-    bin_ = np.int64(bins[row, split["feature"]])
+    bin_ = int64(bins[row, split["feature"]])
     if len(ranks):
-        levels = np.int64(window.rank_starts[split["feature"]])
-        categorical = -np.int64(levels != NUMERIC)
-        bin_ += (ranks[np.uint64((levels + bin_) & categorical)] - bin_) & categorical
-    return place + np.uint64(choose(goes_left(bin_, split), 1, np.int64(split["link"])))
+        levels = int64(window.rank_starts[split["feature"]])
+        categorical = -int64(levels != NUMERIC)
+        bin_ += (ranks[uint64((levels + bin_) & categorical)] - bin_) & categorical
+    return place + uint64(choose(goes_left(bin_, split), 1, int64(split["link"])))
 
 
 @inlined
 def _descend(window: Window, tree: int, walk: Walkers, start: int, stop: int) -> None:
     """Move some rows on until each is at a leaf or has left the window."""
     who, rows, places = walk.moving[0], walk.moving[1], walk.moving[2]
-    root, last = window.roots[tree] - window.first, np.uint64(len(window.nodes) - 1)
+    root, last = window.roots[tree] - window.first, uint64(len(window.nodes) - 1)
     n_moving = stop - start
     for j in range(n_moving):
-        i = np.uint64(start + j)
+        i = uint64(start + j)
         who[j], rows[j], places[j] = i, walk.rows[i], root if root >= 0 else walk.at[i] - window.first
     while n_moving:
-        still = np.uint64(0)
+        still = uint64(0)
         for j in range(n_moving):
             i, place = who[j], places[j]
-            walk.at[i] = np.int64(place) + window.first
+            walk.at[i] = int64(place) + window.first
             who[still], rows[still], places[still] = i, rows[j], place
-            still += np.uint64((place <= last) & (window.nodes[min(place, last)]["link"] > 0))
-        n_moving = np.int64(still)
+            still += uint64((place <= last) & (window.nodes[min(place, last)]["link"] > 0))
+        n_moving = int64(still)
         for j in range(n_moving):
             places[j] = _step(window, window.ranks[tree], walk.bins, rows[j], places[j])
             prefetch(window.nodes, places[j])
@@ -84,10 +84,10 @@ def vote(window: Window, walk: Walkers, majority: bool, votes: Array) -> None:
         for start in range(0, len(walk.rows), ABREAST):
             stop = min(start + ABREAST, len(walk.rows))
             _descend(window, tree, walk, start, stop)
-            for i in range(np.uint64(start), np.uint64(stop)):
-                while np.uint64(walk.at[i] - window.first) < np.uint64(len(window.nodes)):
-                    leaf = window.nodes[np.uint64(walk.at[i] - window.first)]
-                    votes[walk.rows[i], np.uint64(-leaf["link"] >> 1)] += 1.0 if majority else leaf["value"]
+            for i in range(uint64(start), uint64(stop)):
+                while uint64(walk.at[i] - window.first) < uint64(len(window.nodes)):
+                    leaf = window.nodes[uint64(walk.at[i] - window.first)]
+                    votes[walk.rows[i], uint64(-leaf["link"] >> 1)] += 1.0 if majority else leaf["value"]
                     walk.at[i] = walk.at[i] + 1 if leaf["link"] & 1 and not majority else DONE
 
 
@@ -100,7 +100,7 @@ def is_sound(nodes: Array, first: int, tree_ends: Array, n_features: int, n_outp
     tree, sound = 0, True
     for i in range(len(nodes)):
         tree += first + i == tree_ends[tree]
-        link, room = np.int64(nodes[i]["link"]), tree_ends[tree] - first - i
+        link, room = int64(nodes[i]["link"]), tree_ends[tree] - first - i
         split_is_sound = (nodes[i]["feature"] < n_features) & (link < room)
         leaf_is_sound = (-link >> 1 < n_outputs) & (link & 1 < room)
         if link & 1 and i + 1 < len(nodes):

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.cuts import Guide, guide_to, to_bins
+from dask_frf.kernels.bins import Guide, guide_to, sparse_to_bins, to_bins
 from dask_frf.kernels.records import MISSING, NUMERIC, RARE, Array, Binned
 from dask_frf.table.block import Block, Coded
 from dask_frf.table.schema import Schema
 
 UNKNOWN = -1  # the number of a class that training did not see
+_ARRAYS = "cuts", "cut_bounds", "classes"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +60,21 @@ class Encoding:
     def _level_bins(self) -> dict[int, dict[str, int]]:
         return {j: {name: RARE + 1 + k for k, name in enumerate(names)} for j, names in self.levels.items()}
 
+    def matches(self, other: "Encoding") -> bool:
+        same_arrays = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in _ARRAYS)
+        return same_arrays and (self.schema, self.levels) == (other.schema, other.levels)
+
     def bins(self, block: Block) -> Array:
         bins = np.empty(block.values.shape, self.dtype)
-        to_bins(block.values, self.cuts, self.cut_bounds, self._guide, bins)
+        if isinstance(block.values, np.ndarray):
+            to_bins(block.values, self._guide, bins)
+        else:
+            by_column = block.values.tocsc()
+            sparse_to_bins(by_column.data, by_column.indices, by_column.indptr, self._guide, bins)
         for column, names in block.levels.items():
             known = self._level_bins[column]
             by_code = np.array([*(known.get(name, RARE) for name in names), MISSING], self.dtype)
-            bins[:, column] = by_code[block.values[:, column].astype(np.intp)]
+            bins[:, column] = by_code[block.codes(column)]
         return bins
 
     def class_numbers(self, labels: Array) -> Array:
@@ -79,15 +88,15 @@ class Encoding:
         places = np.searchsorted(self.classes, labels).clip(max=len(self.classes) - 1)
         return np.where(self.classes[places] == labels, places, UNKNOWN)
 
-    def training_rows(self, block: Block, first: int) -> Binned:
+    def training_rows(self, block: Block, first: int, features: bool = True) -> Binned:
         """Bin a block of the table that this encoding was made from."""
         return Binned(
             first,
-            self.bins(block),
+            self.bins(block) if features else np.empty((block.values.shape[0], 0), self.dtype),
             np.empty(0, np.uint16) if block.labels is None else self._known_classes(block.labels),
             np.empty(0) if block.targets is None else block.targets,
             np.empty(0) if block.weights is None else block.weights,
-            np.empty(0, np.uint64),
+            np.empty(0, np.uint64) if block.groups is None else block.groups,
         )
 
     def _known_classes(self, labels: Coded) -> Array:

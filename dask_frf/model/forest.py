@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,8 @@ from dask_frf.model.draws import Draws
 from dask_frf.model.encoding import Encoding
 from dask_frf.runtime.paged import Rows, Spliced
 
+_PAGE = 1 << 19  # records
+
 
 class Trees(NamedTuple):
     """All that prediction reads."""
@@ -20,7 +24,7 @@ class Trees(NamedTuple):
     nodes: Rows  # the trees' records, end to end, as words
     bounds: Array  # tree t is `nodes[bounds[t]:bounds[t + 1]]`
     ranks: Array  # [tree, level]: each tree's order for the categorical features' levels
-    majority: bool  # a tree votes for its favourite class alone
+    majority: bool = False  # a tree votes for its favourite class alone
 
     @property
     def n_trees(self) -> int:
@@ -33,6 +37,11 @@ class Trees(NamedTuple):
     @property
     def in_memory(self) -> bool:
         return not isinstance(self.nodes, Spliced)
+
+    @property
+    def owner(self) -> Any:
+        """What keeps the nodes' temporary files alive. A lazy graph must hold it, as a cluster gets only copies."""
+        return getattr(self.nodes, "owner", None)
 
     def windows(self, trees: range, size: int) -> Iterator[Window]:
         """Some trees, with at most `size` records read from storage at a time."""
@@ -53,10 +62,16 @@ class Forest:
     rules: Rules
     n_rows: int  # of the training table
     fingerprint: int  # of its binned rows
+    extras: dict[str, str | None]  # which of sample_weight and groups it had, with their column names if any
 
     @property
     def encoding(self) -> Encoding:
         return self.trees.encoding
+
+    @property
+    def draws_need_rows(self) -> bool:
+        """Whether the sampling index depends on more than the rows' numbers."""
+        return bool(self.extras) or max(map(len, self.draws.sampling[1:])) > 1
 
     @property
     def nbytes(self) -> int:
@@ -65,6 +80,21 @@ class Forest:
     def tree(self, tree: int) -> Words:
         records = slice(*self.trees.bounds[tree : tree + 2])
         return Words(self.trees.nodes[records], self.details[records])
+
+    @cached_property
+    def impurity_importances(self) -> Array:
+        """Each feature's share of a tree's gain, as a mean over the trees that split."""
+        n_features = self.encoding.schema.n_features
+        shares = np.zeros(n_features)
+        for first, end in pairwise(self.trees.bounds.tolist()):
+            gains = np.zeros(n_features)
+            for start in range(first, end, _PAGE):
+                page = slice(start, min(start + _PAGE, end))
+                nodes, details = Words(self.trees.nodes[page], self.details[page]).fields()
+                splits = nodes["link"] > 0
+                gains += np.bincount(nodes["feature"][splits], details["gain"][splits], n_features)
+            shares += gains / (gains.sum() or 1.0)
+        return shares / (shares.sum() or 1.0)
 
     def loaded(self) -> "Forest":
         """The same forest, all in memory."""

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -127,7 +128,7 @@ def _pages(rows: Rows, overlap: int = 0) -> Iterator[tuple[int, Array]]:
 
 def _checksum(rows: Rows) -> int:
     """Zarr's own checksums would not notice two chunks that changed places."""
-    return zlib.crc32(np.array([zlib.crc32(page) for _, page in _pages(rows)], "<u4").tobytes())
+    return zlib.crc32(np.array([zlib.crc32(page.data) for _, page in _pages(rows)], "<u4").tobytes())
 
 
 def _write_array(folder: Folder, rows: Rows) -> dict[str, Any]:
@@ -138,7 +139,7 @@ def _write_array(folder: Folder, rows: Rows) -> dict[str, Any]:
     def write_page(start: int) -> int:
         values = rows[start : start + page]
         array.write(start, values)
-        return zlib.crc32(values)
+        return zlib.crc32(values.data)
 
     with ThreadPoolExecutor(4) as pool:
         checksums = np.array(list(pool.map(write_page, range(0, len(rows), page))), "<u4")
@@ -177,9 +178,12 @@ def _facts_of(forest: Forest) -> dict[str, Any]:
         "seed": forest.draws.seed,
         "bootstrap": sampling.bootstrap,
         "rates": sampling.rates.tolist(),
+        "factors": sampling.factors.tolist(),
+        "features_per_tree": forest.draws.features_per_tree,
         "rules": forest.rules._asdict(),
         "n_rows": forest.n_rows,
         "fingerprint": forest.fingerprint,
+        "extras": forest.extras,
     }
 
 
@@ -190,8 +194,11 @@ def _forest_of(facts: dict[str, Any], arrays: dict[str, Any]) -> Forest:
     encoding = Encoding(schema, arrays["cuts"], arrays["cut_bounds"], levels, classes)
     bounds = arrays["tree_bounds"]
     trees = Trees(encoding, arrays["nodes"], bounds, arrays["ranks"].reshape(len(bounds) - 1, -1), facts["majority"])
-    draws = Draws(facts["seed"], Sampling(facts["bootstrap"], np.array(facts["rates"], np.float64)))
-    return Forest(trees, arrays["details"], draws, Rules(**facts["rules"]), facts["n_rows"], facts["fingerprint"])
+    sampling = Sampling(facts["bootstrap"], *(np.array(facts[name], np.float64) for name in ("rates", "factors")))
+    draws = Draws(facts["seed"], sampling, facts["features_per_tree"])
+    return Forest(
+        trees, arrays["details"], draws, Rules(**facts["rules"]), *itemgetter("n_rows", "fingerprint", "extras")(facts)
+    )
 
 
 def array_to_json(values: Array) -> dict[str, Any]:
@@ -220,6 +227,7 @@ def _check_bounds(forest: Forest) -> None:
         and encoding.last_bins.max() < 2**16
         and forest.rules.n_classes == encoding.n_classes
         and len(forest.draws.sampling.rates) in (1, trees.n_outputs)
+        and len(forest.draws.sampling.factors) in (0, 1, trees.n_outputs)
     )
     if not consistent:
         raise ValueError("its arrays do not fit together")

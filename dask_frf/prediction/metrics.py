@@ -1,7 +1,6 @@
 """Scores from one pass in bounded memory: each block gives a tally, and tallies add up."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -47,8 +46,7 @@ class ClassTally:
     passed: Array  # [class, whether the row has the class, number of THRESHOLDS reached]
 
     def __add__(self, other: "ClassTally") -> "ClassTally":
-        confusion = Counter(self.confusion)
-        confusion.update(other.confusion)
+        confusion = self.confusion | {pair: self.confusion.get(pair, 0.0) + w for pair, w in other.confusion.items()}
         scores = tuple(map(add, self.scores, other.scores))
         return ClassTally(
             self.n_rows + other.n_rows, confusion, self.log_loss + other.log_loss, scores, self.passed + other.passed
@@ -141,25 +139,3 @@ def tally_regression(predicted: Array, targets: Array, weights: Array | None) ->
     mean = targets[0] + (weights * (targets - targets[0])).sum() / weight  # exact for a constant target
     sums = (float((weights * term).sum()) for term in ((targets - mean) ** 2, errors**2, errors))
     return RegressionTally(len(targets), weight, float(mean), *sums)
-
-
-def tally_to_json(tally: Tally) -> dict[str, Any]:
-    if isinstance(tally, RegressionTally):
-        return vars(tally)
-    return vars(tally) | {
-        "confusion": [[*pair, weight] for pair, weight in tally.confusion.items()],
-        "scores": [[each.keys.tolist(), each.weights.tolist()] for each in tally.scores],
-        "passed": tally.passed.tolist(),
-    }
-
-
-def tally_from_json(saved: dict[str, Any]) -> Tally:
-    if "confusion" not in saved:
-        return RegressionTally(**saved)
-    return ClassTally(
-        saved["n_rows"],
-        {(true, predicted): weight for true, predicted, weight in saved["confusion"]},
-        saved["log_loss"],
-        tuple(Sparse(np.array(keys, np.int64), np.array(weights)) for keys, weights in saved["scores"]),
-        np.array(saved["passed"]),
-    )

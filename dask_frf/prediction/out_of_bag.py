@@ -16,33 +16,48 @@ from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
 from dask_frf.table.block import Block, Coded
 
+_TALLIED_AT_ONCE = 100_000  # rows; a tally takes several times their votes' memory
+
 
 class OutOfBag(NamedTuple):
     tally: Tally  # of the rows that were out of some tree's bag
+    votes: Array | None = None  # for every row, with NaN for the others
+    outcomes: Array | None = None  # their class numbers or targets
 
 
 def out_of_bag_votes(trees: Trees, draws: Draws, chunk: Binned, window: int) -> Array:
-    return mean_votes(trees, chunk.bins, window, lambda tree: draws.index_row(tree, chunk) == 0)
+    return mean_votes(trees, chunk.bins, window, lambda tree: draws.out_of_bag(tree, chunk))
 
 
-def score_out_of_bag(forest: Forest, binned: Any, runner: Runner, resources: Resources) -> OutOfBag:
+def score_out_of_bag(forest: Forest, binned: Any, runner: Runner, resources: Resources, keep_votes: bool) -> OutOfBag:
     """`binned` is a dependency that gives the `BinnedTable`."""
     allowed, model = allowance(forest.trees, resources), runner.share("forest", forest.trees)
-    size = min(allowed.rows, max(-(-forest.n_rows // resources.cores), 1000))
+    rounds = -(-forest.n_rows // (allowed.rows * resources.cores))
+    size = max(-(-forest.n_rows // (rounds * resources.cores)), min(allowed.rows, 1000))
+    call = {"draws": forest.draws, "window": allowed.window, "keep_votes": keep_votes}
     parts = [
-        task("out-of-bag", _score_rows, binned, model, draws=forest.draws, rows=rows, window=allowed.window)
-        for rows in spans(range(forest.n_rows), size)
+        task("out-of-bag", _score_rows, binned, model, rows=rows, **call) for rows in spans(range(forest.n_rows), size)
     ]
-    return OutOfBag(runner.compute([reduction("merge-scores", total, parts)], "Scoring out of bag", parts)[0])
+    if keep_votes:  # straight to this process, so that no worker holds them all
+        return _merge(*runner.compute(parts, "Scoring out of bag"))
+    result: OutOfBag = runner.compute([reduction("merge-scores", _merge, parts)], "Scoring out of bag", parts)[0]
+    return result
 
 
-def _score_rows(table: BinnedTable, trees: Trees, draws: Draws, rows: range, window: int) -> Tally:
-    chunk = table.chunk(rows)
+def _score_rows(table: BinnedTable, trees: Trees, draws: Draws, rows: range, window: int, keep_votes: bool) -> OutOfBag:
+    chunk, classes, tallies = table.chunk(rows), trees.encoding.classes, []
     votes = out_of_bag_votes(trees, draws, chunk, window)
-    scored, classes = ~np.isnan(votes[:, 0]), trees.encoding.classes
-    outcomes = Block(np.empty((0, 0)), {})
-    if classes is None:
-        outcomes = outcomes._replace(targets=chunk.targets[scored])
-    else:
-        outcomes = outcomes._replace(labels=Coded(chunk.labels[scored], classes))
-    return tally_block(trees, votes[scored], outcomes)
+    for some in spans(range(len(votes)), _TALLIED_AT_ONCE):
+        scored = some.start + np.flatnonzero(~np.isnan(votes[some.start : some.stop, 0]))
+        outcomes = (
+            {"targets": chunk.targets[scored]} if classes is None else {"labels": Coded(chunk.labels[scored], classes)}
+        )
+        tallies.append(tally_block(trees, votes[scored], Block(None, {}, **outcomes)))
+    if not keep_votes:
+        return OutOfBag(total(*tallies))
+    return OutOfBag(total(*tallies), votes, chunk.targets if classes is None else chunk.labels)
+
+
+def _merge(*parts: OutOfBag) -> OutOfBag:
+    tallies, *by_row = zip(*parts, strict=True)
+    return OutOfBag(total(*tallies), *(np.concatenate(each) for each in by_row if each[0] is not None))

@@ -17,6 +17,7 @@ from dask_frf.table.block import Block
 from dask_frf.table.table import Table
 
 Finish = Callable[[Trees, Array, Block], Any]  # makes a result of a block's mean votes
+NO_BLOCK = Block(None, {})
 
 
 class _Ready(NamedTuple):
@@ -26,6 +27,11 @@ class _Ready(NamedTuple):
 
 def shares(trees: Trees, votes: Array, block: Block) -> Array:
     return votes
+
+
+def log_shares(trees: Trees, votes: Array, block: Block) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.log(votes)
 
 
 def best(trees: Trees, votes: Array, block: Block) -> Array:
@@ -40,9 +46,7 @@ def voting_tasks(trees: Trees, table: Table, finish: Finish, allowed: Allowance)
     together = not trees.in_memory and table.lengths is not None
     results = []
     for pack in packs(ready, table.lengths, allowed.rows) if together and table.lengths else [[each] for each in ready]:
-        # A cluster gets only a copy of `trees`. The graph must itself keep their temporary files alive.
-        owner = getattr(trees.nodes, "owner", None)
-        votes = task("predict", _predict, model, *pack, finish=finish, allowed=allowed, owner=owner)
+        votes = task("predict", _predict, model, *pack, finish=finish, allowed=allowed, owner=trees.owner)
         results += [task("prediction", getitem, votes, k) for k in range(len(pack))]
     return results
 
@@ -53,7 +57,7 @@ def predict(trees: Trees, table: Table, finish: Finish, allowed: Allowance) -> A
     tasks = voting_tasks(trees, table, finish, allowed)
     if not table.lazy:
         return np.concatenate(table.runner.compute(tasks, "Predicting"))
-    like = finish(trees, np.empty((0, trees.n_outputs)), Block(np.empty((0, 0)), {}))
+    like = finish(trees, np.empty((0, trees.n_outputs)), NO_BLOCK)
     return lazy_array("predictions", tasks, table.lengths, like)
 
 
@@ -68,7 +72,7 @@ def lazy_array(name: str, blocks: list[Delayed], lengths: list[int] | None, like
 
 
 def _bin(block: Block, first: int, trees: Trees) -> _Ready:
-    return _Ready(trees.encoding.bins(block), block._replace(values=np.empty((0, 0)), levels={}))
+    return _Ready(trees.encoding.bins(block), block._replace(values=None, levels={}))
 
 
 def _predict(trees: Trees, *blocks: _Ready, finish: Finish, allowed: Allowance, owner: Any = None) -> list[Any]:

@@ -26,8 +26,8 @@ def allowance(trees: Trees, resources: Resources) -> Allowance:
         remedy = "save the forest where the workers can read it, and load it while their client is active"
         raise BudgetError.needing(2 * held, resources.budget, "this forest", remedy)
     encoding = trees.encoding
-    per_row = 4 * encoding.schema.n_features * encoding.dtype.itemsize + 32 * trees.n_outputs + 80
-    window = min(per_task // 8, 64 << 20) // NODE.itemsize
+    per_row = 3 * encoding.schema.n_features * encoding.dtype.itemsize + 16 * trees.n_outputs + 32
+    window = min(per_task // 16, 32 << 20) // NODE.itemsize
     return Allowance(max(per_task // per_row, 1), max(window, 1))
 
 

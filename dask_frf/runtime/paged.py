@@ -1,7 +1,8 @@
 """Zarr arrays that are whole or detectably not, and that many tasks can fill at once."""
 
 import errno
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,12 +10,11 @@ import numpy as np
 import numpy.typing as npt
 import zarr
 from fsspec.implementations.local import LocalFileSystem
+from zarr.buffer.cpu import NDBuffer
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.storage import FsspecStore, LocalStore, StorePath, WrapperStore
 
 from dask_frf.runtime.store import Folder, StoreError
-
-FAST = BloscCodec(cname="lz4", clevel=1, shuffle="noshuffle", typesize=1)
 
 
 class _NoGaps(WrapperStore[Any]):
@@ -47,14 +47,14 @@ class Paged:
 
     @classmethod
     def create(
-        cls, folder: Folder, shape: tuple[int, ...], dtype: npt.DTypeLike, page: int, codec: BloscCodec = FAST
+        cls, folder: Folder, shape: tuple[int, ...], dtype: npt.DTypeLike, page: int, codec: BloscCodec | None = None
     ) -> "Paged":
         array = zarr.create_array(
             _zarr_store(folder),
             shape=(whole_pages(shape[0], page), *shape[1:]),
             chunks=(page, *shape[1:]),
             dtype=np.dtype(dtype),
-            compressors=[codec, Crc32cCodec()],
+            compressors=[codec, Crc32cCodec()] if codec else [Crc32cCodec()],
             chunk_key_encoding={"name": "default", "separator": "."},
         )
         return cls(folder, page, array.metadata.to_dict())
@@ -81,7 +81,8 @@ class Paged:
         while at < stop:
             end = min(stop, whole_pages(at + 1, self.page))
             try:
-                out[at - address : end - address] = array[at:end]
+                target = NDBuffer.from_numpy_array(out[at - address : end - address])
+                array.get_basic_selection(slice(at, end), out=target)
             except (FileNotFoundError, ValueError, RuntimeError) as error:
                 raise StoreError(f"{self.folder.path} is damaged, or has been replaced or removed: {error}") from error
             at = end
@@ -106,8 +107,13 @@ class Spliced:
         self.parts = list(parts)
         self.bounds = np.cumsum([0, *(part.length if isinstance(part, Stored) else len(part) for part in self.parts)])
         self.dtype, self.shape = like.dtype, (int(self.bounds[-1]), *like.shape[1:])
-        self.nbytes = int(np.prod(self.shape)) * self.dtype.itemsize
+        self.nbytes = math.prod(self.shape) * self.dtype.itemsize
         self.owner = owner  # the Scratch that must outlive us
+
+    @classmethod
+    def join(cls, runs: Sequence["Rows"]) -> "Spliced":
+        parts = [part for run in runs for part in (run.parts if isinstance(run, Spliced) else [run])]
+        return cls(parts, runs[0][:0], [getattr(run, "owner", None) for run in runs])
 
     def __len__(self) -> int:
         return self.shape[0]

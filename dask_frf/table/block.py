@@ -19,11 +19,15 @@ class Coded(NamedTuple):
 
 
 class Block(NamedTuple):
-    values: Array  # [row, feature] of any real dtype, with NaN for missing; a categorical column holds codes
+    values: Any  # [row, feature], NumPy or CSR, of any real dtype with NaN for missing; categories hold codes
     levels: dict[int, list[str]]  # what the codes of each categorical column stand for, in this block alone
     labels: Coded | None = None
     targets: Array | None = None
     weights: Array | None = None
+    groups: Array | None = None  # a hash of each row's group
+
+    def codes(self, column: int) -> Array:
+        return self.values[:, column].astype(np.intp)
 
     def take(self, rows: Array) -> "Block":
         """A copy of some rows' features and targets that holds on to nothing else."""
@@ -44,29 +48,47 @@ class Reader(NamedTuple):
     def read(self, X: Any, parts: dict[str, Any]) -> Block:
         parts = parts | {role: X[name] for role, name in self.named.items()}
         for role, part in parts.items():
-            if len(part) != len(X):
-                raise ValueError(f"A chunk of X has {len(X)} rows where {role} has {len(part)}. Make them match.")
-        y, weights = parts.get("y"), parts.get("sample_weight")
+            if len(part) != X.shape[0]:
+                raise ValueError(f"A chunk of X has {X.shape[0]} rows where {role} has {len(part)}. Make them match.")
+        y, weights, groups = parts.get("y"), parts.get("sample_weight"), parts.get("groups")
         return Block(
             *self._features(X),
             labels=_labels(y) if y is not None and self.classifies else None,
             targets=_finite(y, "y") if y is not None and not self.classifies else None,
             weights=None if weights is None else _weights(weights),
+            groups=None if groups is None else _groups(groups),
         )
 
     def _features(self, X: Any) -> tuple[Array, dict[int, list[str]]]:
+        if is_sparse(X):
+            return _canonical(X, self.schema), {}
         if not is_plain(X) or self.schema.categorical:
             from dask_frf.table.frames import features_of
 
             return features_of(X, self.schema, self.named.values())
         if isinstance(X, np.ma.MaskedArray):
-            X = X.astype(np.promote_types(X.dtype, np.float32)).filled(np.nan)
+            X = np.ma.filled(X.astype(np.promote_types(X.dtype, np.float32)), np.nan)
         return np.asarray(X, kernel_dtype(X.dtype)), {}
 
 
 def is_plain(values: Any) -> bool:
     """Whether this is a NumPy array of numbers. Reading those needs no pandas, which saves a worker 100 MB."""
     return isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+
+
+def is_sparse(values: Any) -> bool:
+    return hasattr(values, "tocsr")
+
+
+def _canonical(matrix: Any, schema: Schema) -> Any:
+    """Compressed rows with no repeated entries. The user's own matrix is left as it is."""
+    if schema.categorical:
+        raise ValueError("A sparse matrix cannot have categorical features. Pass a frame, or one-hot encode them.")
+    if matrix.dtype.kind == "c":
+        raise ValueError("Complex data not supported. Give the two parts as columns of their own.")
+    matrix = matrix.tocsr(copy=True)
+    matrix.sum_duplicates()
+    return matrix.astype(kernel_dtype(matrix.dtype), copy=False)
 
 
 def kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -140,3 +162,12 @@ def _weights(column: Any) -> Array:
     if (weights < 0).any():
         raise ValueError("Negative values in sample_weight are not allowed. Give a row weight 0 to leave it out.")
     return weights
+
+
+def _groups(column: Any) -> Array:
+    from dask_frf.table.frames import group_hashes
+
+    hashes = None if np.ma.is_masked(column) else group_hashes(column)
+    if hashes is None:
+        raise _refuse_missing("groups")
+    return hashes

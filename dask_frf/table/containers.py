@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dask_frf.runtime.runner import Runner
-from dask_frf.table.block import Reader, is_plain
+from dask_frf.table.block import Reader, is_plain, is_sparse
 from dask_frf.table.schema import MAX_FEATURES, Schema, names_of, some
 from dask_frf.table.table import Table
 
@@ -38,7 +38,13 @@ def familiar(value: Any) -> Any:
 
         return dask.array.from_zarr(value)
     if _is(value, "scipy.sparse", "sparray", "spmatrix"):
-        raise TypeError("Sparse input is not supported. Pass a dense array.")
+        return value.tocsr() if value.ndim == 2 else value.toarray()
+    if _is(value, "polars", "LazyFrame"):
+        raise TypeError("A Polars LazyFrame is not supported. Collect it, or read its files with dask.dataframe.")
+    if _is(value, "polars", "DataFrame", "Series") or _is(value, "pyarrow", "Table", "RecordBatch"):
+        return value.to_pandas(split_blocks=True) if value.shape[1:] else value.to_pandas()
+    if _is(value, "pyarrow", "Array", "ChunkedArray"):
+        return value.to_pandas()
     array = np.asarray(value)
     if array.dtype.kind in "US" and array.ndim == 2:  # NumPy has made text of any numbers among the rows
         return np.array(value, dtype=object)
@@ -55,7 +61,7 @@ def as_table(
     categorical: Any = None,
     block_bytes: int = BLOCK_BYTES,
 ) -> Table:
-    """`parts` holds y and sample_weight, each None, a column or its name in X.
+    """`parts` holds y, sample_weight and groups, each None, a column or its name in X.
 
     With a `schema`, X must have its features. Without, every other column of X is a feature.
     """
@@ -74,30 +80,33 @@ def as_table(
         _check_schema(X, set(named.values()), schema)
     reader = Reader(schema, classifies, named)
     row_bytes = schema.n_features * (X.dtype.itemsize if not is_frame(X) and not schema.categorical else 8)
+    if is_sparse(getattr(X, "_meta", X)):
+        row_bytes = 2 * schema.n_features  # it grows only when it is binned
     if is_lazy(X):
         from dask_frf.table.lazy import lazy_table
 
         return lazy_table(X, columns, reader, row_bytes, runner)
 
+    n_rows = X.shape[0]
     columns = {role: column.compute() if is_lazy(column) else column for role, column in columns.items()}
     for role, column in columns.items():
-        check_lengths(len(X), len(column), role)
-    if len(X) == 0:
+        check_lengths(n_rows, len(column), role)
+    if n_rows == 0:
         raise no_rows(schema)
-    n_blocks = max(-(-len(X) * row_bytes // block_bytes), 1)
-    if len(X) * schema.n_features >= _WORTH_A_THREAD * runner.threads:
+    n_blocks = max(-(-n_rows * row_bytes // block_bytes), 1)
+    if n_rows * schema.n_features >= _WORTH_A_THREAD * runner.threads:
         n_blocks += -n_blocks % runner.threads
-    step = -(-len(X) // n_blocks)
+    step = -(-n_rows // n_blocks)
     everything = {"X": X, **columns}
     pieces = [
         {role: rows_of(each, start, start + step) for role, each in everything.items()}
-        for start in range(0, len(X), step)
+        for start in range(0, n_rows, step)
     ]
-    return Table(reader, pieces, [len(each["X"]) for each in pieces], False, row_bytes, runner.local)
+    return Table(reader, pieces, [each["X"].shape[0] for each in pieces], False, row_bytes, runner.local)
 
 
 def rows_of(values: Any, start: int, stop: int) -> Any:
-    if start == 0 and stop >= len(values):
+    if start == 0 and stop >= values.shape[0]:
         return values
     return getattr(values, "iloc", values)[start:stop]
 
@@ -118,6 +127,8 @@ def check_lengths(n_rows: int, length: int, role: str) -> None:
 
 
 def _column(values: Any, role: str) -> Any:
+    if is_sparse(values):
+        raise ValueError(f"A sparse {role} is not supported. Pass a dense column.")
     values = familiar(values)
     if values.ndim == 2 and values.shape[1] == 1:
         return values[values.columns[0]] if is_frame(values) else values[:, 0]
@@ -148,7 +159,7 @@ def _schema_of(X: Any, set_aside: set[str], categorical: Any) -> Schema:
     schema = Schema(n_features, names_of(features.columns) if is_frame(X) else None, ())
     found = set() if categorical is None else set(schema.positions(categorical, "categorical_features"))
     example = features._meta if is_lazy(X) else features
-    if not is_plain(example):
+    if not (is_plain(example) or is_sparse(example)):
         from dask_frf.table.frames import as_frame, text_columns
 
         found.update(text_columns(as_frame(example), found))

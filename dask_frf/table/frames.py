@@ -92,6 +92,17 @@ def labels_of(values: Any) -> Coded:
     return Coded(codes, distinct)
 
 
+def group_hashes(values: Any) -> Array | None:
+    """A hash of each row's group, which depends on its value and not its dtype. None if any is missing."""
+    codes, distinct = pd.factorize(values if isinstance(values, np.ndarray) else values.array)
+    names = np.array(_level_names(distinct), object)
+    return None if (codes < 0).any() else pd.util.hash_array(names, categorize=False)[codes]
+
+
+def _level_names(distinct: Any) -> list[str]:
+    return [str(each) if type(each) in (str, int) else level_name(each) for each in distinct.tolist()]
+
+
 def features_of(X: Any, schema: Schema, set_aside: Collection[str]) -> tuple[Array, dict[int, list[str]]]:
     frame = as_frame(X)
     if schema.names and (names := tuple(frame.columns)) != schema.names and set(schema.names) <= set(names):
@@ -112,7 +123,7 @@ def features_of(X: Any, schema: Schema, set_aside: Collection[str]) -> tuple[Arr
     for j in np.flatnonzero(~plain).tolist():
         if j in levels:
             values[:, j], distinct = pd.factorize(frame.iloc[:, j].array)
-            levels[j] = [each if type(each) is str else level_name(each) for each in distinct.tolist()]
+            levels[j] = _level_names(distinct)
         else:
             values[:, j] = numbers_of(frame.iloc[:, j], f"Column {schema.label(j)!r}")
     return values, levels

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
 from dask.delayed import Delayed
 
 from dask_frf.runtime.runner import Runner
@@ -12,7 +13,9 @@ from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block, Reader
 from dask_frf.table.schema import Schema
 
-Pieces = dict[str, Any]  # one block's X, y and sample_weight: slices, or for a lazy table the tasks that give them
+Pieces = dict[
+    str, Any
+]  # one block's X, y, sample_weight and groups: slices, or for a lazy table the tasks that give them
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,8 @@ class Table:
     def schema(self) -> Schema:
         return self.reader.schema
 
-    @property
-    def weighted(self) -> bool:
-        return "sample_weight" in self.pieces[0] or "sample_weight" in self.reader.named
+    def has(self, role: str) -> bool:
+        return role in self.pieces[0] or role in self.reader.named
 
     @property
     def n_rows(self) -> int:
@@ -59,13 +61,26 @@ class Table:
             tasks.append(task(name, _on_block, reader, delayed, *shared, **call))
         return tasks
 
+    def without_features(self) -> "Table":
+        """A copy of the other columns of a table that is not lazy."""
+        pieces = []
+        for each in self.pieces:
+            named = {role: each["X"][name] for role, name in self.reader.named.items()}
+            columns = {role: column.copy() for role, column in (each | named).items() if role != "X"}
+            pieces.append({"X": np.empty((each["X"].shape[0], 0)), **columns})
+        return replace(self, reader=Reader(Schema(0, None, ()), self.reader.classifies, {}), pieces=pieces)
+
     def block(self, k: int) -> Block:
         """Read a block of a table that is not lazy, on this thread."""
         return _read(self.reader, self.pieces[k])
 
 
 def count_rows(pieces: list[Delayed], runner: Runner) -> list[int]:
-    return runner.compute([task("count-rows", len, piece) for piece in pieces], "Counting rows")
+    return runner.compute([task("count-rows", _length, piece) for piece in pieces], "Counting rows")
+
+
+def _length(piece: Any) -> int:
+    return int(piece.shape[0])
 
 
 def _read(reader: Reader, pieces: Pieces) -> Block:
@@ -76,9 +91,9 @@ def _on_block(
     reader: Reader, computed: Pieces, *shared: Any, function: Any, constants: Any, rows: range | None, held: Pieces
 ) -> Any:
     block = _read(reader, computed or held)
-    if rows is not None and len(block.values) != len(rows):
+    if rows is not None and block.values.shape[0] != len(rows):
         raise ValueError(
-            f"A chunk that had {len(rows)} rows now has {len(block.values)}: the data changed while it was being "
+            f"A chunk that had {len(rows)} rows now has {block.values.shape[0]}: the data changed while it was being "
             "read. Persist it, or write it to a file first."
         )
     return function(block, rows.start if rows is not None else 0, *shared, **constants)

@@ -2,13 +2,13 @@
 
 import math
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dask_frf.kernels.records import Array, Binned
-from dask_frf.model.binned import BinnedTable, combined, fingerprint, spans
+from dask_frf.model.binned import BinnedTable, fingerprint
 from dask_frf.model.encoding import Encoding
 from dask_frf.runtime.paged import Paged, Spliced, Stored, whole_pages
 from dask_frf.runtime.runner import Runner
@@ -19,6 +19,7 @@ from dask_frf.table.table import Table
 from dask_frf.training.survey import Outline
 
 _PAGE_BYTES = 4 << 20
+_EXTRAS = ("weights", "sample_weight"), ("groups", "groups")
 _HALF_WORD = 2**31
 _ONE = _HALF_WORD**2
 
@@ -26,8 +27,9 @@ _ONE = _HALF_WORD**2
 class Totals(NamedTuple):
     """Sums over the table, the same on any chunking. Deviations are a regression target's from `centre`."""
 
-    fingerprint: int
+    fingerprints: list[int]  # by block
     centre: float
+    reach: float  # at least the largest |deviation|
     weights: Array  # by class
     weighted_deviation: float
     magnitude: float  # at least the sum of |deviation|
@@ -57,10 +59,9 @@ def bin_in_memory(table: Table, outline: Outline, encoding: Encoding, runner: Ru
         binned = runner.keep("binned-table", whole, "Binning", blocks)
     else:
         binned = runner.share("binned-table", table.runner.compute([whole], "Binning", blocks)[0])
-    longest = max(table.lengths or ())
     sums = [
-        task("add-up", _add_up_rows, binned, rows=rows, scales=scales, n_classes=encoding.n_classes)
-        for rows in spans(range(table.n_rows), longest)
+        task("add-up", _add_up_rows, binned, rows=range(*ends), scales=scales, n_classes=encoding.n_classes)
+        for ends in pairwise(table.bounds)
     ]
     return binned, _totals(runner.compute(sums), scales)
 
@@ -71,11 +72,12 @@ def bin_to_zarr(
     """As `bin_in_memory`. Each block gets pages of its own, because blocks come in any sizes."""
     scales, lengths = _scales(outline), table.lengths or []
     like = _no_rows(encoding)
-    usual_length = max(np.median([length for length in lengths if length]), 1024)
-    most = max(min(_PAGE_BYTES // (encoding.schema.n_features * like.bins.itemsize), chunk_rows // 2), 1)
+    # No less than the mean, so that padding at most doubles the table.
+    usual_length = max(np.median(lengths), np.mean(lengths))
+    most = max(min(_PAGE_BYTES // (encoding.schema.n_features * encoding.dtype.itemsize), chunk_rows // 2), 1)
     page = math.ceil(usual_length / math.ceil(usual_length / most))
     addresses = [0, *accumulate(whole_pages(length, page) for length in lengths)]
-    used = ["bins", "labels" if encoding.n_classes else "targets", *(["weights"] if table.weighted else [])]
+    used = ["bins", "labels" if encoding.n_classes else "targets", *(name for name, role in _EXTRAS if table.has(role))]
     arrays = {
         name: Paged.create(folder / name, (addresses[-1], *part.shape[1:]), part.dtype, page)
         for name, part in like._asdict().items()
@@ -114,7 +116,8 @@ def _bin_and_store(
 
 
 def _scales(outline: Outline) -> _Scales:
-    return _Scales(outline.centre, power_of_two_over(outline.heaviest), power_of_two_over(outline.farthest))
+    farthest = max(outline.highest - outline.centre, outline.centre - outline.lowest)
+    return _Scales(outline.centre, power_of_two_over(outline.heaviest), power_of_two_over(farthest))
 
 
 def power_of_two_over(value: float) -> float:
@@ -157,5 +160,5 @@ def _totals(sums: list[_Sums], scales: _Scales) -> Totals:
     signed, plain, weighted = np.sum([each.deviations for each in sums], axis=0) / _ONE * scales.deviation
     fingerprints = [each.fingerprint for each in sums]
     return Totals(
-        combined(fingerprints), scales.centre, weights, signed * scales.weight, plain, weighted * scales.weight
+        fingerprints, scales.centre, scales.deviation, weights, signed * scales.weight, plain, weighted * scales.weight
     )

@@ -1,17 +1,16 @@
 """Grow whole subtrees, each in one task. Without a trunk, a branch is a whole tree."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.grow import Bag, Workspace, grow, most_records, workspace
-from dask_frf.kernels.levels import rank_levels
-from dask_frf.kernels.records import Array, Key, Words
+from dask_frf.kernels.grow import Bag, Root, Workspace, grow, most_records, workspace
+from dask_frf.kernels.records import Array, Words
 from dask_frf.model.binned import BinnedTable, spans
 from dask_frf.runtime.tasks import packs, task
 from dask_frf.training.deal import Bucket
-from dask_frf.training.limbs import Route, Trunk
-from dask_frf.training.recipe import Recipe
+from dask_frf.training.limbs import Route, Sorter, Trunk
+from dask_frf.training.recipe import Recipe, Sapling
 from dask_frf.training.stage import Stage
 from dask_frf.training.yard import Part, Slot, Yard
 
@@ -24,10 +23,9 @@ class Grown(NamedTuple):
 
 
 class _Branch(NamedTuple):
-    key: Key
-    depth: int
+    sapling: Sapling
+    root: Root
     n_rows: int
-    ranks: Array
     source: Bucket | Route  # files that hold its rows, or the way to them in a table in memory
     slot: Slot
 
@@ -46,10 +44,9 @@ def grow_branches(
     branches = {}
     for trunk in trunks:
         for place in trunk.places("bucket"):
-            limb, source = trunk.limbs[place], trunk.route([place]) if buckets is None else buckets[trunk.tree, place]
-            branches[trunk.tree, place] = _Branch(
-                limb.key, limb.depth, limb.rows, trunk.ranks, source, yard.slot(limb.rows)
-            )
+            which, limb = (trunk.sapling.tree, place), trunk.limbs[place]
+            source = trunk.route([place]) if buckets is None else buckets[which]
+            branches[which] = _Branch(trunk.sapling, limb.root, limb.rows, source, yard.slot(limb.rows))
     # The largest go first, so that the last to finish are short.
     order = sorted(branches, key=lambda which: -branches[which].n_rows)
     groups = packs(order, (branches[which].n_rows for which in order), stage.plan.bucket_rows / 2)
@@ -69,10 +66,10 @@ def grow_branches(
 
 def _graft(trunk: Trunk, branches: dict[tuple[int, int], Part]) -> Grown:
     """Put the branches in their places. Links are relative, so only the trunk's own need setting."""
-    parts = [branches.get((trunk.tree, place)) or Part(*limb.records) for place, limb in enumerate(trunk.limbs)]
-    for place, split in trunk.linked_splits([part.length for part in parts]).items():
+    parts = [branches.get((trunk.sapling.tree, place)) or Part(*limb.records) for place, limb in enumerate(trunk.limbs)]
+    for place, (split, _) in trunk.linked_splits([part.length for part in parts]).items():
         parts[place] = Part(*split)
-    return Grown(parts, trunk.ranks)
+    return Grown(parts, trunk.sapling.ranks)
 
 
 class _Grower:
@@ -91,42 +88,52 @@ class _Grower:
             self.out_fields = self.out.fields()
         return self.work.rows[0]
 
-    def grow(self, bag: Bag, n_rows: int, key: Key, depth: int) -> Words:
+    def grow(self, bag: Bag, n_rows: int, root: Root) -> Words:
         if n_rows == 0:
             return self.recipe.stump
-        return self.out.head(grow(bag, n_rows, key, depth, self.recipe.rules, self.work, self.out_fields))
+        return self.out.head(grow(bag, n_rows, root, self.recipe.rules, self.work, self.out_fields))
 
 
 def _grow_trees(table: BinnedTable, recipe: Recipe, slots: dict[int, Slot]) -> list[Grown]:
     everything, grower, grown = table.chunk(range(len(table.bins))), _Grower(recipe), []
+    counts = np.empty(len(table.bins), np.float32)
     for tree, slot in slots.items():
-        counts = recipe.draws.index_row(tree, everything)
-        rows = recipe.rows_with(counts, everything, grower.room_for(int(np.count_nonzero(counts > 0))))
-        ranks = np.empty(0, np.uint16)
-        if recipe.n_ranks:
-            ranks = rank_levels(recipe.level_sums(everything, rows), recipe.level_bounds, recipe.rules)
-        records = grower.grow(recipe.bag(everything, ranks), len(rows), recipe.draws.root_key(tree), 0)
-        grown.append(Grown([slot.put(records)], ranks))
+        recipe.draws.index_row(tree, everything, counts)
+        sapling, room = Sapling(tree), grower.room_for(int(np.count_nonzero(counts > 0)))
+        for step in recipe.preparations:
+            sums = step.tally(recipe, sapling, everything, recipe.fill_bag(sapling, everything, counts, room))
+            sapling = step.apply(recipe, sapling, sums)
+        n_rows = len(recipe.fill_bag(sapling, everything, counts, room))
+        records = grower.grow(recipe.bag(sapling, everything), n_rows, Root(recipe.draws.root_key(tree)))
+        grown.append(Grown([slot.put(records)], sapling.ranks))
     return grown
 
 
 def _grow_branches(table: BinnedTable, recipe: Recipe, branches: list[_Branch], chunk_rows: int) -> list[Part]:
     grower, parts = _Grower(recipe), []
-    for branch in branches:
-        if isinstance(branch.source, Bucket):
-            chunk, counts = branch.source.read(table)
-            recipe.rows_with(counts, chunk, grower.room_for(branch.n_rows))
+    for sapling, root, n_rows, source, slot in branches:
+        if isinstance(source, Bucket):
+            bag = _load(table, recipe, sapling, source, grower.room_for(n_rows))
         else:
-            chunk = table.chunk(range(len(table.bins)))
-            _collect(table, recipe, branch.source, chunk_rows, grower.room_for(branch.n_rows))
-        records = grower.grow(recipe.bag(chunk, branch.ranks), branch.n_rows, branch.key, branch.depth)
-        parts.append(branch.slot.put(records))
+            bag = _collect(table, recipe, source, chunk_rows, grower.room_for(n_rows))
+        parts.append(slot.put(grower.grow(bag, n_rows, root)))
+        del bag  # before the next is loaded
     return parts
 
 
-def _collect(table: BinnedTable, recipe: Recipe, route: Route, chunk_rows: int, out: Any) -> None:
+def _load(table: BinnedTable, recipe: Recipe, sapling: Sapling, bucket: Bucket, out: Array) -> Bag:
+    features = recipe.features_of(sapling.tree).copy()
+    features["column"] = np.arange(len(features))
+    chunk, weights = bucket.read(table, len(features))
+    recipe.fill_bag(Sapling(sapling.tree), chunk, weights, out)  # its class factors are in the weights already
+    return Bag(chunk.bins, chunk.targets, features, sapling.ranks)
+
+
+def _collect(table: BinnedTable, recipe: Recipe, route: Route, chunk_rows: int, out: Array) -> Bag:
     """Find one limb's rows in a table in memory."""
-    for chunk in table.chunks(range(len(table.bins)), chunk_rows):
-        (found,) = route.rows_by_slot(chunk, recipe)
+    rows, sorter = range(len(table.bins)), Sorter(recipe, chunk_rows)
+    for chunk in table.chunks(rows, chunk_rows):
+        _, (found,) = sorter.sort(route, chunk)
         found["index"] += chunk.first
         out[: len(found)], out = found, out[len(found) :]
+    return recipe.bag(route.sapling, table.chunk(rows))

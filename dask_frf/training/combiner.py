@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from dask_frf.kernels import trunk as kernels
 from dask_frf.kernels.criteria import channel_count
-from dask_frf.kernels.grow import workspace
+from dask_frf.kernels.grow import Workspace, workspace
 from dask_frf.kernels.histogram import CELLS
-from dask_frf.kernels.records import Array, Words
+from dask_frf.kernels.records import Array, Rules, Words
 from dask_frf.kernels.trunk import Partial, Verdict
 from dask_frf.model.binned import BinnedTable
-from dask_frf.training.limbs import Limb, Route
-from dask_frf.training.recipe import Recipe
+from dask_frf.training.limbs import Limb, Route, Sorter
+from dask_frf.training.recipe import Preparation, Recipe, Sapling
 
 
 class Questions(NamedTuple):
-    """What one tree wants from a pass. The lists follow the route's slots."""
+    """What one tree wants from a pass. The lists follow the route's places."""
 
     route: Route
     limbs: list[Limb]
@@ -33,13 +33,13 @@ def histograms(
 ) -> list[Partial]:
     """Read each tree's row of the sampling index over some chunks, and tally its open nodes."""
     partials = [[kernels.empty_partial(len(asks), recipe.rules) for asks in each.asks] for each in questions]
-    work = workspace(min(chunk_rows, len(rows)), len(recipe.features), recipe.rules)
+    sorter = Sorter(recipe, min(chunk_rows, len(rows)))
     for chunk in table.chunks(rows, chunk_rows):
         for (route, _, all_asks), sums in zip(questions, partials, strict=True):
-            bag = recipe.bag(chunk, route.ranks)
-            for here, asks, partial in zip(route.rows_by_slot(chunk, recipe), all_asks, sums, strict=True):
+            bag, by_limb = sorter.sort(route, chunk)
+            for here, asks, partial in zip(by_limb, all_asks, sums, strict=True):
                 if len(here):
-                    kernels.tally(bag, here, asks, recipe.rules, work, partial)
+                    kernels.tally(bag, here, asks, recipe.rules, sorter.work, partial)
     return [partial for sums in partials for partial in sums]
 
 
@@ -49,31 +49,38 @@ def combine(*results: list[Partial]) -> list[Partial]:
 
 def choose_splits(partials: list[Partial], recipe: Recipe, questions: list[Questions]) -> list[Answer]:
     """Choose from the merged counts. The best of the chunks' own best splits would not be the table's best."""
-    work = workspace(0, len(recipe.features), recipe.rules)
-    # Copies, because a task may run again on the same inputs.
-    asked = deepcopy([pair for each in questions for pair in zip(each.limbs, each.asks, strict=True)])
-    answers = []
-    for (limb, asks), partial in zip(asked, partials, strict=True):
-        limb.rows, out = int(partial.totals[-1]), Words.empty(channel_count(recipe.rules))
-        out.nodes[0], out.details[0] = limb.records.nodes[0], limb.records.details[0]
-        verdict = Verdict(0, 0)
-        if limb.rows > CELLS:
-            verdict = kernels.resume(
-                limb.search, asks, partial, limb.depth, recipe.features, recipe.rules, work, out.fields()
-            )
-        limb.records = out.head(max(verdict.records, 1)).copy()
-        limb.ranges.update({feature: (low, high) for feature, low, high in asks.tolist()})
-        answers.append(Answer(limb, verdict))
-    return answers
+    work, remaining = workspace(0, len(recipe.features), recipe.rules), iter(partials)
+    return [
+        _resume(
+            deepcopy(limb), asks.copy(), next(remaining), recipe.features_of(route.sapling.tree), recipe.rules, work
+        )
+        for route, limbs, all_asks in questions
+        for limb, asks in zip(limbs, all_asks, strict=True)
+    ]
 
 
-def level_sums(table: BinnedTable, recipe: Recipe, trees: range, rows: range, chunk_rows: int) -> list[Array]:
-    sums = [0] * len(trees)
-    for chunk in table.chunks(rows, chunk_rows):
-        for k, tree in enumerate(trees):
-            sums[k] += recipe.level_sums(chunk, recipe.in_bag(tree, chunk))
-    return sums  # type: ignore[return-value]
+def _resume(limb: Limb, asks: Array, partial: Partial, features: Array, rules: Rules, work: Workspace) -> Answer:
+    """This changes `limb` and `asks`, which must be copies: a task may run again on the same inputs."""
+    limb.rows, out = int(partial.totals[-1]), Words.empty(channel_count(rules))
+    if limb.rows <= CELLS:  # a root whose bag turned out small
+        return Answer(limb, Verdict(0, 0, 0))
+    out.nodes[0], out.details[0] = limb.records.nodes[0], limb.records.details[0]
+    verdict = kernels.resume(limb.search, asks, partial, limb.root, features, rules, work, out.fields())
+    limb.records = out.head(max(verdict.records, 1)).copy()
+    limb.ranges.update({feature: (low, high) for feature, low, high in asks.tolist()})
+    return Answer(limb, verdict)
 
 
-def combine_level_sums(*results: list[Array]) -> list[Array]:
+def bag_sums(
+    table: BinnedTable, recipe: Recipe, saplings: list[Sapling], step: Preparation, rows: range, chunk_rows: int
+) -> list[Array]:
+    sorter = Sorter(recipe, min(chunk_rows, len(rows)))
+    by_chunk = (
+        [step.tally(recipe, sapling, chunk, sorter.in_bag(sapling, chunk)) for sapling in saplings]
+        for chunk in table.chunks(rows, chunk_rows)
+    )
+    return reduce(combine_sums, by_chunk)
+
+
+def combine_sums(*results: list[Array]) -> list[Array]:
     return [sum(sums[1:], sums[0]) for sums in zip(*results, strict=True)]

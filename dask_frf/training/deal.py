@@ -4,7 +4,7 @@ A deal task writes one object for each tree. It holds a run for each bucket: the
 labels or targets, their counts, and a checksum. A branch reads its run of every object.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import google_crc32c
 import numpy as np
@@ -13,7 +13,7 @@ from dask_frf.kernels.records import Array, Binned
 from dask_frf.model.binned import BinnedTable, spans
 from dask_frf.runtime.store import Folder, StoreError
 from dask_frf.runtime.tasks import batches, task
-from dask_frf.training.limbs import Route, Trunk
+from dask_frf.training.limbs import Route, Sorter, Trunk
 from dask_frf.training.recipe import Recipe
 from dask_frf.training.stage import Stage
 
@@ -28,10 +28,10 @@ class Bucket(NamedTuple):
     tree: int
     runs: Array  # [deal task, (offset, rows)]
 
-    def read(self, table: BinnedTable) -> tuple[Binned, Array]:
-        """The rows, in the table's order, and their counts in the tree's bag."""
+    def read(self, table: BinnedTable, n_features: int) -> tuple[Binned, Array]:
+        """The rows, in the table's order and with the tree's own features, and their weights in its bag."""
         size = int(self.runs[:, 1].sum())
-        bins, outcomes = (np.empty((size, *part.shape[1:]), part.dtype) for part in _dealt_parts(table))
+        bins, outcomes = np.empty((size, n_features), table.bins.dtype), np.empty(size, _outcomes(table).dtype)
         counts = np.empty(size, np.float32)
         row_bytes = bins[:1].nbytes + outcomes.itemsize + counts.itemsize
         filled = 0
@@ -49,11 +49,13 @@ class Bucket(NamedTuple):
 
 def deal(stage: Stage, trunks: list[Trunk], folder: Folder, phase: str) -> dict[tuple[int, int], Bucket]:
     """Return each bucket, by its tree and its place in the trunk."""
-    places = {trunk.tree: found for trunk in trunks if (found := trunk.places("bucket"))}
+    places = {trunk.sapling.tree: found for trunk in trunks if (found := trunk.places("bucket"))}
     if not places:
         return {}
     folder.make()
-    routes = stage.runner.share("trunks", [trunk.route(places[trunk.tree]) for trunk in trunks if trunk.tree in places])
+    routes = stage.runner.share(
+        "trunks", [trunk.route(places[trunk.sapling.tree]) for trunk in trunks if trunk.sapling.tree in places]
+    )
     tasks = [
         task("deal", _deal_rows, *stage.shared, routes, rows=rows, folder=folder, number=number)
         for number, rows in enumerate(spans(range(stage.job.n_rows), stage.plan.deal_rows))
@@ -69,21 +71,22 @@ def _name(tree: int, number: int) -> str:
     return f"{tree}-{number}"
 
 
-def _dealt_parts(rows: Binned | BinnedTable) -> tuple[Array, Array]:
-    return rows.bins, rows.labels if len(rows.labels) else rows.targets  # type: ignore[return-value]
+def _outcomes(rows: Binned | BinnedTable) -> Any:
+    return rows.labels if len(rows.labels) else rows.targets
 
 
 def _deal_rows(
     table: BinnedTable, recipe: Recipe, routes: list[Route], rows: range, folder: Folder, number: int
 ) -> list[Array]:
-    chunk, all_runs = table.chunk(rows), []
+    chunk, sorter, all_runs = table.chunk(rows), Sorter(recipe, len(rows)), []
     for route in routes:
-        runs = np.zeros((route.n_slots, 2), np.int64)
-        with folder.writing(_name(route.tree, number)) as file:
-            for slot, here in enumerate(route.rows_by_slot(chunk, recipe)):
+        tree, runs = route.sapling.tree, np.zeros((len(route.places), 2), np.int64)
+        bins = chunk.bins if recipe.dealt is None else chunk.bins.take(recipe.dealt[tree], axis=1)
+        with folder.writing(_name(tree, number)) as file:
+            for slot, here in enumerate(sorter.sort(route, chunk)[1]):
                 runs[slot] = file.tell(), len(here)
                 picked, checksum = here["index"].astype(np.intp), 0
-                for part in (*(part.take(picked, axis=0) for part in _dealt_parts(chunk)), here["weight"].copy()):
+                for part in bins.take(picked, axis=0), _outcomes(chunk).take(picked), here["weight"].copy():
                     file.write(_as_bytes(part))
                     checksum = google_crc32c.extend(checksum, _as_bytes(part))
                 file.write(checksum.to_bytes(_CHECKSUM_BYTES, "little"))

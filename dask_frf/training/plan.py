@@ -3,56 +3,21 @@
 import math
 from dataclasses import dataclass
 
-from dask_frf.kernels.criteria import channel_count
-from dask_frf.kernels.grow import BATCH, most_records
-from dask_frf.kernels.histogram import CELLS, PADDED_CELLS
-from dask_frf.kernels.records import DETAIL, NODE, ROW, Rules
+from dask_frf.kernels.grow import BATCH
+from dask_frf.kernels.histogram import CELLS
+from dask_frf.kernels.records import NODE, ROW
 from dask_frf.runtime.budget import BudgetError, Resources
 from dask_frf.runtime.tasks import FAN_IN
+from dask_frf.training.job import RECORD_BYTES, Job
 from dask_frf.training.survey import sample_size
 
-RECORD_BYTES = NODE.itemsize + DETAIL.itemsize
 _USABLE = 0.85  # of a budget; the rest is for the allocator and for transfers
 _FEWEST_ROWS = CELLS  # in a bucket: smaller nodes use fewer cells, which only branches do
 _MOST_ROWS = 2**30  # in a bucket, so that its records' links fit
-_CHUNK_BYTES = 32 << 20
+_CHUNK_BYTES = 16 << 20
 _WORTH_A_TASK = 400_000  # rows x features tried
 _WORTH_A_TRUNK = 100_000  # rows
 _SCRATCH_TABLES = 3  # a wave's buckets take at most this many times the binned table
-
-
-@dataclass(frozen=True)
-class Job:
-    """The shapes that decide a fit's memory."""
-
-    n_rows: int
-    n_features: int
-    n_trees: int
-    rules: Rules
-    bag_rows: int  # distinct rows in a tree's bag, at most
-    block_rows: int  # in the source's largest block
-    source_row_bytes: int
-    binned_row_bytes: int
-    n_ranks: int = 0
-
-    @property
-    def growing_bytes(self) -> int:
-        """For each in-bag row: two ROWs, its gathered bins, its draws, and the records that it may end in."""
-        return 2 * ROW.itemsize + 2 * (min(self.rules.max_features, BATCH) + 1) + 12 + most_records(1) * RECORD_BYTES
-
-    @property
-    def histogram_bytes(self) -> int:
-        return PADDED_CELLS * (8 * (channel_count(self.rules) + 1) + 4)
-
-    @property
-    def level_bytes(self) -> int:
-        return self.n_ranks * 8 * (channel_count(self.rules) + 1)
-
-    @property
-    def tree_records(self) -> int:
-        """At most."""
-        leaves = min(self.bag_rows // self.rules.min_samples_leaf + 1, 2 ** min(self.rules.max_depth, 62))
-        return leaves + min(self.bag_rows, leaves * (self.rules.n_classes or 1))
 
 
 @dataclass(frozen=True)
@@ -71,14 +36,6 @@ class Plan:
     @property
     def needs_scratch(self) -> bool:
         return not (self.table_in_memory and self.forest_in_memory)
-
-
-def bag_rows(n_rows: int, draws: float | None) -> int:
-    """Equal weights give the most distinct rows. The margin is six standard deviations."""
-    if draws is None:
-        return n_rows
-    expected = -n_rows * math.expm1(-min(draws / n_rows, 1))
-    return min(n_rows, math.ceil(expected + 6 * math.sqrt(expected)) + 6)
 
 
 def _held_bytes(job: Job) -> int:
@@ -119,7 +76,7 @@ def make_plan(job: Job, resources: Resources) -> Plan:
     if job.n_trees < resources.cores and job.bag_rows > _WORTH_A_TRUNK:
         bucket_rows = min(bucket_rows, max(job.bag_rows * job.n_trees / (2 * resources.cores), _WORTH_A_TRUNK / 2))
     bucket_rows = int(min(max(bucket_rows, _FEWEST_ROWS), _MOST_ROWS))
-    routing_bytes = 2 * job.binned_row_bytes + 3 * ROW.itemsize + 2 * BATCH + 20
+    routing_bytes = 2 * job.binned_row_bytes + 2 * ROW.itemsize + 2 * min(job.rules.max_features, BATCH) + 20
     chunk_rows = max(int(min(per_task / 2 / routing_bytes, _CHUNK_BYTES / job.binned_row_bytes)), 1)
     return Plan(
         table_in_memory=table_in_memory,

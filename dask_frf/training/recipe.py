@@ -1,82 +1,126 @@
 """Everything that decides a forest's trees, apart from the binned rows."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.criteria import channel_count
+from dask_frf.kernels.criteria import channel_count, gain_scale
 from dask_frf.kernels.grow import Bag
-from dask_frf.kernels.levels import tally_levels
-from dask_frf.kernels.records import FEATURE, ROW, Array, Binned, Rules, Words
-from dask_frf.kernels.sampling import MAX_DRAWS, Sampling, fill_bag
+from dask_frf.kernels.levels import rank_levels, tally_levels
+from dask_frf.kernels.records import FEATURE, NUMERIC, Array, Binned, Rules, Words
+from dask_frf.kernels.sampling import MAX_DRAWS, fill_bag
 from dask_frf.model.draws import Draws
 from dask_frf.model.encoding import Encoding
+from dask_frf.table.table import Table
 from dask_frf.training.binning import Totals, power_of_two_over
 from dask_frf.training.settings import Settings
+from dask_frf.training.weighting import LARGEST_SUM, class_weights, sampling_for
 
-_LARGEST_SUM = 2.0**60  # of weights or of amounts; the rest of an int64 is room for rounding
+_BALANCED_CLASS = 2.0**44  # a class's weight in a bag, under "balanced_subsample"
+
+
+class Sapling(NamedTuple):
+    """What a tree learns from its whole bag before it grows."""
+
+    tree: int
+    class_factors: Array = np.empty(0)
+    ranks: Array = np.empty(0, np.uint16)
+
+
+class Preparation(NamedTuple):
+    """A step toward a `Sapling`: integer sums over its bag, which chunks can add up, and what follows from them."""
+
+    name: str
+    tally: Callable[["Recipe", Sapling, Binned, Array], Array]
+    apply: Callable[["Recipe", Sapling, Array], Sapling]
 
 
 class Recipe(NamedTuple):
     draws: Draws
     rules: Rules
     features: Array  # FEATURE
+    dealt: list[Array] | None  # each tree's features, unless all have all
     last_bins: Array
     level_bounds: Array  # of a tree's ranks
-    rank_starts: Array
+    preparations: tuple[Preparation, ...]
     stump: Words  # the tree of an empty bag
 
     @property
     def n_ranks(self) -> int:
-        return int(self.level_bounds[-1])
+        return int(self.level_bounds[-1]) if any(step.apply is _rank for step in self.preparations) else 0
 
-    def in_bag(self, tree: int, chunk: Binned) -> Array:
-        """The ROWs that the tree draws from a chunk."""
-        return self.rows_with(self.draws.index_row(tree, chunk), chunk)
+    def features_of(self, tree: int) -> Array:
+        return self.features if self.dealt is None else self.features[self.dealt[tree]]
 
-    def rows_with(self, counts: Array, chunk: Binned, out: Array | None = None) -> Array:
-        rows = np.empty(np.count_nonzero(counts > 0) + 1, ROW) if out is None else out
-        return rows[: fill_bag(chunk, counts, self.rules, rows)]
+    def bag(self, sapling: Sapling, chunk: Binned) -> Bag:
+        return Bag(chunk.bins, chunk.targets, self.features_of(sapling.tree), sapling.ranks)
 
-    def bag(self, chunk: Binned, ranks: Array) -> Bag:
-        return Bag(chunk.bins, chunk.targets, self.features, ranks)
-
-    def level_sums(self, chunk: Binned, rows: Array) -> Array:
-        sums = np.zeros((channel_count(self.rules) + 1, self.n_ranks), np.int64)
-        tally_levels(chunk.bins, rows, self.features, self.rules, sums)
-        return sums
+    def fill_bag(self, sapling: Sapling, chunk: Binned, counts: Array, out: Array) -> Array:
+        """The ROWs of a chunk that have a count, at the front of `out`."""
+        return out[: fill_bag(chunk, counts, sapling.class_factors, self.rules, out)]
 
 
-def make_recipe(settings: Settings, encoding: Encoding, totals: Totals, n_rows: int, weighted: bool) -> Recipe:
-    n_features, total_weight = encoding.schema.n_features, float(totals.weights.sum())
-    if settings.bootstrap:
-        rate = settings.draws(n_rows, total_weight) / total_weight
-        if not rate * total_weight * MAX_DRAWS < _LARGEST_SUM:
-            raise ValueError(f"max_samples asks for {rate * total_weight:g} draws. Give it as a count of rows.")
-    else:
-        rate = _LARGEST_SUM / power_of_two_over(total_weight) if weighted else 1.0
+def _class_totals(recipe: Recipe, sapling: Sapling, chunk: Binned, rows: Array) -> Array:
+    totals = np.zeros(recipe.rules.n_classes, np.int64)
+    np.add.at(totals, rows["value"], rows["weight"].astype(np.int64))
+    return totals
+
+
+def _balance(recipe: Recipe, sapling: Sapling, totals: Array) -> Sapling:
+    return sapling._replace(class_factors=_BALANCED_CLASS / totals.clip(min=1))
+
+
+def _level_sums(recipe: Recipe, sapling: Sapling, chunk: Binned, rows: Array) -> Array:
+    sums = np.zeros((channel_count(recipe.rules) + 1, recipe.level_bounds[-1]), np.int64)
+    tally_levels(chunk.bins, rows, recipe.features_of(sapling.tree), recipe.rules, sums)
+    return sums
+
+
+def _rank(recipe: Recipe, sapling: Sapling, sums: Array) -> Sapling:
+    return sapling._replace(ranks=rank_levels(sums.copy(), recipe.level_bounds, recipe.rules))
+
+
+def make_recipe(
+    settings: Settings, table: Table, encoding: Encoding, totals: Totals, class_rows: Array, redundancy: Array | float
+) -> Recipe:
+    n_rows, n_features = table.n_rows, table.schema.n_features
+    by_class = class_weights(settings, encoding.classes, totals.weights)
+    extras = table.has("sample_weight"), table.has("groups")
+    sampling = sampling_for(settings, by_class, totals.weights, n_rows, class_rows, *extras)
+    draws = Draws(settings.seed, sampling, settings.tree_features(n_features))
+
     rules = settings.rules(n_rows, n_features, encoding.n_classes)
     if not encoding.n_classes:
-        # No row counts for more than its rate plus 1, times the most draws.
-        largest = (totals.magnitude + rate * totals.weighted_magnitude) * (MAX_DRAWS if settings.bootstrap else 1)
-        rules = rules._replace(centre=totals.centre, scale=_LARGEST_SUM / power_of_two_over(largest))
+        # No row counts for more than its weight in these units, plus 1, times the most draws.
+        unit = (sampling.factors if len(sampling.factors) else sampling.rates)[0]
+        scale = LARGEST_SUM / power_of_two_over((totals.magnitude + unit * totals.weighted_magnitude) * MAX_DRAWS)
+        rules = rules._replace(centre=totals.centre, scale=scale, reach=totals.reach)
+    if settings.min_impurity_decrease:
+        rules = rules._replace(min_gain=float(settings.min_impurity_decrease) * gain_scale(rules))
 
     features = np.zeros(n_features, FEATURE)
     features["number"] = features["column"] = np.arange(n_features)
-    features["ranks"] = encoding.rank_starts
-    draws = Draws(settings.seed, Sampling(settings.bootstrap, np.array([rate])))
-    stump = _stump(totals, encoding.n_classes)
-    return Recipe(draws, rules, features, encoding.last_bins, encoding.level_bounds, encoding.rank_starts, stump)
+    features["ranks"] = NUMERIC if settings.one_vs_rest else encoding.rank_starts
+    features["one_level"] = settings.one_vs_rest & (encoding.rank_starts != NUMERIC)
+    features["bonus"] = settings.redundancy * redundancy
+
+    preparations = []
+    if settings.class_weight == "balanced_subsample" and settings.bootstrap:
+        preparations.append(Preparation("class-totals", _class_totals, _balance))
+    if table.schema.categorical and not settings.one_vs_rest:
+        preparations.append(Preparation("level-sums", _level_sums, _rank))
+    dealt = draws.tree_features(settings.n_estimators, n_features)
+    stump = _stump(by_class * totals.weights, totals, encoding.n_classes)
+    return Recipe(draws, rules, features, dealt, encoding.last_bins, encoding.level_bounds, tuple(preparations), stump)
 
 
-def _stump(totals: Totals, n_classes: int) -> Words:
+def _stump(weights: Array, totals: Totals, n_classes: int) -> Words:
     """One leaf with the table's class shares, or its mean."""
-    outputs = np.argsort(-totals.weights, kind="stable")[: np.count_nonzero(totals.weights)]
+    outputs = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
     stump = Words.empty(len(outputs))
     stump.details[:] = 0
-    leaf, weight = stump.fields().nodes, totals.weights.sum()
+    leaf = stump.fields().nodes
     leaf["link"] = -(2 * outputs + (outputs != outputs[-1]))
-    leaf["value"] = (
-        totals.weights[outputs] / weight if n_classes else totals.centre + totals.weighted_deviation / weight
-    )
+    leaf["value"] = (weights[outputs] if n_classes else totals.weighted_deviation) / weights.sum() + totals.centre
     return stump

@@ -5,66 +5,117 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
-from dask_frf.kernels.cuts import SQUARE_ROOT
-from dask_frf.kernels.records import LAST_BIN, Rules
+from dask_frf.kernels.cuts import BinCount
+from dask_frf.kernels.histogram import CELLS
+from dask_frf.kernels.records import ENTROPY, LAST_BIN, POISSON, RARE, SQUARES, Rules
+from dask_frf.model.draws import DROPOUT
 
-UNLIMITED = 2**31 - 1
+_UNLIMITED = 2**31 - 1
+_CRITERIA = {"gini": SQUARES, "squared_error": SQUARES, "entropy": ENTROPY, "log_loss": ENTROPY, "poisson": POISSON}
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The estimators' parameters, already checked, under the same names."""
+    """The estimators' parameters, already checked, under the same names. Those with defaults are the classifier's."""
 
     seed: int
     n_estimators: int
+    criterion: str
     max_depth: int | None
     min_samples_split: int | float
     min_samples_leaf: int | float
+    min_weight_fraction_leaf: float
     max_features: Any
+    max_leaf_nodes: int | None
+    min_impurity_decrease: float
     bootstrap: bool
-    max_samples: int | float | None
     oob_score: Any
+    ccp_alpha: float
+    max_samples: int | float | None
     max_bins: int | str
+    features_per_tree: Any
+    categorical_split: str
     work_dir: Any = field(repr=False)  # a URL may hold credentials
     storage_options: dict[str, Any] | None = field(repr=False)
+    class_weight: Any = None
+    sampling: str = "uniform"
+    redundancy: float = 0.0
+    voting: str = "soft"
 
     @property
-    def numeric_bins(self) -> int:
-        return {"auto": LAST_BIN, "sqrt": SQUARE_ROOT}.get(str(self.max_bins), self.max_bins)  # type: ignore[return-value]
+    def bins(self) -> BinCount:
+        return BinCount(LAST_BIN if isinstance(self.max_bins, str) else int(self.max_bins), self.max_bins == "sqrt")
 
-    def features_per_node(self, n_features: int) -> int:
+    @property
+    def one_vs_rest(self) -> bool:
+        return self.categorical_split == "one_vs_rest"
+
+    @property
+    def most_levels(self) -> int:
+        """A level can stand against the rest only if it has a histogram cell to itself."""
+        return (min(self.bins.most, CELLS - 1) if self.one_vs_rest else self.bins.most) - RARE
+
+    def tree_features(self, n_features: int) -> int | str | None:
+        """A count, DROPOUT, or None for all of them."""
+        match self.features_per_tree:
+            case None:
+                return None
+            case "dropout":
+                if n_features < 2:
+                    raise ValueError("features_per_tree='dropout' needs two features or more. Leave it at None.")
+                return DROPOUT
+            case "fastrf":
+                count = _fastrf_per_tree(n_features)
+            case asked:
+                count = _count_or_share(asked, n_features)
+        return count if count < n_features else None
+
+    def node_features(self, n_features: int) -> int:
+        """Out of the tree's own features."""
+        per_tree = self.tree_features(n_features) or n_features
+        available = -(-n_features // 2) if isinstance(per_tree, str) else per_tree
         match self.max_features:
             case None:
-                return n_features
+                return available
             case "sqrt":
-                return math.isqrt(n_features)
+                return math.isqrt(available)
             case "log2":
-                return max(int(math.log2(n_features)), 1)
-            case Integral():
-                return min(int(self.max_features), n_features)
-            case share:
-                return max(int(share * n_features), 1)
+                return max(int(math.log2(available)), 1)
+            case "fastrf":  # its program counts the label among the attributes
+                extra = 5 if _fastrf_per_tree(n_features) <= n_features else 1
+                return min(int(math.log2(n_features + 1)) + extra, available)
+            case asked:
+                return _count_or_share(asked, available)
 
-    def draws(self, n_rows: int, total_weight: float) -> float:
+    def draws(self, usual: int, total_weight: float) -> float:
         """The expected size of a bootstrap sample."""
         if self.max_samples is None:
-            return n_rows
+            return usual
         if isinstance(self.max_samples, Integral):
             return int(self.max_samples)
         return max(int(self.max_samples * total_weight), 1)
 
     def rules(self, n_rows: int, n_features: int, n_classes: int) -> Rules:
-        """The rules, as yet without a regression target's fixed point."""
+        """The rules that need no fixed point."""
 
         def rows(amount: int | float) -> int:
             return min(int(amount) if isinstance(amount, Integral) else math.ceil(amount * n_rows), 2**60)
 
         return Rules(
             n_classes=n_classes,
-            max_features=self.features_per_node(n_features),
-            max_depth=min(int(self.max_depth or UNLIMITED), UNLIMITED),
+            criterion=_CRITERIA[self.criterion],
+            max_features=self.node_features(n_features),
+            max_depth=min(int(self.max_depth or _UNLIMITED), _UNLIMITED),
             min_samples_split=max(rows(self.min_samples_split), 2),
             min_samples_leaf=rows(self.min_samples_leaf),
-            centre=0.0,
-            scale=1.0,
+            min_leaf_share=float(self.min_weight_fraction_leaf),
+            has_bonus=bool(self.redundancy),
         )
+
+
+def _fastrf_per_tree(n_features: int) -> int:
+    return int((n_features + 1) ** 0.6) + 60
+
+
+def _count_or_share(asked: Any, available: int) -> int:
+    return min(int(asked), available) if isinstance(asked, Integral) else max(int(asked * available), 1)

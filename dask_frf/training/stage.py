@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from dask_frf.runtime.runner import Runner
-from dask_frf.training.plan import Job, Plan
+from dask_frf.training.job import Job
+from dask_frf.training.plan import Plan
 from dask_frf.training.recipe import Recipe
 
 

@@ -5,40 +5,49 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.cuts import SQUARE_ROOT, find_cuts, widen_extremes
-from dask_frf.kernels.records import LAST_BIN, RARE, Array
-from dask_frf.model.draws import sample_hashes
+from dask_frf.kernels.cuts import BinCount, extreme_rows, find_cuts, no_extremes, widen_extremes, widen_sparse_extremes
+from dask_frf.kernels.records import RARE, Array
+from dask_frf.kernels.redundancy import redundancies
+from dask_frf.model.draws import redundancy_partners, sample_hashes
 from dask_frf.model.encoding import Encoding
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
-from dask_frf.table.block import Block, check_class_count
+from dask_frf.table.block import Block, check_class_count, is_sparse
 from dask_frf.table.schema import Schema
 from dask_frf.table.table import Table
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 200_000, 256, 2**23
 _FEW_LEVELS = 254  # with more than this, one that the sample has only once is rare
+_COARSE_BINS = BinCount(32, square_root=True)  # for joint counts
+_MOST_PARTNERS = 32  # so that redundancy costs no more than linear time in the features
+
+
+class Classes(NamedTuple):
+    labels: Array  # sorted
+    rows: Array  # that have a weight
+
+
+class Outline(NamedTuple):
+    """What later phases need from the survey, once the bins are chosen."""
+
+    centre: float  # the sample's median target
+    lowest: float  # target
+    highest: float
+    heaviest: float
+    class_rows: Array
 
 
 class Survey(NamedTuple):
     sample: list[Block]
-    least: Array  # of each column
-    most: Array
-    classes: Array | None
+    extremes: Array  # see `no_extremes`; not looked for if the sample is the whole table
+    classes: Classes | None
     target_range: tuple[float, float]
     heaviest: float
 
-    def outline(self) -> "Outline":
+    def outline(self) -> Outline:
         targets = [block.targets for block in self.sample if block.targets is not None]
         centre = float(np.median(np.concatenate(targets))) if targets else 0.0
-        return Outline(centre, max(abs(extreme - centre) for extreme in self.target_range), self.heaviest)
-
-
-class Outline(NamedTuple):
-    """What the fixed-point sums need from the survey."""
-
-    centre: float  # the sample's median target
-    farthest: float  # of any target from the centre
-    heaviest: float
+        return Outline(centre, *self.target_range, self.heaviest, self.classes.rows if self.classes else np.empty(0))
 
 
 def sample_size(n_rows: int, n_features: int) -> int:
@@ -56,64 +65,89 @@ def survey(table: Table, seed: int) -> Survey:
 
 
 def _survey_block(block: Block, first: int, seed: int, share: float) -> Survey:
-    n_rows, n_features = block.values.shape
-    least, most = np.full(n_features, np.inf), np.full(n_features, -np.inf)
-    widen_extremes(block.values, least, most)
+    n_rows = block.values.shape[0]
     chosen = np.flatnonzero(sample_hashes(seed, first, n_rows) <= min(int(share * 2**64), 2**64 - 1))
     targets = np.zeros(1) if block.targets is None else block.targets
     return Survey(
-        [block.take(chosen)] if len(chosen) else [],
-        least,
-        most,
-        block.labels.distinct if block.labels and n_rows else None,
-        (targets.min(initial=np.inf), targets.max(initial=-np.inf)),
-        1.0 if block.weights is None else block.weights.max(initial=0.0),
+        [block.take(chosen)] if n_rows else [],
+        _extremes(block) if share < 1 else no_extremes(block.values.shape[1]),
+        _classes(block) if n_rows else None,
+        (float(targets.min(initial=np.inf)), float(targets.max(initial=-np.inf))),
+        1.0 if block.weights is None else float(block.weights.max(initial=0.0)),
     )
 
 
+def _extremes(block: Block) -> Array:
+    """These join the sample, so that a few values among millions of zeros get a bin of their own."""
+    values, extremes = block.values, no_extremes(block.values.shape[1])
+    if is_sparse(values):
+        with_zeros = np.flatnonzero(np.bincount(values.indices, minlength=values.shape[1]) < values.shape[0])
+        widen_sparse_extremes(values.data, values.indices, extremes)
+        widen_sparse_extremes(np.zeros(len(with_zeros)), with_zeros, extremes)
+    else:
+        widen_extremes(values, extremes)
+    return extremes
+
+
+def _classes(block: Block) -> Classes | None:
+    if block.labels is None:
+        return None
+    codes, distinct = block.labels
+    return _tidy(
+        distinct, np.bincount(codes if block.weights is None else codes[block.weights > 0], None, len(distinct))
+    )
+
+
+def _tidy(labels: Array, rows: Array) -> Classes:
+    distinct, places = np.unique(labels, return_inverse=True)
+    check_class_count(len(distinct))
+    return Classes(distinct, np.bincount(places, rows).astype(np.int64))
+
+
 def _merge(*surveys: Survey) -> Survey:
-    classes = [each.classes for each in surveys if each.classes is not None]
-    if len({found.dtype.kind in "OUS" for found in classes}) > 1:
+    classes = [each.classes for each in surveys if each.classes]
+    if len({found.labels.dtype.kind in "OUS" for found in classes}) > 1:
         raise ValueError("y has text in some chunks and numbers in others. Convert it to one type.")
-    merged = np.unique(np.concatenate(classes)) if classes else None
-    check_class_count(0 if merged is None else len(merged))
     return Survey(
         [block for each in surveys for block in each.sample],
-        np.min([each.least for each in surveys], axis=0),
-        np.max([each.most for each in surveys], axis=0),
-        merged,
+        np.min([each.extremes for each in surveys], axis=0),
+        _tidy(*map(np.concatenate, zip(*classes, strict=True))) if classes else None,
         (min(each.target_range[0] for each in surveys), max(each.target_range[1] for each in surveys)),
         max(each.heaviest for each in surveys),
     )
 
 
-def choose_bins(found: Survey, schema: Schema, max_bins: int, runner: Runner) -> Encoding:
-    least, most = found.least.copy(), found.most.copy()
-    least[list(schema.categorical)], most[list(schema.categorical)] = np.inf, -np.inf  # codes need no cuts
-    sampled = sum(len(block.values) for block in found.sample)
-    step = max(2**19 // sampled, 1)
-    jobs = [
-        task("find-cuts", _cuts, sample=found.sample, columns=slice(j, j + step), least=least, most=most, bins=max_bins)
-        for j in range(0, schema.n_features, step)
-    ]
+def choose_bins(found: Survey, schema: Schema, bins: BinCount, most_levels: int, runner: Runner) -> Encoding:
+    step = max(2**19 // sum(block.values.shape[0] for block in found.sample), 1)
+    strips = [slice(j, j + step) for j in range(0, schema.n_features, step)]
+    numeric = np.isin(np.arange(schema.n_features), schema.categorical, invert=True)
+    jobs = [task("find-cuts", _cuts, found=found, columns=strip, numeric=numeric[strip], bins=bins) for strip in strips]
     cuts, sizes = map(np.concatenate, zip(*runner.compute(jobs), strict=True))
-    most_levels = LAST_BIN - RARE if max_bins == SQUARE_ROOT else max_bins - RARE
     levels = {column: _commonest_levels(found.sample, column, most_levels) for column in schema.categorical}
-    classes = None if found.classes is None else np.sort(found.classes)
-    return Encoding(schema, cuts, np.cumsum(np.append(0, sizes)), levels, classes)
+    return Encoding(schema, cuts, np.cumsum(np.append(0, sizes)), levels, found.classes and found.classes.labels)
 
 
-def _cuts(sample: list[Block], columns: slice, least: Array, most: Array, bins: int) -> tuple[Array, Array]:
-    values = np.concatenate([block.values[:, columns] for block in sample])
-    return find_cuts(values, least[columns], most[columns], bins)
+def _cuts(found: Survey, columns: slice, numeric: Array, bins: BinCount) -> tuple[Array, Array]:
+    strips = [block.values[:, columns] for block in found.sample]
+    strips = [strip.toarray() if is_sparse(strip) else strip for strip in strips]
+    exact = np.result_type(np.float32, *{strip.dtype for strip in strips})
+    values = np.concatenate([*strips, extreme_rows(found.extremes[:, columns]).astype(exact)], dtype=exact)
+    values[:, ~numeric] = np.nan
+    return find_cuts(values, bins)
 
 
 def _commonest_levels(sample: list[Block], column: int, limit: int) -> list[str]:
     counts: Counter[str] = Counter()
     for block in sample:
-        found = np.bincount(block.values[:, column].astype(np.intp) + 1)[1:]
-        for name, count in zip(block.levels[column], found.tolist(), strict=True):
+        for name, count in zip(block.levels[column], np.bincount(block.codes(column) + 1)[1:].tolist(), strict=True):
             counts[name] += count
     needed = 1 if len(counts) <= _FEW_LEVELS else 2
     ranked = sorted((-count, name) for name, count in counts.items() if count >= needed)
     return sorted(name for _, name in ranked[:limit])
+
+
+def feature_redundancy(found: Survey, schema: Schema, seed: int, runner: Runner) -> Array:
+    """The paper's R(a) for each feature, over the sample."""
+    coarse = choose_bins(found, schema, _COARSE_BINS, _COARSE_BINS.most - RARE, runner)
+    bins = np.concatenate([coarse.bins(block) for block in found.sample])
+    return redundancies(bins, redundancy_partners(seed, schema.n_features, _MOST_PARTNERS))

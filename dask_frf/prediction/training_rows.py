@@ -1,0 +1,79 @@
+"""Lazy arrays with an entry for each training row, which are worked out again when they are read."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.records import Array, Binned
+from dask_frf.model.binned import fingerprint, spans
+from dask_frf.model.draws import Draws
+from dask_frf.model.encoding import Encoding
+from dask_frf.model.forest import Forest, Trees
+from dask_frf.prediction.out_of_bag import out_of_bag_votes
+from dask_frf.prediction.predict import lazy_array
+from dask_frf.runtime.tasks import task
+from dask_frf.table.block import Block
+from dask_frf.table.table import Table
+
+_ENTRIES_IN_A_CHUNK = 2**23
+
+
+class TrainingRows(NamedTuple):
+    table: Table  # lazy, or else without its features
+    fingerprints: list[int]  # of its blocks
+
+
+def sampling_index(forest: Forest, rows: TrainingRows | None) -> Any:
+    """The FSI, as trees x rows. It needs `rows` only if the draws depend on labels, weights or groups."""
+    n_trees = forest.trees.n_trees
+    if rows is None:
+        runs = spans(range(forest.n_rows), max(_ENTRIES_IN_A_CHUNK // n_trees, 1))
+        blocks = [task("sampling-index", _plain_index, draws=forest.draws, n_trees=n_trees, rows=run) for run in runs]
+        return lazy_array("sampling-index", blocks, list(map(len, runs)), np.empty((0, n_trees), np.int64)).T
+    table = rows.table
+    shared = table.runner.share("encoding", forest.encoding), table.runner.share("fingerprints", _by_start(rows))
+    blocks = table.map("sampling-index", _index, *shared, draws=forest.draws, n_trees=n_trees, lazy=table.lazy)
+    return lazy_array("sampling-index", blocks, table.lengths, np.empty((0, n_trees), np.int64)).T
+
+
+def lazy_out_of_bag_votes(forest: Forest, rows: TrainingRows, window: int) -> Any:
+    table, trees = rows.table, forest.trees
+    shared = table.runner.share("forest", trees), table.runner.share("fingerprints", _by_start(rows))
+    blocks = table.map("out-of-bag", _votes, *shared, draws=forest.draws, window=window, owner=trees.owner)
+    return lazy_array("out-of-bag", blocks, table.lengths, np.empty((0, trees.n_outputs)))
+
+
+def _by_start(rows: TrainingRows) -> dict[int, int]:
+    """Of blocks that start at one row, all but the last are empty."""
+    return dict(zip(rows.table.bounds, rows.fingerprints, strict=False))
+
+
+def _unchanged(chunk: Binned, fingerprints: dict[int, int]) -> Binned:
+    if len(chunk.bins) and fingerprint(chunk) != fingerprints[chunk.first]:
+        raise ValueError(
+            "The training rows have changed since the fit, or come in another order each time that Dask computes "
+            "them, as after a merge. Persist them or write them to a file, and fit again."
+        )
+    return chunk
+
+
+def _counts(draws: Draws, n_trees: int, chunk: Binned) -> Array:
+    return np.array([draws.times_drawn(tree, chunk) for tree in range(n_trees)], np.int64).T
+
+
+def _plain_index(draws: Draws, n_trees: int, rows: range) -> Array:
+    nothing = np.empty(0, np.uint16), np.empty(0), np.empty(0), np.empty(0, np.uint64)
+    return _counts(draws, n_trees, Binned(rows.start, np.empty((len(rows), 0), np.uint8), *nothing))
+
+
+def _index(
+    block: Block, first: int, encoding: Encoding, fingerprints: dict[int, int], draws: Draws, n_trees: int, lazy: bool
+) -> Array:
+    chunk = encoding.training_rows(block, first, features=lazy)
+    return _counts(draws, n_trees, _unchanged(chunk, fingerprints) if lazy else chunk)
+
+
+def _votes(
+    block: Block, first: int, trees: Trees, fingerprints: dict[int, int], draws: Draws, window: int, owner: Any
+) -> Array:
+    return out_of_bag_votes(trees, draws, _unchanged(trees.encoding.training_rows(block, first), fingerprints), window)

@@ -1,0 +1,78 @@
+"""The shapes that decide how much memory a fit needs."""
+
+import math
+from dataclasses import dataclass
+
+from dask_frf.kernels.criteria import channel_count
+from dask_frf.kernels.grow import BATCH, most_records
+from dask_frf.kernels.histogram import PADDED_CELLS
+from dask_frf.kernels.records import DETAIL, NODE, ROW, Rules
+from dask_frf.model.encoding import Encoding
+from dask_frf.table.table import Table
+from dask_frf.training.settings import Settings
+from dask_frf.training.survey import Outline
+from dask_frf.training.weighting import expected_draws
+
+RECORD_BYTES = NODE.itemsize + DETAIL.itemsize
+
+
+@dataclass(frozen=True)
+class Job:
+    n_rows: int
+    n_features: int
+    n_trees: int
+    rules: Rules
+    bag_rows: int  # distinct rows in a tree's bag, at most
+    block_rows: int  # in the source's largest block
+    source_row_bytes: int
+    binned_row_bytes: int
+    n_ranks: int
+
+    @property
+    def growing_bytes(self) -> int:
+        """For each in-bag row: two ROWs, its gathered bins, its draws, and the records that it may end in."""
+        return 2 * ROW.itemsize + 2 * (min(self.rules.max_features, BATCH) + 1) + 12 + most_records(1) * RECORD_BYTES
+
+    @property
+    def histogram_bytes(self) -> int:
+        return PADDED_CELLS * (8 * (channel_count(self.rules) + 1) + 4)
+
+    @property
+    def level_bytes(self) -> int:
+        return self.n_ranks * 8 * (channel_count(self.rules) + 1)
+
+    @property
+    def tree_records(self) -> int:
+        """At most."""
+        leaves = min(self.bag_rows // self.rules.min_samples_leaf + 1, 2 ** min(self.rules.max_depth, 62))
+        return leaves + min(self.bag_rows, leaves * (self.rules.n_classes or 1))
+
+
+def job_for(table: Table, settings: Settings, encoding: Encoding | None = None, outline: Outline | None = None) -> Job:
+    """Before the survey there is no encoding or outline, and we assume two classes and two bytes for a bin."""
+    n_rows, n_features = table.n_rows, table.schema.n_features
+    n_classes = encoding.n_classes if encoding else 2 * table.reader.classifies
+    bag_rows = n_rows
+    if settings.bootstrap and outline and not table.has("groups"):
+        # A share of the total weight, which is not known yet, may be any number of draws.
+        by_weight = isinstance(settings.max_samples, float) and (table.has("sample_weight") or settings.class_weight)
+        draws = n_rows if by_weight else expected_draws(settings, n_rows, outline.class_rows, n_rows)
+        bag_rows = _distinct_rows(n_rows, draws)
+    extra_bytes = (2 if n_classes else 8) + 8 * table.has("sample_weight") + 8 * table.has("groups")
+    return Job(
+        n_rows=n_rows,
+        n_features=n_features,
+        n_trees=settings.n_estimators,
+        rules=settings.rules(n_rows, n_features, n_classes),
+        bag_rows=bag_rows,
+        block_rows=max(table.lengths or ()) if table.lazy else 1,
+        source_row_bytes=table.row_bytes,
+        binned_row_bytes=n_features * (encoding.dtype.itemsize if encoding else 2) + extra_bytes,
+        n_ranks=int(encoding.level_bounds[-1]) if encoding else 0,
+    )
+
+
+def _distinct_rows(n_rows: int, draws: float) -> int:
+    """Equal weights give the most. The margin is six standard deviations."""
+    expected = -n_rows * math.expm1(-min(draws / n_rows, 1))
+    return min(n_rows, math.ceil(expected + 6 * math.sqrt(expected)) + 6)

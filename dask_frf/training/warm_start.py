@@ -1,0 +1,41 @@
+"""Add trees to a forest. The result is the forest that one larger fit would have grown."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dask_frf.model.encoding import Encoding
+from dask_frf.model.forest import Forest
+from dask_frf.runtime.paged import Spliced
+from dask_frf.training.recipe import Recipe
+
+_REMEDY = "Set warm_start=False to start afresh."
+
+
+def check_same_fit(earlier: Forest, encoding: Encoding, recipe: Recipe, fingerprint: int) -> None:
+    if fingerprint != earlier.fingerprint or not encoding.matches(earlier.encoding):
+        raise ValueError(
+            "warm_start needs the same rows, in the same order and with the same weights, groups and bins, as the "
+            f"forest was trained on, and these differ. {_REMEDY}"
+        )
+    old, new = earlier.draws, recipe.draws
+    pairs: Iterable[Any] = zip(old.sampling, new.sampling, strict=True)
+    same_draws = all(np.array_equal(*pair) for pair in pairs) and old.features_per_tree == new.features_per_tree
+    same_kind = earlier.rules.criterion == recipe.rules.criterion and earlier.trees.ranks.shape[1] == recipe.n_ranks
+    if not (same_draws and same_kind):
+        raise ValueError(
+            "warm_start cannot change the criterion, how rows or a tree's features are drawn, or how categories "
+            f"split. {_REMEDY}"
+        )
+
+
+def joined(first: Forest, second: Forest) -> Forest:
+    nodes = Spliced.join([first.trees.nodes, second.trees.nodes])
+    trees = second.trees._replace(
+        nodes=nodes[:] if first.trees.in_memory and second.trees.in_memory else nodes,
+        bounds=np.append(first.trees.bounds, first.trees.bounds[-1] + second.trees.bounds[1:]),
+        ranks=np.concatenate([first.trees.ranks, second.trees.ranks]),
+    )
+    return replace(second, trees=trees, details=Spliced.join([first.details, second.details]))
