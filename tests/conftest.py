@@ -2,20 +2,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 from hypothesis import HealthCheck, settings
 
+from dask_frf.runtime.runner import local_cluster
 from dask_frf.training import fit
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 
-LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-
 
 @pytest.fixture(scope="session")
 def _cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GiB", **LOOPBACK) as cluster:
+    with local_cluster(2, threads_per_worker=1, memory_limit="2GiB") as cluster:
         yield cluster
 
 

@@ -1,7 +1,7 @@
 """Users' files: read them as lazy frames, convert them to Zarr, and write predictions."""
 
-from .options import ReadOptions
-from .read import column_names, read_table
-from .write import convert, write_table
+from dask_frf.files.options import ReadOptions
+from dask_frf.files.read import column_names, is_read_by, read_table
+from dask_frf.files.write import convert, write_table
 
-__all__ = ["ReadOptions", "column_names", "convert", "read_table", "write_table"]
+__all__ = ["ReadOptions", "column_names", "convert", "is_read_by", "read_table", "write_table"]

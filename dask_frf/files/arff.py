@@ -10,10 +10,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from .frames import lazy_frame, select
-from .options import ReadOptions
-from .source import Source
-from .text import Span, TextFile, read_lines
+from dask_frf.files.frames import lazy_frame, select
+from dask_frf.files.options import ReadOptions
+from dask_frf.files.source import Source
+from dask_frf.files.text import Span, TextFile, read_lines
 
 END = "end_of_row"
 

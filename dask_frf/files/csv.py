@@ -11,12 +11,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from .csv_layout import Layout, sniff
-from .csv_types import Evidence, clean_text
-from .frames import check_same_columns, lazy_frame, select, to_pandas
-from .options import ReadOptions
-from .source import Source
-from .text import Span, TextFile, read_lines
+from dask_frf.files.csv_layout import Layout, sniff
+from dask_frf.files.csv_types import Evidence, clean_text
+from dask_frf.files.frames import check_same_columns, lazy_frame, select, to_pandas
+from dask_frf.files.options import ReadOptions
+from dask_frf.files.source import Source
+from dask_frf.files.text import Span, TextFile, read_lines
 
 MAX_CELL_CHARS = 2**24
 QUOTED = r'"(?:[^"]++|"")*+"'

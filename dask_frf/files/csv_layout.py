@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .options import ReadOptions
-from .text import TextFile
+from dask_frf.files.options import ReadOptions
+from dask_frf.files.text import TextFile
 
 HEAD_LINES = 200
 HEAD_CHARS = 2**20

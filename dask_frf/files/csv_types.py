@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .csv_layout import NUMBER
+from dask_frf.files.csv_layout import NUMBER
 
 # What a person would call a number: also "1,234.5", "(12)", "$5", "12 %" and "1'000".
 _DRESSING = r"[-+\x{2212}$€£¥%()'\s\p{Zs}]*"

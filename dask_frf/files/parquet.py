@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 
-from .frames import TEXT_BYTES, check_same_columns, lazy_frame, rows_per_partition, select, to_pandas
-from .options import ReadOptions
-from .source import Source
+from dask_frf.files.frames import TEXT_BYTES, check_same_columns, lazy_frame, rows_per_partition, select, to_pandas
+from dask_frf.files.options import ReadOptions
+from dask_frf.files.source import Source
 
 
 class Part(NamedTuple):

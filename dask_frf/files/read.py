@@ -1,12 +1,14 @@
 """Send a location to the reader of its format."""
 
+import os
 from collections.abc import Iterable
 
 import dask.dataframe as dd
+from fsspec.implementations.local import LocalFileSystem
 
-from . import arff, csv, parquet, zarr_store
-from .options import ReadOptions
-from .source import find
+from dask_frf.files import arff, csv, parquet, zarr_store
+from dask_frf.files.options import ReadOptions
+from dask_frf.files.source import find, locate
 
 READERS = {"csv": csv, "parquet": parquet, "arff": arff, "zarr": zarr_store}
 DEFAULTS = ReadOptions()
@@ -19,6 +21,13 @@ def read_table(location: str, options: ReadOptions = DEFAULTS, columns: Iterable
     """
     source = find(location, options)
     return READERS[source.format].read(source, options, None if columns is None else set(columns))
+
+
+def is_read_by(path: str, location: str, options: ReadOptions = DEFAULTS) -> bool:
+    """Whether `path` is one of the files or the store that `location` stands for."""
+    source, (fs, path) = find(location, options), locate(path, options.storage_options)
+    same = os.path.realpath if isinstance(fs, LocalFileSystem) else str
+    return fs.protocol == source.fs.protocol and same(path) in map(same, source.paths)
 
 
 def column_names(location: str, options: ReadOptions = DEFAULTS) -> list[str]:

@@ -9,7 +9,7 @@ from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 from fsspec.utils import infer_compression
 
-from .options import FORMATS, ReadOptions
+from dask_frf.files.options import FORMATS, ReadOptions
 
 SUFFIXES = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".data"), "csv"),

@@ -17,26 +17,31 @@ from fsspec.core import OpenFile
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
 
-from .frames import select
-from .partitions import all_at_once, few_at_a_time
-from .source import locate, suffix
-from .zarr_writer import write_zarr
+from dask_frf.files.frames import select
+from dask_frf.files.partitions import all_at_once, few_at_a_time
+from dask_frf.files.source import locate, suffix
+from dask_frf.files.zarr_writer import write_zarr
+from dask_frf.runtime.runner import Runner, current_runner
 
 
-def convert(frame: dd.DataFrame, output: str, storage_options: dict[str, Any] | None = None) -> int:
+def convert(
+    frame: dd.DataFrame, output: str, storage_options: dict[str, Any] | None = None, runner: Runner | None = None
+) -> int:
     """Write `frame` as a converted table, and return its number of rows."""
     fs, path = _destination(frame, output, storage_options)
-    return write_zarr(few_at_a_time(frame), frame._meta, fs, path)
+    return write_zarr(few_at_a_time(frame, runner or current_runner()), frame._meta, fs, path)
 
 
-def write_table(frame: dd.DataFrame, output: str, storage_options: dict[str, Any] | None = None) -> None:
+def write_table(
+    frame: dd.DataFrame, output: str, storage_options: dict[str, Any] | None = None, runner: Runner | None = None
+) -> None:
     """Compute `frame` once and write its rows in order, in the format that the suffix of `output` names."""
     name = str(output).rstrip("/")
     kind, compression = suffix(name), infer_compression(name)
     if kind != ".csv" and (compression or kind not in (".parquet", ".zarr")):
         raise ValueError(f"--output must end in .parquet, .csv, .csv.gz or .zarr, and {output} does not.")
     fs, path = _destination(frame, output, storage_options)
-    with closing(all_at_once(frame)) as parts:
+    with closing(all_at_once(frame, runner or current_runner())) as parts:
         if kind == ".zarr":
             write_zarr(parts, frame._meta, fs, path)
             return

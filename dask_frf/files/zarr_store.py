@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import zarr
 
-from . import zarr_table
-from .frames import TEXT_BYTES, lazy_frame, rows_per_partition, select
-from .options import ReadOptions
-from .source import Source
+from dask_frf.files import zarr_table
+from dask_frf.files.frames import TEXT_BYTES, lazy_frame, rows_per_partition, select
+from dask_frf.files.options import ReadOptions
+from dask_frf.files.source import Source
 
 Block = tuple[zarr.Array, list[str]]  # An array and the names of its columns.
 

@@ -13,7 +13,7 @@ from dask.dataframe.utils import clear_known_categories
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from .frames import lazy_frame, select
+from dask_frf.files.frames import lazy_frame, select
 
 KEY = "dask_frf_table"
 VERSION = 1

@@ -16,8 +16,8 @@ from dask.dataframe.utils import has_known_categories
 from fsspec import AbstractFileSystem
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from .frames import rows_per_partition
-from .zarr_table import ARRAY_ROLES, KEY, VERSION, read_manifest, store_at
+from dask_frf.files.frames import rows_per_partition
+from dask_frf.files.zarr_table import ARRAY_ROLES, KEY, VERSION, read_manifest, store_at
 
 MAX_SEPARATE_COLUMNS = 64  # More columns of one dtype than this share a 2-D array, so that wide tables stay fast.
 

@@ -22,6 +22,7 @@ int64: Any = np.int64
 uint64: Any = np.uint64
 
 _FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INLINED_FLAGS: dict[str, Any] = _FLAGS | {"forceinline": True, "no_cpython_wrapper": True}
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 
 
@@ -49,5 +50,5 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a function that only kernels call. The call itself costs nothing."""
-    compiled: Any = numba.njit(**_FLAGS | {"forceinline": True, "no_cpython_wrapper": True})(function)
+    compiled: Any = numba.njit(**_INLINED_FLAGS)(function)
     return compiled

@@ -9,7 +9,7 @@ import json
 import re
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from operator import itemgetter
@@ -31,7 +31,8 @@ from dask_frf.table.schema import Schema
 FORMAT, VERSION = "dask-frf model", 1
 MANIFEST = "model.json"
 _OURS = re.compile(r"arrays-[0-9a-f]{32}|model\.json\.[0-9a-f]{32}\.partial")
-_PAGE_BYTES = 4 << 20
+_PAGE_BYTES = 1 << 20
+_WRITERS = 3  # threads, each holding a few copies of a page
 
 
 class ModelError(ValueError):
@@ -85,7 +86,7 @@ def load_forest(folder: Folder, room: int) -> tuple[Forest, dict[str, Any]]:
         large = ("nodes", "details") if arrays["nodes"].nbytes + arrays["details"].nbytes > room else ()
         for name, entry in content["arrays"].items():
             arrays[name] = arrays[name] if name in large else arrays[name][:]
-            if _checksum(arrays[name]) != entry["crc32"]:
+            if _entry(arrays[name], entry["page"], _page_checksums(arrays[name], entry["page"])) != entry:
                 raise ValueError(f"its array {name!r} has been altered")
         forest = _forest_of(content["forest"], arrays)
         _check_bounds(forest)
@@ -121,14 +122,14 @@ def _page_of(rows: Rows) -> int:
     return max(min(len(rows), _PAGE_BYTES * len(rows) // max(rows.nbytes, 1)), 1)
 
 
-def _pages(rows: Rows, overlap: int = 0) -> Iterator[tuple[int, Array]]:
-    page = _page_of(rows)
-    return ((start, rows[start : start + page + overlap]) for start in range(0, len(rows), page))
+def _page_checksums(rows: Rows, page: int) -> Iterator[int]:
+    return (zlib.crc32(rows[start : start + page].data) for start in range(0, len(rows), page))
 
 
-def _checksum(rows: Rows) -> int:
-    """Zarr's own checksums would not notice two chunks that changed places."""
-    return zlib.crc32(np.array([zlib.crc32(page.data) for _, page in _pages(rows)], "<u4").tobytes())
+def _entry(rows: Rows, page: int, checksums: Iterable[int]) -> dict[str, Any]:
+    """An array's line in the manifest. Zarr's own checksums would not notice two chunks that changed places."""
+    crc32 = zlib.crc32(np.fromiter(checksums, "<u4").data)
+    return {"dtype": rows.dtype.str, "shape": list(rows.shape), "page": page, "crc32": crc32}
 
 
 def _write_array(folder: Folder, rows: Rows) -> dict[str, Any]:
@@ -141,15 +142,14 @@ def _write_array(folder: Folder, rows: Rows) -> dict[str, Any]:
         array.write(start, values)
         return zlib.crc32(values.data)
 
-    with ThreadPoolExecutor(4) as pool:
-        checksums = np.array(list(pool.map(write_page, range(0, len(rows), page))), "<u4")
-    return {"length": len(rows), "crc32": zlib.crc32(checksums.tobytes())}
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        return _entry(rows, page, pool.map(write_page, range(0, len(rows), page)))
 
 
 def _open_array(folder: Folder, entry: dict[str, Any]) -> Spliced:
     array = Paged.open(folder)
     like = np.empty((0, *array.metadata["shape"][1:]), array.metadata["data_type"])
-    return Spliced([Stored(array, 0, entry["length"])], like)
+    return Spliced([Stored(array, 0, entry["shape"][0])], like)
 
 
 def _reads_from(forest: Forest, folder: Folder) -> bool:
@@ -231,7 +231,9 @@ def _check_bounds(forest: Forest) -> None:
     )
     if not consistent:
         raise ValueError("its arrays do not fit together")
-    for start, page in _pages(trees.nodes, overlap=1):
+    page = _page_of(trees.nodes)
+    for start in range(0, len(trees.nodes), page):
+        nodes = fields(trees.nodes[start : start + page + 1], NODE)
         ends = trees.bounds[np.searchsorted(trees.bounds, start, "right") :]
-        if not is_sound(fields(page, NODE), start, ends, encoding.schema.n_features, trees.n_outputs):
+        if not is_sound(nodes, start, ends, encoding.schema.n_features, trees.n_outputs):
             raise ValueError("a tree points outside itself")

@@ -15,6 +15,7 @@ _USABLE = 0.85  # of a budget; the rest is for the allocator and for transfers
 _FEWEST_ROWS = CELLS  # in a bucket: smaller nodes use fewer cells, which only branches do
 _MOST_ROWS = 2**30  # in a bucket, so that its records' links fit
 _CHUNK_BYTES = 16 << 20
+_SORTED_AT_ONCE = 2**18
 _WORTH_A_TASK = 400_000  # rows x features tried
 _WORTH_A_TRUNK = 100_000  # rows
 _SCRATCH_TABLES = 3  # a wave's buckets take at most this many times the binned table
@@ -47,7 +48,9 @@ def _held_bytes(job: Job) -> int:
 def check_budget(job: Job, resources: Resources) -> None:
     """Refuse a budget under which no plan could work."""
     reading = job.block_rows * (4 * job.source_row_bytes + 2 * job.binned_row_bytes)
-    sampling = 2 * sample_size(job.n_rows, job.n_features) * job.source_row_bytes
+    sampled = sample_size(job.n_rows, job.n_features)
+    sorting = 16 * (sampled + max(sampled, min(sampled * job.n_features, _SORTED_AT_ONCE)))
+    sampling = math.ceil(sampled * job.source_row_bytes / _USABLE) + resources.threads * sorting
     growing = 2 * _FEWEST_ROWS * (job.growing_bytes + 2 * job.binned_row_bytes)
     combining = 4 * (FAN_IN + 1) * max(job.histogram_bytes, job.level_bytes)
     working = math.ceil(resources.threads * max(growing, combining) / _USABLE)

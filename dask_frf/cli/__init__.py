@@ -1,0 +1,37 @@
+"""The `dask-frf` command. Each command imports the heavy libraries only once it runs, so `--help` is quick."""
+
+import signal
+import warnings
+from typing import Any
+
+import click
+
+from dask_frf.cli.convert import convert
+from dask_frf.cli.evaluate import evaluate
+from dask_frf.cli.importance import importance
+from dask_frf.cli.predict import predict
+from dask_frf.cli.train import train
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        """Show bad input as a message and not a traceback."""
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+            try:
+                return super().invoke(context)
+            except BrokenPipeError:
+                raise
+            except (ValueError, OSError) as error:
+                raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, commands=[train, predict, evaluate, importance, convert])
+@click.version_option(package_name="dask-frf")
+def commands() -> None:
+    """Random forests on data of any size: Zarr, Parquet, CSV or ARFF, local or by URL."""
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's stop cleans up as Ctrl-C does
+    commands(max_content_width=110)

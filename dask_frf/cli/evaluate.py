@@ -1,0 +1,24 @@
+"""dask-frf evaluate"""
+
+import json
+
+import click
+
+from dask_frf.cli.model import open_model, read_for, target_of, text_labels
+from dask_frf.cli.options import Data, Machine, with_data_and_machine
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data")
+@click.option("--target", metavar="NAME", help="The column of true values. [default: as in training]")
+@click.option("--weight", metavar="NAME", help="A column of row weights.")
+@click.option("--json", "as_json", is_flag=True, help="Print every figure, as JSON.")
+@with_data_and_machine
+def evaluate(model: str, data: Data, machine: Machine, target: str | None, weight: str | None, as_json: bool) -> None:
+    """Score MODEL on DATA."""
+    forest = open_model(model, data, machine)
+    target = target_of(forest, target)
+    frame = read_for(forest, data, {"--target": [target], "--weight": [weight]}, text_labels(forest, target))
+    evaluation = forest.evaluate(frame, target, sample_weight=weight)
+    click.echo(json.dumps(evaluation.to_dict(), indent=2) if as_json else evaluation)

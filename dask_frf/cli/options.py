@@ -1,0 +1,139 @@
+"""Flags that several commands share: how to read DATA, and where to run."""
+
+import json
+import logging
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from dask_frf.files import ReadOptions
+    from dask_frf.runtime.runner import Runner
+
+_READING = [
+    click.option("--format", type=click.Choice(["csv", "parquet", "arff", "zarr"]), help="If the name does not tell."),
+    click.option("--delimiter", help="CSV: what separates cells, or 'tab'."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark."),
+    click.option("--header/--no-header", default=None, help="CSV: whether the first row has names."),
+    click.option("--skip-rows", type=int, help="CSV: lines of title above the table."),
+    click.option("--missing", multiple=True, metavar="TEXT", help="CSV: another marker for a missing value."),
+    click.option("--encoding", default="utf-8", help="CSV and ARFF: if the text is not UTF-8."),
+    click.option("--categorical", multiple=True, metavar="NAME", help="A column of categories that look like numbers."),
+    click.option("--storage-options", metavar="JSON", help="For fsspec, with every URL. Keep secrets out of here."),
+]
+_RUNNING = [
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
+    click.option("--workers", type=click.IntRange(1), help="Run on a local cluster of so many processes."),
+    click.option("--threads", type=click.IntRange(1), help="Threads in this process. [default: all cores]"),
+    click.option("--memory-budget", metavar="SIZE", help="For each process, such as 2GB. [default: what is free]"),
+    click.option("--quiet", is_flag=True, help="Show no progress."),
+]
+
+
+@dataclass(frozen=True)
+class Data:
+    """The command's DATA argument, and what the user has said about it."""
+
+    location: str
+    options: "ReadOptions"
+
+    def names(self) -> list[str]:
+        from dask_frf.files import column_names
+
+        return column_names(self.location, self.options)
+
+    def check_has(self, flags: dict[str, Collection[str | None]]) -> list[str]:
+        """Return all the names, having checked those that each flag gave."""
+        from dask_frf.table.schema import some
+
+        names = self.names()
+        for flag, given in (flags | {"--categorical": self.options.text_columns}).items():
+            if absent := [name for name in given if name is not None and name not in names]:
+                raise ValueError(f"{flag} needs the column {some(absent)}, but the data has only {some(names, 30)}.")
+        return names
+
+    def check_is_not(self, output: str) -> None:
+        from dask_frf.files import is_read_by
+
+        if is_read_by(output, self.location, self.options):
+            raise ValueError("--output is the data itself, which would be lost. Choose another path.")
+
+    def read(self, columns: Collection[str] | None = None, text: Collection[str] = ()) -> Any:
+        from dask_frf.files import read_table
+
+        return read_table(
+            self.location, replace(self.options, text_columns=(*self.options.text_columns, *text)), columns
+        )
+
+
+@dataclass(frozen=True)
+class Machine:
+    scheduler: str | None
+    workers: int | None
+    threads: int | None
+    memory_budget: str | None
+    quiet: bool
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {"n_jobs": self.threads, "memory_budget": self.memory_budget, "verbose": int(not self.quiet)}
+
+    @property
+    def runner(self) -> "Runner":
+        from dask_frf.runtime.runner import current_runner
+
+        return current_runner(self.threads, not self.quiet)
+
+    def say(self, message: str) -> None:
+        if not self.quiet:
+            click.echo(message, err=True)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        if self.scheduler and self.workers:
+            raise click.UsageError("Give --scheduler or --workers, not both.")
+        with ExitStack() as stack:
+            if self.scheduler or self.workers:
+                from distributed import Client
+
+                from dask_frf.runtime.runner import local_cluster
+
+                address = self.scheduler or stack.enter_context(local_cluster(self.workers))
+                self.say(f"Dashboard: {stack.enter_context(Client(address)).dashboard_link}")
+                stack.callback(logging.disable, logging.CRITICAL)  # closing a cluster can print harmless tracebacks
+            else:
+                import dask
+
+                stack.enter_context(dask.config.set(num_workers=self.threads))
+            yield
+
+
+def with_data_and_machine(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the shared flags, and call the command with a `Data` and a `Machine` that is running."""
+
+    @wraps(command)
+    def call(data: str, categorical: tuple[str, ...], storage_options: str | None, **flags: Any) -> None:
+        from dask_frf.files import ReadOptions
+
+        reading = {name: flags.pop(name) for name in ReadOptions.__annotations__ if name in flags}
+        options = ReadOptions(**reading, text_columns=categorical, storage_options=_json_object(storage_options))
+        machine = Machine(**{name: flags.pop(name) for name in Machine.__annotations__})
+        with machine.running():
+            command(data=Data(data, options), machine=machine, **flags)
+
+    for option in reversed([*_READING, *_RUNNING]):
+        call = option(call)
+    return call
+
+
+def _json_object(text: str | None) -> dict[str, Any] | None:
+    try:
+        return None if text is None else dict(json.loads(text))
+    except (ValueError, TypeError):
+        raise click.BadParameter(
+            'It must be a JSON object, such as {"anon": true}.', param_hint="--storage-options"
+        ) from None

@@ -1,0 +1,155 @@
+"""dask-frf train"""
+
+import time
+from typing import Any
+
+import click
+
+from dask_frf.cli.options import Data, Machine, with_data_and_machine
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {
+        "n_estimators": 200,
+        "max_bins": "sqrt",
+        "redundancy": 1.0,
+        "voting": "majority",
+        "categorical_split": "one_vs_rest",
+    },
+    "fastrf": {"max_features": "fastrf", "features_per_tree": "fastrf", "categorical_split": "one_vs_rest"},
+}
+
+
+def _amount(text: str) -> int | float | str:
+    """A count, a share or the name of a rule, which the estimator checks."""
+    if text == "all":
+        return 1.0
+    try:
+        return int(text) if text.isdigit() else float(text)
+    except ValueError:
+        return text
+
+
+def _parameter(flag: str, kind: Any, help: str, name: str | None = None) -> Any:
+    kind = click.Choice(kind) if isinstance(kind, list) else kind
+    return click.option(flag, *([name] if name else []), type=kind, help=help, metavar="N" if kind is _amount else None)
+
+
+@click.command()
+@click.argument("data")
+@click.option("--target", required=True, metavar="NAME", help="The column to predict.")
+@click.option("--model", required=True, metavar="PATH", help="Where to save the model.")
+@click.option("--task", type=click.Choice(["classification", "regression"]), help="[default: from the target]")
+@click.option("--drop", multiple=True, metavar="NAME", help="A column that is not a feature.")
+@click.option("--weight", metavar="NAME", help="A column of row weights.")
+@click.option("--group", metavar="NAME", help="A column of groups, whose rows are drawn together.")
+@click.option("--preset", type=click.Choice(list(PRESETS)), help="A source system's settings. Other flags win.")
+@_parameter("--trees", int, "[default: 100]", "n_estimators")
+@_parameter("--seed", int, "[default: drawn, and shown]", "random_state")
+@_parameter("--criterion", ["gini", "entropy", "log_loss", "squared_error", "poisson"], "How splits are scored.")
+@_parameter("--max-depth", int, "[default: no limit]")
+@_parameter("--max-features", _amount, "Tried at a node: a count, a share, sqrt, log2, fastrf or all.")
+@_parameter("--features-per-tree", _amount, "A count, a share, fastrf, dropout or all.")
+@_parameter("--min-samples-split", _amount, "Rows, or their share, that a node needs to split.")
+@_parameter("--min-samples-leaf", _amount, "Rows, or their share, that a leaf needs.")
+@_parameter("--min-weight-fraction-leaf", float, "The share of the weight that a leaf needs.")
+@_parameter("--min-impurity-decrease", float, "What a split must gain.")
+@_parameter("--max-leaf-nodes", int, "Keep the best splits, up to so many leaves.")
+@_parameter("--ccp-alpha", float, "The price of a leaf in cost-complexity pruning.")
+@_parameter("--max-samples", _amount, "Draws for each tree: a count or a share.")
+@_parameter("--max-bins", _amount, "For each column: a count, auto or sqrt.")
+@_parameter("--categorical-split", ["subset", "one_vs_rest"], "How categories split.")
+@_parameter("--class-weight", ["balanced", "balanced_subsample"], "Give the classes equal weight.")
+@_parameter("--sampling", ["uniform", "balanced"], "balanced: equal draws of each class.")
+@_parameter("--redundancy", float, "The signed weight of the paper's redundancy term.")
+@_parameter("--voting", ["soft", "majority"], "Average probabilities, or count the trees' favourites.")
+@click.option("--bootstrap/--no-bootstrap", default=None, help="Draw rows for each tree. [default: yes]")
+@click.option("--oob/--no-oob", "oob_score", default=None, help="Score out of bag. [default: with a bootstrap]")
+@click.option("--work-dir", metavar="PATH", help="Scratch space that all workers reach. [default: a temporary folder]")
+@with_data_and_machine
+def train(
+    data: Data,
+    machine: Machine,
+    target: str,
+    model: str,
+    task: str | None,
+    drop: tuple[str, ...],
+    weight: str | None,
+    group: str | None,
+    preset: str | None,
+    **flags: Any,
+) -> None:
+    """Train a forest on DATA and save it."""
+    from dask_frf.model.saved import check_replaceable
+    from dask_frf.runtime.store import Folder
+
+    check_replaceable(Folder.at(model, data.options.storage_options))  # now, and not after hours of work
+    names = data.check_has({"--target": [target], "--drop": drop, "--weight": [weight], "--group": [group]})
+    roles = {target, weight, group}
+    frame = data.read([name for name in names if name in roles or name not in drop], [group] if group else [])
+    task = task or _task_of(frame[target], target in data.options.text_columns)
+
+    given = PRESETS.get(preset or "", {}) | {name: value for name, value in flags.items() if value is not None}
+    forest = _estimator(task, {"oob_score": given.get("bootstrap", True)} | given).set_params(
+        **machine.parameters,
+        categorical_features=[name for name in data.options.text_columns if name not in {*roles, *drop}] or None,
+        storage_options=data.options.storage_options,
+    )
+    start = time.perf_counter()
+    forest.fit(frame, target, sample_weight=weight, groups=group)
+    seconds = time.perf_counter() - start
+    forest.save(model, data.options.storage_options)
+    click.echo(_summary(forest, task, target, seconds))
+    click.echo(f"\nSaved to {Folder.at(model, data.options.storage_options).path}")
+
+
+def _task_of(column: Any, is_text: bool) -> str:
+    """Only whole numbers leave a doubt, and only if there are more than two."""
+    import numpy as np
+
+    if is_text or column.dtype.kind not in "iuf":
+        return "classification" if is_text or column.dtype.kind not in "Mm" else "regression"
+    for part in column.partitions[0], column:
+        found = np.unique(part.map_partitions(_telling_values, meta=(None, "f8")).compute())
+        if (found % 1).any():
+            return "regression"
+    if len(found) > 2:
+        raise click.UsageError(
+            f"The target {column.name!r} holds whole numbers ({', '.join(f'{value:g}' for value in found[:3])}, ...), "
+            "which may be classes or a quantity. Pass --task classification or --task regression."
+        )
+    return "classification"
+
+
+def _telling_values(column: Any) -> Any:
+    values = column.dropna().drop_duplicates().astype("f8")
+    fractions = values[values % 1 > 0]
+    return (fractions if len(fractions) else values).iloc[:3]
+
+
+def _estimator(task: str, parameters: dict[str, Any]) -> Any:
+    from dask_frf import RandomForestClassifier, RandomForestRegressor
+
+    forest = RandomForestClassifier() if task == "classification" else RandomForestRegressor()
+    if foreign := [f"--{name.replace('_', '-')}" for name in parameters if name not in forest.get_params()]:
+        raise click.UsageError(f"{', '.join(foreign)} (given directly or by --preset) cannot be used for {task}.")
+    return forest.set_params(**parameters)
+
+
+def _summary(forest: Any, task: str, target: str, seconds: float) -> str:
+    from dask.utils import format_bytes
+
+    from dask_frf.table.schema import some
+
+    model, schema = forest.forest_, forest.forest_.encoding.schema
+    classes = f", {forest.n_classes_} classes: {some(forest.classes_.tolist())}" if task == "classification" else ""
+    categorical = [schema.label(j) for j in schema.categorical]
+    numeric = [name for name in schema.names if name not in set(categorical)]
+    lines = {
+        "task": f"{task} of {target!r}{classes}",
+        "trained on": f"{model.n_rows:,} rows in {seconds:.1f} s, with seed {forest.seed_}",
+        "numeric": f"{len(numeric):,} features: {some(numeric)}" if numeric else "none",
+        "categorical": f"{len(categorical):,} features: {some(categorical, 30)}" if categorical else "none",
+        "forest": f"{model.trees.n_trees} trees, {format_bytes(model.nbytes)} in memory",
+    }
+    text = "\n".join(f"{name:<20}{value}" for name, value in lines.items())
+    return f"{text}\n\nOut of bag:\n{forest.oob_evaluation_}" if forest.oob_score else text

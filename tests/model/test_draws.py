@@ -1,0 +1,71 @@
+"""The forest sampling index."""
+
+import pickle
+
+import dask.array as da
+import numpy as np
+import pytest
+from scipy.stats import chisquare, poisson
+
+from dask_frf import RandomForestClassifier, RandomForestRegressor, load
+
+N_ROWS = 20_000
+X = np.random.default_rng(0).normal(size=(N_ROWS, 2))
+Y = np.arange(N_ROWS) % 10 == 0
+
+
+def stumps(n_trees=8, **parameters):
+    return RandomForestClassifier(n_trees, max_depth=1, random_state=0, **parameters)
+
+
+@pytest.mark.parametrize(("max_samples", "rate"), [(None, 1), (0.3, 0.3), (5000, 0.25)])
+def test_entries_are_independent_poisson_draws(max_samples, rate):
+    index = stumps(max_samples=max_samples).fit(X, Y).sampling_index_
+    assert isinstance(index, da.Array)
+    assert index.shape == (8, N_ROWS)
+    counts = index.compute()
+    expected = np.append(poisson.pmf(range(4), rate), poisson.sf(3, rate)) * counts.size
+    assert chisquare(np.bincount(counts.clip(max=4).ravel()), expected).pvalue > 0.001
+    assert abs(np.corrcoef(counts) - np.eye(8)).max() < 0.03
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("parameters", [{}, {"class_weight": "balanced"}, {"sampling": "balanced"}])
+def test_trees_train_on_their_row_of_the_index(parameters, lazy):
+    weights = np.random.default_rng(1).exponential(size=N_ROWS)
+    forest = stumps(**parameters).fit(da.from_array(X, 3000) if lazy else X, Y, weights)
+    roots = [forest.forest_.tree(tree).fields().details[0] for tree in range(8)]
+    expected = [(row.sum(), np.count_nonzero(row)) for row in forest.sampling_index_.compute()]
+    assert [(root["weight"], root["rows"]) for root in roots] == expected
+
+
+def test_heavy_rows_count_in_proportion_and_are_still_sometimes_out_of_bag():
+    weights = np.where(Y, 100.0, 1.0)
+    counts = stumps(40).fit(X, Y, weights).sampling_index_.compute()
+    assert counts[:, Y].mean() / counts[:, ~Y].mean() == pytest.approx(100, rel=0.02)
+    assert (counts[:, Y] == 0).mean() == pytest.approx(np.exp(-1), abs=0.01)
+
+
+def test_without_a_bootstrap_each_row_with_a_weight_is_drawn_once():
+    weights = np.arange(N_ROWS) % 3 / 7
+    counts = stumps(bootstrap=False).fit(X, Y, weights).sampling_index_.compute()
+    np.testing.assert_array_equal(counts, np.tile(weights > 0, (8, 1)))
+
+
+def test_a_saved_forest_has_the_index_unless_it_depends_on_the_rows(tmp_path):
+    forest = stumps().fit(X, Y)
+    forest.save(tmp_path / "model")
+    np.testing.assert_array_equal(load(tmp_path / "model").sampling_index_, forest.sampling_index_)
+    with pytest.raises(AttributeError, match="labels, weights or groups"):
+        _ = pickle.loads(pickle.dumps(stumps(class_weight="balanced").fit(X, Y))).sampling_index_
+
+
+@pytest.mark.parametrize("out_of_core", [False, True])
+def test_an_empty_bag_gives_the_tables_totals(out_of_core, planned):
+    rows, y = X[:1000], np.arange(1000.0)
+    with planned(**{} if out_of_core else {"table_in_memory": True, "trunk": False}):
+        regressor = RandomForestRegressor(20, max_samples=1, random_state=0).fit(rows, y)
+        classifier = RandomForestClassifier(20, max_samples=1, random_state=0).fit(rows, Y[:1000])
+    empty = int(np.flatnonzero(regressor.sampling_index_.compute().sum(axis=1) == 0)[0])
+    assert regressor.forest_.tree(empty).fields().nodes["value"].tolist() == [pytest.approx(499.5)]
+    assert classifier.forest_.tree(empty).fields().nodes["value"].tolist() == [0.9, 0.1]

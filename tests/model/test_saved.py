@@ -1,0 +1,192 @@
+import gc
+import json
+import pickle
+import shutil
+
+import dask.dataframe as dd
+import numpy as np
+import pytest
+
+from dask_frf import RandomForestClassifier, RandomForestRegressor, load
+from dask_frf.model import saved
+from dask_frf.model.saved import ModelError
+from dask_frf.runtime.paged import Paged
+from dask_frf.runtime.store import StoreError
+from tests.forests import assert_same_forest, mixed_table
+
+X, Y, WEIGHTS = mixed_table(2000)
+
+
+@pytest.fixture(scope="module")
+def forest():
+    return RandomForestClassifier(30, oob_score=True, class_weight={0: 2}, random_state=0).fit(X, Y, WEIGHTS)
+
+
+@pytest.fixture
+def path(forest, tmp_path, monkeypatch):
+    monkeypatch.setattr(saved, "_PAGE_BYTES", 40_000)  # so that arrays have several chunks
+    forest.save(tmp_path / "model.frf")
+    return tmp_path / "model.frf"
+
+
+def chunks(path, array):
+    return sorted(path.glob(f"arrays-*/{array}/c.*"))
+
+
+@pytest.mark.parametrize("budget", [None, "1MB"])
+def test_a_model_comes_back_whole(forest, path, budget):
+    loaded = load(path, memory_budget=budget)
+    assert loaded.forest_.trees.in_memory == (budget is None)
+    assert_same_forest(forest, loaded)
+    assert loaded.get_params() == forest.get_params() | {"memory_budget": budget}
+    assert (loaded.oob_score_, loaded.oob_evaluation_) == (forest.oob_score_, forest.oob_evaluation_)
+    assert loaded.feature_names_in_.tolist() == list(X)
+    np.testing.assert_array_equal(loaded.predict_proba(X), forest.predict_proba(X))
+    np.testing.assert_array_equal(loaded.predict_proba(dd.from_pandas(X, 9)).compute(), forest.predict_proba(X))
+    np.testing.assert_array_equal(loaded.feature_importances_, forest.feature_importances_)
+
+
+@pytest.mark.parametrize(
+    "labels", [["é", "b"], [True, False], [-7, 2**62], [1.0, 3.0], np.array(["2020", "2021"], "M8[s]")]
+)
+def test_labels_keep_their_type(labels, tmp_path):
+    y = np.tile(labels, 50)
+    RandomForestClassifier(30, oob_score=True, random_state=0).fit(y[:, None] == y[0], y).save(tmp_path / "model")
+    predicted = load(tmp_path / "model").predict(y[:, None] == y[0])
+    assert predicted.dtype == y.dtype
+    np.testing.assert_array_equal(predicted, y)
+
+
+def test_a_url_and_a_forest_with_no_cuts(tmp_path):
+    url = f"memory://{tmp_path.name}/model"
+    for value in 1.0, 2.0:
+        RandomForestRegressor(2).fit(np.zeros((5, 1)), np.full(5, value)).save(url)
+        assert load(url).predict([[3.0]]).tolist() == [value]
+
+
+def test_nothing_of_the_machine_is_saved(tmp_path):
+    secret = {"work_dir": tmp_path / "hunter2", "storage_options": {"secret": "hunter2"}}
+    RandomForestClassifier(2, **secret).fit(X, Y).save(tmp_path / "model")
+    assert "hunter2" not in (tmp_path / "model/model.json").read_text()
+
+
+def flip_a_byte(file):
+    data = bytearray(file.read_bytes())
+    data[len(data) // 2] ^= 1
+    file.write_bytes(data)
+
+
+def swap(first, second):
+    data = first.read_bytes()
+    first.write_bytes(second.read_bytes())
+    second.write_bytes(data)
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+DAMAGE = {
+    "missing chunk": lambda path: chunks(path, "nodes")[1].unlink(),
+    "missing details": lambda path: chunks(path, "details")[-1].unlink(),
+    "missing array": lambda path: shutil.rmtree(next(path.glob("arrays-*/ranks"))),
+    "short chunk": lambda path: chunks(path, "nodes")[0].write_bytes(chunks(path, "nodes")[0].read_bytes()[:-9]),
+    "empty chunk": lambda path: chunks(path, "cuts")[0].write_bytes(b""),
+    "altered chunk": lambda path: flip_a_byte(chunks(path, "nodes")[2]),
+    "swapped chunks": lambda path: swap(*chunks(path, "details")[:2]),
+    "altered array type": lambda path: edit(next(path.glob("arrays-*/cuts/zarr.json")), "float64", "int64"),
+    "altered manifest": lambda path: edit(path / "model.json", '"green"', '"olive"'),
+    "short manifest": lambda path: (path / "model.json").write_text((path / "model.json").read_text()[:-40]),
+}
+
+
+@pytest.mark.parametrize("budget", [None, "1MB"])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damage_is_an_error(path, damage, budget):
+    DAMAGE[damage](path)
+    with pytest.raises(ModelError, match=r"is damaged .* Copy it again"):
+        load(path, memory_budget=budget)
+
+
+@pytest.mark.parametrize(("word", "value"), [(0, 99), (2, 2**30), (2, 2**32 - 50)])
+def test_a_tree_that_points_out_of_bounds_is_refused_despite_good_checksums(word, value, tmp_path):
+    forest = RandomForestClassifier(2, random_state=0).fit(X, Y)
+    forest.forest_.trees.nodes[0, word] = value
+    forest.save(tmp_path / "model")
+    with pytest.raises(ModelError, match="points outside"):
+        load(tmp_path / "model")
+
+
+def test_a_newer_format_asks_for_an_upgrade(path):
+    manifest = json.loads((path / "model.json").read_text())
+    (path / "model.json").write_text(json.dumps(manifest | {"version": saved.VERSION + 1}))
+    with pytest.raises(ModelError, match="Upgrade dask-frf"):
+        load(path)
+
+
+def test_a_path_without_a_model(tmp_path):
+    with pytest.raises(FileNotFoundError, match="is not a saved model"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["file", "folder/notes.txt", "folder/model.json", "folder/zarr.json"])
+def test_only_a_model_is_replaced(forest, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(FileExistsError, match="is not a dask-frf model"):
+        forest.save(tmp_path / name.split("/")[0])
+    assert [file.read_text() for file in tmp_path.rglob("*") if file.is_file()] == ["{}"]
+
+
+def test_a_users_file_inside_a_model_stays(forest, path):
+    (path / "notes.txt").write_text("mine")
+    forest.save(path)
+    assert (path / "notes.txt").read_text() == "mine"
+    assert len(list(path.glob("arrays-*"))) == 1
+
+
+@pytest.mark.parametrize("error", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_a_save_that_fails_halfway_leaves_the_old_model(forest, path, monkeypatch, error):
+    before, write = sorted(path.rglob("*")), Paged.write
+
+    def fail_on_details(array, *args):
+        if array.folder.path.endswith("details"):
+            raise error
+        write(array, *args)
+
+    other = RandomForestClassifier(2).fit(X, Y)
+    monkeypatch.setattr(Paged, "write", fail_on_details)
+    for destination in path, path.with_name("new"):
+        with pytest.raises(type(error)):
+            other.save(destination)
+    assert sorted(path.parent.rglob("*")) == [path, *before]
+    assert_same_forest(forest, load(path))
+
+
+def test_saving_onto_its_own_path_keeps_a_paged_model_usable(forest, path):
+    paged = load(path, memory_budget="1MB")
+    paged.save(path)
+    assert_same_forest(forest, paged)
+    assert_same_forest(forest, load(path))
+
+
+def test_a_paged_model_says_when_it_was_replaced(forest, path):
+    paged, in_memory = load(path, memory_budget="1MB"), load(path)
+    RandomForestClassifier(2).fit(X, Y).save(path)
+    assert_same_forest(forest, in_memory)
+    with pytest.raises(StoreError, match="replaced"):
+        paged.predict(X)
+
+
+def test_a_forest_owns_its_temporary_trees_until_its_lazy_results_are_gone(tmp_path):
+    forest = RandomForestClassifier(40, memory_budget="2MB", n_jobs=1, work_dir=tmp_path).fit(X, Y)
+    assert not forest.forest_.trees.in_memory
+    expected, lazy, copy = forest.predict(X), forest.predict(dd.from_pandas(X, 3)), pickle.dumps(forest)
+    del forest
+    gc.collect()
+    np.testing.assert_array_equal(lazy.compute(), expected)
+    del lazy
+    gc.collect()
+    assert list(tmp_path.iterdir()) == []
+    np.testing.assert_array_equal(pickle.loads(copy).predict(X), expected)

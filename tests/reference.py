@@ -1,0 +1,183 @@
+"""A slow, obvious forest. The fast one must equal it node for node.
+
+It takes the binned rows, each tree's counts and its order of levels as given: those have tests of
+their own. Sums are Python integers, and every cut is tried by sorting the rows into two lists.
+"""
+
+import math
+from collections import namedtuple
+from itertools import pairwise
+
+import numpy as np
+
+from dask_frf.kernels.records import ENTROPY, POISSON
+
+Row = namedtuple("Row", "bins weight outcome sums")
+Split = namedtuple("Split", "feature first last right weight rows")  # bins from `first` to `last` go left
+Leaf = namedtuple("Leaf", "values weight rows")
+WORD = 2**64
+
+
+def derive(key, counter):
+    z = (key + (counter + 1) * 0x9E3779B97F4A7C15 + 0x632BE59BD9B4E019) % WORD
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % WORD
+    z = (z ^ z >> 27) * 0x94D049BB133111EB % WORD
+    return z ^ z >> 31
+
+
+def shuffled(features, key):
+    features = list(features)
+    for k in range(len(features)):
+        other = k + ((derive(key, k) >> 32) * (len(features) - k) >> 32)
+        features[k], features[other] = features[other], features[k]
+    return features
+
+
+def cells_of(bins, one_level):
+    """The cell of each bin. Missing values, bin 0, have cell 0."""
+    present = [b for b in bins if b]
+    if len(bins) <= 32 or one_level or not present:
+        return {b: b for b in bins}
+    most, shift = min(2 ** math.ceil(math.log2(len(bins))), 256), 0
+    while ((max(present) - 1) >> shift) - ((min(present) - 1) >> shift) >= most:
+        shift += 1
+    return {b: ((b - 1) >> shift) + 1 for b in bins}
+
+
+class Tree:
+    def __init__(self, rules, bag, features, one_level, bonus, rival):
+        self.rules, self.features, self.one_level, self.bonus = rules, features, one_level, bonus
+        self.bag_weight, self.grown = sum(row.weight for row in bag), 0
+        self.rival, self.slack = rival, 1e-12 * sum(abs(amount) for row in bag for amount in row.sums)
+
+    def gain(self, left, right):
+        """The fall in weighted impurity, or None if the split is not allowed."""
+        rules = self.rules
+        wl, wr = (sum(row.weight for row in side) for side in (left, right))
+        if min(len(left), len(right)) < rules.min_samples_leaf or min(wl, wr) < rules.min_leaf_share * self.bag_weight:
+            return None
+        sums = zip(*(map(sum, zip(*(row.sums for row in side), strict=True)) for side in (left, right)), strict=True)
+        sums = [(sl, sr) for sl, sr in sums if sl or sr or not rules.n_classes]
+        if rules.criterion == POISSON and not all(sums[0]):
+            return None
+        if rules.criterion in (ENTROPY, POISSON):
+            terms = [
+                s * math.log(s / w / ((sl + sr) / (wl + wr))) for sl, sr in sums for s, w in ((sl, wl), (sr, wr)) if s
+            ]
+            return max(sum(terms), 0) / (math.log(2) if rules.criterion == ENTROPY else 1)
+        gaps = [float(sl) * float(wr) - float(sr) * float(wl) for sl, sr in sums]
+        squares = 0.0
+        for gap in gaps:
+            squares += gap * gap
+        return squares / (float(wl) * float(wr)) / float(wl + wr)
+
+    def candidates(self, rows, feature):
+        """(first, last) for each way to split, in the order that settles ties."""
+        cells = cells_of([row.bins[feature] for row in rows], feature in self.one_level)
+        bins = sorted(cells)
+        if feature in self.one_level:
+            return [(b, b) for b in bins]
+        gaps = [(a, b) for a, b in pairwise(bins) if cells[a] != cells[b]]
+        cuts = [(a + b - 1) // 2 if a else 0 for a, b in gaps]
+        if bins[0] == 0:
+            return [(0, cut) for cut in cuts] + [(1, cut) for cut in cuts if cut]
+        weight = sum(row.weight for row in rows)  # a missing value will go with the heavier side
+        return [(int(2 * sum(row.weight for row in rows if row.bins[feature] <= cut) <= weight), cut) for cut in cuts]
+
+    def options(self, rows, key):
+        """Every allowed split that the node looks at, as (merit, gain, feature, first, last)."""
+        found, tried, weight = [], 0, sum(row.weight for row in rows)
+        for feature in shuffled(self.features, key):
+            if tried >= self.rules.max_features and found:
+                break
+            if len({row.bins[feature] for row in rows}) == 1:
+                continue
+            tried += 1
+            for first, last in self.candidates(rows, feature):
+                gain = self.gain(*self.sides(rows, feature, first, last))
+                if gain is not None:
+                    found.append((gain + self.bonus[feature] * float(weight), gain, feature, first, last))
+        return found
+
+    @staticmethod
+    def sides(rows, feature, first, last):
+        left = [row for row in rows if first <= row.bins[feature] <= last]
+        return left, [row for row in rows if not first <= row.bins[feature] <= last]
+
+    def best(self, options):
+        """The first with the highest merit, unless the `rival` tree chose one that ties with it up to rounding."""
+        best, rival = max(options, key=lambda option: option[0]), self.rival[self.grown : self.grown + 1]
+        tied = [each for each in options if rival and each[2:] == rival[0][:3] and each[0] >= best[0] - self.slack]
+        return tied[0] if tied else best
+
+    def grow(self, rows, key, depth):
+        rules, weight = self.rules, sum(row.weight for row in rows)
+        pure = len({row.outcome for row in rows}) == 1
+        may_split = not pure and depth < rules.max_depth and len(rows) >= rules.min_samples_split
+        options = self.options(rows, key) if may_split else []
+        _, gain, *split = self.best(options) if options else (0, -1)
+        self.grown += 1
+        if gain < rules.min_gain * self.bag_weight:
+            return [Leaf(self.leaf_values(rows, weight, pure), weight, len(rows))]
+        left, right = self.sides(rows, *split)
+        left, right = self.grow(left, derive(key, -1), depth + 1), self.grow(right, derive(key, -2), depth + 1)
+        return [Split(*split, 1 + len(left), weight, len(rows)), *left, *right]
+
+    def leaf_values(self, rows, weight, pure):
+        totals = [sum(column) for column in zip(*(row.sums for row in rows), strict=True)]
+        if self.rules.n_classes:
+            return {label: float(total) / float(weight) for label, total in enumerate(totals) if total}
+        return {0: rows[0].outcome if pure else self.rules.centre + float(totals[0]) / float(weight) / self.rules.scale}
+
+
+def bag(chunk, counts, ranks, rank_starts, rules):
+    rows = []
+    for i in np.flatnonzero(counts):
+        bins = [
+            int(ranks[start + b]) if start >= 0 and len(ranks) else b
+            for b, start in zip(chunk.bins[i].tolist(), rank_starts.tolist(), strict=True)
+        ]
+        weight = int(counts[i])
+        if rules.n_classes:
+            label = int(chunk.labels[i])
+            rows.append(Row(bins, weight, label, [weight * (label == k) for k in range(rules.n_classes)]))
+        else:
+            target = float(chunk.targets[i])
+            rows.append(Row(bins, weight, target, [round((target - rules.centre) * rules.scale * weight)]))
+    return rows
+
+
+def grow_tree(forest, tree, chunk, one_level=(), bonus=None):
+    """The tree's nodes, depth first."""
+    n_features, rules = chunk.bins.shape[1], forest.rules
+    dealt = forest.draws.tree_features(tree + 1, n_features)
+    counts = forest.draws.index_row(tree, chunk)
+    rows = bag(chunk, counts, forest.trees.ranks[tree], forest.encoding.rank_starts, rules)
+    # Logarithms round differently here and in the kernels, so under those criteria a tie may fall either way.
+    rival = nodes_of(forest, tree) if rules.criterion in (ENTROPY, POISSON) else []
+    features = dealt[tree].tolist() if dealt else range(n_features)
+    grower = Tree(rules, rows, features, one_level, bonus or [0.0] * n_features, rival)
+    return grower.grow(rows, int(forest.draws.root_key(tree)), 0)
+
+
+def nodes_of(forest, tree):
+    """The fast forest's records in the same form."""
+    nodes, details = forest.tree(tree).fields()
+    starts = [at for at in range(len(nodes)) if at == 0 or nodes["link"][at - 1] > 0 or nodes["link"][at - 1] % 2 == 0]
+    number = {at: k for k, at in enumerate(starts)}
+    found = []
+    for at, end in zip(starts, [*starts[1:], len(nodes)], strict=True):
+        node, sizes = nodes[at], (int(details["weight"][at:end].sum()), int(details["rows"][at]))
+        if node["link"] > 0:
+            first, right = int(node["offset"]), number[at + int(node["link"])] - number[at]
+            found.append(Split(int(node["feature"]), first, first + int(node["span"]), right, *sizes))
+        else:
+            found.append(Leaf({-int(each["link"]) // 2: float(each["value"]) for each in nodes[at:end]}, *sizes))
+    return found
+
+
+def predict(nodes, bins):
+    at = 0
+    while isinstance(nodes[at], Split):
+        at += 1 if nodes[at].first <= bins[nodes[at].feature] <= nodes[at].last else nodes[at].right
+    return nodes[at].values

@@ -1,0 +1,53 @@
+import os
+import signal
+import time
+
+import numpy as np
+import pytest
+from distributed import Client
+
+from dask_frf.runtime.runner import Cluster, Runner, current_runner, local_cluster
+from dask_frf.runtime.tasks import reduction, task
+
+
+def test_a_reduction_keeps_the_order():
+    parts = [task("part", list, (k,)) for k in range(23)]
+    merged = reduction("merge", lambda *lists: [item for each in lists for item in each], parts)
+    assert Runner(2).compute([merged]) == [list(range(23))]
+
+
+def test_the_current_client_is_used_except_inside_a_task(client):
+    assert isinstance(current_runner(), Cluster)
+    assert client.submit(lambda: (type(current_runner()), current_runner().threads)).result() == (Runner, 1)
+
+
+def test_a_batch_log_gets_plain_lines(capsys):
+    Runner(2, verbose=True).compute([task("part", abs, k) for k in range(5)], "Counting")
+    assert capsys.readouterr().err.startswith("Counting: done in ")
+
+
+def test_an_error_cancels_the_other_tasks(client):
+    tasks = [task("fail", divmod, 1, 0), *(task("slow", time.sleep, 0.2) for _ in range(20))]
+    with pytest.raises(ZeroDivisionError):
+        current_runner().compute(tasks)
+    deadline = time.monotonic() + 30  # only so that a failure ends
+    while client.run_on_scheduler(lambda dask_scheduler: any(key.startswith("slow") for key in dask_scheduler.tasks)):
+        assert time.monotonic() < deadline
+
+
+@pytest.mark.parametrize("when", ["before", "during"])
+def test_scattered_data_is_sent_again_when_its_worker_dies(when, tmp_path):
+    def total(values, k):
+        if when == "during" and k == 3 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return values.sum() + k
+
+    with local_cluster(1, threads_per_worker=1) as cluster, Client(cluster) as client:
+        runner = current_runner()
+        shared = runner.share("values", np.ones(1_000_000))
+        if when == "before":
+            os.kill(*client.run(os.getpid).values(), signal.SIGKILL)
+            while shared.status == "finished":
+                time.sleep(0.01)
+        assert runner.compute([task("total", total, shared, k=k) for k in range(6)]) == list(range(10**6, 10**6 + 6))

@@ -1,0 +1,66 @@
+"""FastRandomForest's options."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dask_frf import RandomForestClassifier
+
+
+def wide(n_features, n_rows=60):
+    random = np.random.default_rng(0)
+    return random.normal(size=(n_rows, n_features)), random.integers(2, size=n_rows)
+
+
+@pytest.mark.parametrize(
+    ("n_features", "per_node", "per_tree"),
+    [(4, 3, None), (18, 5, None), (72, 7, None), (73, 11, None), (74, 11, 73), (175, 12, 82), (2400, 16, 166)],
+)
+def test_the_default_rules(n_features, per_node, per_tree):
+    forest = RandomForestClassifier(1, max_features="fastrf", features_per_tree="fastrf").fit(*wide(n_features)).forest_
+    assert (forest.rules.max_features, forest.draws.features_per_tree) == (per_node, per_tree)
+
+
+@pytest.mark.parametrize("per_tree", [3, 7, 0.5])
+def test_trees_keep_to_their_features_and_use_all_evenly(per_tree):
+    forest = RandomForestClassifier(37, features_per_tree=per_tree, random_state=0).fit(*wide(10)).forest_
+    dealt = forest.draws.tree_features(37, 10)
+    assert {len(set(each)) for each in dealt} == {5 if per_tree == 0.5 else per_tree}
+    assert np.ptp(np.bincount(np.concatenate(dealt))) <= 1
+    for tree, own in enumerate(dealt):
+        nodes = forest.tree(tree).fields().nodes
+        assert set(nodes["feature"][nodes["link"] > 0]) <= set(own)
+
+
+def test_dropout_pairs_of_trees_share_out_all_the_features():
+    forest = RandomForestClassifier(6, features_per_tree="dropout").fit(*wide(9)).forest_
+    dealt = forest.draws.tree_features(6, 9)
+    for first, second in zip(dealt[::2], dealt[1::2], strict=True):
+        assert sorted([*first, *second]) == list(range(9))
+        assert (len(first), len(second)) == (5, 4)
+
+
+@pytest.mark.parametrize("odd_one", ["a", "c", "e", None])
+def test_any_level_can_stand_against_the_rest(odd_one):
+    levels = ["a", "b", "c", "d", "e", None] * 20
+    X, y = pd.DataFrame({"level": levels}), np.array([level == odd_one for level in levels])
+    forest = RandomForestClassifier(3, max_depth=1, categorical_split="one_vs_rest", random_state=0).fit(X, y)
+    assert forest.score(X, y) == 1
+    assert not forest.predict(pd.DataFrame({"level": ["unseen"]}))[0]
+
+
+def test_a_subset_takes_one_split_where_levels_alone_take_several():
+    X = pd.DataFrame({"level": list("abcdef") * 20})
+    y = X["level"].isin(["a", "d", "f"])
+    scores = [
+        RandomForestClassifier(1, max_depth=1, bootstrap=False, categorical_split=split).fit(X, y).score(X, y)
+        for split in ("subset", "one_vs_rest")
+    ]
+    assert scores == [1, pytest.approx(4 / 6)]
+
+
+def test_a_node_draws_features_until_one_can_split():
+    X, y = np.zeros((100, 30)), np.arange(100) % 2
+    X[0, :15], X[:, 17] = 1, y  # the first fifteen vary, but would leave a leaf of one row
+    forest = RandomForestClassifier(10, max_features=1, min_samples_leaf=2, random_state=0).fit(X, y)
+    assert forest.feature_importances_[17] == 1
