@@ -8,6 +8,7 @@ from dask_frf.kernels.grow import Bag, Root, Workspace, grow, most_records, work
 from dask_frf.kernels.records import Array, Words
 from dask_frf.model.binned import BinnedTable, spans
 from dask_frf.runtime.tasks import packs, task
+from dask_frf.training.cut import Cut, cut_subtree
 from dask_frf.training.deal import Bucket
 from dask_frf.training.limbs import Route, Sorter, Trunk
 from dask_frf.training.recipe import Recipe, Sapling
@@ -31,8 +32,9 @@ class _Branch(NamedTuple):
 
 
 def grow_trees(stage: Stage, trees: range, yard: Yard) -> list[Grown]:
+    length, cut = most_records(stage.job.bag_rows), stage.job.cut
     tasks = [
-        task("tree", _grow_trees, *stage.shared, slots={tree: yard.slot(stage.job.bag_rows) for tree in some})
+        task("tree", _grow_trees, *stage.shared, slots={tree: yard.slot(length) for tree in some}, cut=cut)
         for some in spans(trees, stage.plan.task_trees)
     ]
     return [tree for some in stage.runner.compute(tasks, "Growing trees") for tree in some]
@@ -46,7 +48,7 @@ def grow_branches(
         for place in trunk.places("bucket"):
             which, limb = (trunk.sapling.tree, place), trunk.limbs[place]
             source = trunk.route([place]) if buckets is None else buckets[which]
-            branches[which] = _Branch(trunk.sapling, limb.root, limb.rows, source, yard.slot(limb.rows))
+            branches[which] = _Branch(trunk.sapling, limb.root, limb.rows, source, yard.slot(most_records(limb.rows)))
     # The largest go first, so that the last to finish are short.
     order = sorted(branches, key=lambda which: -branches[which].n_rows)
     groups = packs(order, (branches[which].n_rows for which in order), stage.plan.bucket_rows / 2)
@@ -57,6 +59,7 @@ def grow_branches(
             *stage.shared,
             branches=[branches[which] for which in group],
             chunk_rows=stage.plan.chunk_rows,
+            cut=stage.job.cut.below_trunk,
         )
         for group in groups
     ]
@@ -75,8 +78,8 @@ def _graft(trunk: Trunk, branches: dict[tuple[int, int], Part]) -> Grown:
 class _Grower:
     """Keeps one task's scratch arrays from tree to tree."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.capacity = recipe, -1
+    def __init__(self, recipe: Recipe, cut: Cut) -> None:
+        self.recipe, self.cut, self.capacity = recipe, cut, -1
         self.work: Workspace
 
     def room_for(self, n_rows: int) -> Array:
@@ -91,11 +94,13 @@ class _Grower:
     def grow(self, bag: Bag, n_rows: int, root: Root) -> Words:
         if n_rows == 0:
             return self.recipe.stump
-        return self.out.head(grow(bag, n_rows, root, self.recipe.rules, self.work, self.out_fields))
+        rules = self.recipe.rules
+        records = self.out.head(grow(bag, n_rows, root, rules, self.work, self.out_fields))
+        return cut_subtree(records, self.cut, rules, root.bag_weight).records if self.cut.is_needed else records
 
 
-def _grow_trees(table: BinnedTable, recipe: Recipe, slots: dict[int, Slot]) -> list[Grown]:
-    everything, grower, grown = table.chunk(range(len(table.bins))), _Grower(recipe), []
+def _grow_trees(table: BinnedTable, recipe: Recipe, slots: dict[int, Slot], cut: Cut) -> list[Grown]:
+    everything, grower, grown = table.chunk(range(len(table.bins))), _Grower(recipe, cut), []
     counts = np.empty(len(table.bins), np.float32)
     for tree, slot in slots.items():
         recipe.draws.index_row(tree, everything, counts)
@@ -109,8 +114,10 @@ def _grow_trees(table: BinnedTable, recipe: Recipe, slots: dict[int, Slot]) -> l
     return grown
 
 
-def _grow_branches(table: BinnedTable, recipe: Recipe, branches: list[_Branch], chunk_rows: int) -> list[Part]:
-    grower, parts = _Grower(recipe), []
+def _grow_branches(
+    table: BinnedTable, recipe: Recipe, branches: list[_Branch], chunk_rows: int, cut: Cut
+) -> list[Part]:
+    grower, parts = _Grower(recipe, cut), []
     for sapling, root, n_rows, source, slot in branches:
         if isinstance(source, Bucket):
             bag = _load(table, recipe, sapling, source, grower.room_for(n_rows))

@@ -1,7 +1,7 @@
 """The shapes that decide how much memory a fit needs."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dask_frf.kernels.criteria import channel_count
 from dask_frf.kernels.grow import BATCH, most_records
@@ -9,6 +9,7 @@ from dask_frf.kernels.histogram import PADDED_CELLS
 from dask_frf.kernels.records import DETAIL, NODE, ROW, Rules
 from dask_frf.model.encoding import Encoding
 from dask_frf.table.table import Table
+from dask_frf.training.cut import CUTTING_BYTES, Cut
 from dask_frf.training.settings import Settings
 from dask_frf.training.survey import Outline
 from dask_frf.training.weighting import expected_draws
@@ -27,11 +28,14 @@ class Job:
     source_row_bytes: int
     binned_row_bytes: int
     n_ranks: int
+    cut: Cut = field(default_factory=Cut)
+    cut_as_grown: bool = True  # else a tree is held uncut until all its branches are grown
 
     @property
     def growing_bytes(self) -> int:
         """For each in-bag row: two ROWs, its gathered bins, its draws, and the records that it may end in."""
-        return 2 * ROW.itemsize + 2 * (min(self.rules.max_features, BATCH) + 1) + 12 + most_records(1) * RECORD_BYTES
+        record_bytes = RECORD_BYTES + CUTTING_BYTES * self.cut.is_needed
+        return 2 * ROW.itemsize + 2 * (min(self.rules.max_features, BATCH) + 1) + 12 + most_records(1) * record_bytes
 
     @property
     def histogram_bytes(self) -> int:
@@ -45,6 +49,8 @@ class Job:
     def tree_records(self) -> int:
         """At most."""
         leaves = min(self.bag_rows // self.rules.min_samples_leaf + 1, 2 ** min(self.rules.max_depth, 62))
+        if self.cut_as_grown and self.cut.max_splits is not None:
+            leaves = min(leaves, self.cut.max_splits + 1)
         return leaves + min(self.bag_rows, leaves * (self.rules.n_classes or 1))
 
 
@@ -69,6 +75,7 @@ def job_for(table: Table, settings: Settings, encoding: Encoding | None = None, 
         source_row_bytes=table.row_bytes,
         binned_row_bytes=n_features * (encoding.dtype.itemsize if encoding else 2) + extra_bytes,
         n_ranks=int(encoding.level_bounds[-1]) if encoding else 0,
+        cut=settings.cut,
     )
 
 

@@ -9,6 +9,8 @@ from dask_frf.kernels.cuts import BinCount
 from dask_frf.kernels.histogram import CELLS
 from dask_frf.kernels.records import ENTROPY, LAST_BIN, POISSON, RARE, SQUARES, Rules
 from dask_frf.model.draws import DROPOUT
+from dask_frf.runtime.store import Folder
+from dask_frf.training.cut import Cut
 
 _UNLIMITED = 2**31 - 1
 _CRITERIA = {"gini": SQUARES, "squared_error": SQUARES, "entropy": ENTROPY, "log_loss": ENTROPY, "poisson": POISSON}
@@ -45,6 +47,15 @@ class Settings:
     @property
     def bins(self) -> BinCount:
         return BinCount(LAST_BIN if isinstance(self.max_bins, str) else int(self.max_bins), self.max_bins == "sqrt")
+
+    @property
+    def work_folder(self) -> Folder | None:
+        return None if self.work_dir is None else Folder.at(self.work_dir, self.storage_options)
+
+    @property
+    def cut(self) -> Cut:
+        max_splits = None if self.max_leaf_nodes is None else min(int(self.max_leaf_nodes) - 1, 2**60)
+        return Cut(max_splits, alpha=float(self.ccp_alpha))
 
     @property
     def one_vs_rest(self) -> bool:
@@ -105,7 +116,7 @@ class Settings:
             n_classes=n_classes,
             criterion=_CRITERIA[self.criterion],
             max_features=self.node_features(n_features),
-            max_depth=min(int(self.max_depth or _UNLIMITED), _UNLIMITED),
+            max_depth=min(int(self.max_depth or _UNLIMITED), self.cut.max_splits or _UNLIMITED, _UNLIMITED),
             min_samples_split=max(rows(self.min_samples_split), 2),
             min_samples_leaf=rows(self.min_samples_leaf),
             min_leaf_share=float(self.min_weight_fraction_leaf),

@@ -1,11 +1,17 @@
 """Where grown branches wait to become a forest: in memory or, if they may not fit, in Zarr."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
-from dask_frf.kernels.grow import most_records
+import numpy as np
+
 from dask_frf.kernels.records import Array, Words
+from dask_frf.model.forest import Forest
+from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.paged import Paged, Rows, Spliced, Stored, whole_pages
-from dask_frf.runtime.store import Scratch
+from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.store import Folder, Scratch
 
 _ADDRESSES = 2**48  # pages that nobody writes take no space
 _LARGEST_PAGE = 1 << 17
@@ -32,22 +38,38 @@ class Slot(NamedTuple):
     def put(self, records: Words) -> Part:
         if not self.arrays or len(records.nodes) > self.length:  # an empty bag's stump, or a freak of a bag
             return Part(*records.copy())
+        return self._write(0, records)
+
+    def put_runs(self, runs: Iterable[Words]) -> Part:
+        """As `put`, for records that come a run at a time and are known to fit."""
+        if not self.arrays:
+            return Part(*concatenated(run.copy() for run in runs))  # a run may be the head of a far larger array
+        page, written, waiting = self.arrays[0].page, 0, Words.empty(0)
+        for run in runs:
+            waiting = concatenated([waiting, run])
+            if ready := len(waiting.nodes) // page * page:
+                written = self._write(written, waiting.head(ready)).length
+                waiting = Words(waiting.nodes[ready:], waiting.details[ready:]).copy()
+        return self._write(written, waiting)
+
+    def _write(self, after: int, records: Words) -> Part:
+        """Add records `after` some whole pages, and return all that the slot now holds."""
         for array, words in zip(self.arrays, records, strict=True):
-            array.write(self.address, words)
-        return Part(*(Stored(array, self.address, len(records.nodes)) for array in self.arrays))
+            array.write(self.address + after, words)
+        return Part(*(Stored(array, self.address, after + len(records.nodes)) for array in self.arrays))
 
 
 class Yard:
-    def __init__(self, scratch: Scratch | None, branch_rows: int) -> None:
+    def __init__(self, scratch: Scratch | None, branch_rows: int, folder: str = "trees") -> None:
         self.scratch, self.page, self.next_address = scratch, min(max(branch_rows // 8, 256), _LARGEST_PAGE), 0
         self.arrays = tuple(
-            Paged.create(scratch.folder / "trees" / name, (_ADDRESSES, words.shape[1]), words.dtype, self.page)
+            Paged.create(scratch.folder / folder / name, (_ADDRESSES, words.shape[1]), words.dtype, self.page)
             for name, words in Words.empty(0)._asdict().items()
             if scratch
         )
 
-    def slot(self, n_rows: int) -> Slot:
-        slot = Slot(self.arrays, self.next_address, whole_pages(most_records(n_rows), self.page))
+    def slot(self, n_records: int) -> Slot:
+        slot = Slot(self.arrays, self.next_address, whole_pages(n_records, self.page))
         self.next_address += slot.length
         return slot
 
@@ -58,3 +80,31 @@ class Yard:
             for column, like in zip(zip(*parts, strict=True), Words.empty(0), strict=True)
         )
         return nodes if self.scratch else nodes[:], details
+
+
+def concatenated(runs: Iterable[Words]) -> Words:
+    return Words(*map(np.concatenate, zip(*runs, strict=True)))
+
+
+@contextmanager
+def scratch_space(parent: Folder | None, runner: Runner, needed: bool) -> Iterator[Any]:
+    """A `Scratch` if one is needed. It goes at once if the work fails, and else lasts while a forest reads it."""
+    if not needed:
+        yield None
+        return
+    scratch = Scratch(parent)
+    try:
+        scratch.check_reach(runner)
+        yield scratch
+    except BaseException:
+        scratch.remove()
+        raise
+
+
+def fits_in_memory(forest: Forest, resources: Resources) -> bool:
+    return forest.nbytes <= resources.budget // 4
+
+
+def loaded_if_small(forest: Forest, resources: Resources) -> Forest:
+    """Trees go to Zarr whenever they might not fit, and often turn out to."""
+    return forest.loaded() if not forest.trees.in_memory and fits_in_memory(forest, resources) else forest
