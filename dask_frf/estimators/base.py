@@ -1,39 +1,48 @@
 """What the classifier and the regressor share, which is nearly everything."""
 
+import math
 import warnings
+from numbers import Integral
 from typing import Any, Self
 
-import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from dask_frf.estimators.parameters import budget_in_bytes, settings_from
+from dask_frf.estimators.credentials import DiscreetEstimator
+from dask_frf.estimators.fitted import FittedForest
+from dask_frf.estimators.parameters import settings_from
 from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Forest
 from dask_frf.prediction.evaluation import Evaluation, evaluation_of
-from dask_frf.prediction.out_of_bag import OutOfBag
-from dask_frf.prediction.predict import NO_BLOCK, Finish, best, predict
+from dask_frf.prediction.leaves import leaves, paths
+from dask_frf.prediction.predict import Finish, best, predict
 from dask_frf.prediction.scoring import tally_table
-from dask_frf.prediction.training_rows import TrainingRows, lazy_out_of_bag_votes, sampling_index
+from dask_frf.prediction.training_rows import TrainingRows
 from dask_frf.prediction.votes import Allowance, allowance
-from dask_frf.runtime.budget import Resources, resources
-from dask_frf.runtime.runner import Runner, current_runner
+from dask_frf.runtime.budget import SMALL_JOB
+from dask_frf.runtime.runner import current_runner
 from dask_frf.table.containers import BLOCK_BYTES, as_table, familiar, is_lazy
 from dask_frf.table.table import Table
 from dask_frf.training.fit import fit_forest
 
+_AMPLE = Allowance(rows=2**24, window=2**20)  # for a small job, which then need not ask how much memory is free
+_BYTES_PER_VALUE, _BYTES_PER_ROW_AND_TREE = 32, 100  # generous, and used only to tell small jobs from large
 
-class BaseForest(BaseEstimator):
+
+def _job_bytes(X: Any, per_row: int) -> float:
+    if is_lazy(X) or X.ndim != 2:
+        return math.inf
+    return float(X.shape[0] * (_BYTES_PER_VALUE * X.shape[1] + per_row))
+
+
+class BaseForest(FittedForest, DiscreetEstimator):
     n_estimators: int
-    oob_score: Any
     n_jobs: int | None
+    random_state: Any
     verbose: int
     warm_start: bool
-    memory_budget: Any
     categorical_features: Any
-    _training_rows: TrainingRows | None
-    _votes: Array | None  # out of bag
 
     def _keep(self, parameters: dict[str, Any]) -> None:
         for name, value in parameters.items():
@@ -45,9 +54,9 @@ class BaseForest(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return state | {"_training_rows": None} if "_training_rows" in state else state  # they are the user's data
+    @property
+    def _classifies(self) -> bool:
+        return isinstance(self, ClassifierMixin)  # `is_classifier` builds all the tags at each call
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the forest, on the current Dask client or else on threads.
@@ -60,17 +69,23 @@ class BaseForest(BaseEstimator):
         sample_weight : column of shape (n_rows,), or the name of a column of X, optional
         groups : column of shape (n_rows,), or the name of a column of X, optional
             Rows of one group are in or out of a tree's bag together, which keeps the out-of-bag score honest.
+
+        Returns
+        -------
+        self : object
+            The fitted forest.
         """
         self._validate_params()
+        self._warn_of_unused_storage()
         earlier = self._earlier_forest()
         settings = settings_from(self.get_params(deep=False), earlier.draws.seed if earlier else None)
-        runner = current_runner(self.n_jobs, bool(self.verbose))
-        available = self._resources(runner)
+        X, runner = familiar(X), current_runner(self.n_jobs, bool(self.verbose))
+        available = self._resources(runner, _job_bytes(X, _BYTES_PER_ROW_AND_TREE * settings.n_estimators))
         table = as_table(
             X,
             self._outcomes(y, sample_weight) | {"groups": groups},
             runner,
-            classifies=is_classifier(self),
+            classifies=self._classifies,
             categorical=self.categorical_features,
             block_bytes=min(BLOCK_BYTES, max(available.budget // (8 * runner.threads), 1)),
         )
@@ -93,6 +108,11 @@ class BaseForest(BaseEstimator):
             )
         if self.n_estimators == grown:
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+        elif isinstance(self.random_state, Integral) and self.random_state != self.seed_:
+            raise ValueError(
+                f"warm_start grows all the trees from one seed, {self.seed_}, and random_state is now "
+                f"{self.random_state}. Set it back, or set warm_start=False to start afresh."
+            )
         return self.forest_
 
     def _outcomes(self, y: Any, sample_weight: Any) -> dict[str, Any]:
@@ -104,77 +124,16 @@ class BaseForest(BaseEstimator):
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         return {"y": y, "sample_weight": sample_weight}
 
-    def _adopt(self, forest: Forest) -> None:
-        """Become a fitted estimator, with nothing left of an earlier fit."""
-        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
-            delattr(self, name)
-        schema = forest.encoding.schema
-        self.forest_, self.seed_ = forest, forest.draws.seed
-        self._training_rows = self._votes = None
-        self.n_features_in_, self.n_outputs_ = schema.n_features, 1
-        self.is_categorical_ = np.isin(np.arange(schema.n_features), schema.categorical)
-        if schema.names:
-            self.feature_names_in_ = np.array(schema.names, object)
-        if forest.encoding.classes is not None:
-            self.classes_, self.n_classes_ = forest.encoding.classes, forest.encoding.n_classes
-
-    def _adopt_out_of_bag(self, result: OutOfBag) -> None:
-        trees, unscored = self.forest_.trees, self.forest_.n_rows - result.tally.n_rows
-        self.oob_evaluation_ = evaluation_of(result.tally, trees.encoding.classes, unscored)
-        self.oob_score_, self._votes = self.oob_evaluation_.score, result.votes
-        if callable(self.oob_score) and result.votes is not None and result.outcomes is not None:
-            scored = ~np.isnan(result.votes[:, 0])
-            truth = (
-                result.outcomes[scored] if trees.encoding.classes is None else self.classes_[result.outcomes[scored]]
-            )
-            self.oob_score_ = self.oob_score(truth, best(trees, result.votes[scored], NO_BLOCK))
-        if unscored:
-            warnings.warn(
-                f"Some inputs do not have OOB scores: {unscored:,} of {self.forest_.n_rows:,} rows were in every "
-                "tree's bag, and are left out. More trees would cover them.",
-                stacklevel=3,
-            )
-
-    def _out_of_bag_votes(self, name: str) -> Any:
-        if not hasattr(self, "oob_evaluation_"):
-            raise AttributeError(f"{name} exists only after a fit with oob_score=True.")
-        if self._votes is not None:
-            return self._votes
-        if self._training_rows is None:
-            raise AttributeError(f"{name} needs the training rows, which a saved forest does not keep.")
-        window = allowance(self.forest_.trees, self._resources(self._training_rows.table.runner)).window
-        return lazy_out_of_bag_votes(self.forest_, self._training_rows, window)
-
-    @property
-    def feature_importances_(self) -> Array:
-        """Each feature's share of the fall in impurity. `dask_frf.inspection` has less biased measures."""
-        check_is_fitted(self)
-        return self.forest_.impurity_importances.copy()
-
-    @property
-    def sampling_index_(self) -> Any:
-        """The forest sampling index: how many times each tree drew each row, as a lazy Dask array."""
-        check_is_fitted(self)
-        if self.forest_.draws_need_rows and self._training_rows is None:
-            raise AttributeError(
-                "sampling_index_ depends on the training rows' labels, weights or groups, which a saved forest does "
-                "not keep."
-            )
-        return sampling_index(self.forest_, self._training_rows if self.forest_.draws_need_rows else None)
-
-    def _resources(self, runner: Runner) -> Resources:
-        return resources(runner, budget_in_bytes(self.memory_budget))
-
     def _read(self, X: Any, parts: dict[str, Any]) -> tuple[Table, Allowance]:
         """A table with the forest's features, and how much of it one task may take."""
-        check_is_fitted(self)
-        X, trees = familiar(X), self.forest_.trees
+        trees, X = self._fitted.trees, familiar(X)
         runner = current_runner(self.n_jobs, bool(self.verbose))
         runner = runner if is_lazy(X) else runner.local
-        allowed = allowance(trees, self._resources(runner))
+        small = trees.in_memory and _job_bytes(X, _BYTES_PER_VALUE * trees.n_outputs) <= SMALL_JOB
+        allowed = _AMPLE if small and self.memory_budget is None else allowance(trees, self._resources(runner))
         schema = trees.encoding.schema
         block_bytes = min(2 * BLOCK_BYTES, allowed.rows * schema.n_features)
-        table = as_table(X, parts, runner, classifies=is_classifier(self), schema=schema, block_bytes=block_bytes)
+        table = as_table(X, parts, runner, classifies=self._classifies, schema=schema, block_bytes=block_bytes)
         return table, allowed
 
     def _predict(self, X: Any, finish: Finish) -> Any:
@@ -184,6 +143,46 @@ class BaseForest(BaseEstimator):
     def predict(self, X: Any) -> Any:
         """Predict for each row: a lazy Dask array with X's row chunks for Dask or Zarr input, else a NumPy array."""
         return self._predict(X, best)
+
+    def apply(self, X: Any) -> Any:
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            Of any kind that `fit` takes.
+
+        Returns
+        -------
+        leaves : array of shape (n_rows, n_estimators)
+            Node numbers, as in `estimators_[t].tree_`. For Dask or Zarr input it is lazy, with X's row chunks
+            and as many trees in a chunk as the memory budget allows.
+        """
+        table, allowed = self._read(X, {})
+        return leaves(self.forest_.trees, table, allowed)
+
+    def decision_path(self, X: Any) -> tuple[Any, Array]:
+        """Find the nodes that each row passes in each tree.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            In memory, as the result is.
+
+        Returns
+        -------
+        indicator : sparse CSR matrix of shape (n_rows, n_nodes)
+            1 where the row passes the node.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Tree t has the columns from `n_nodes_ptr[t]` up to `n_nodes_ptr[t + 1]`.
+        """
+        trees, X = self._fitted.trees, familiar(X)
+        if is_lazy(X):
+            raise TypeError(
+                "decision_path returns one matrix in memory, and so does not take Dask or Zarr input. Compute the "
+                "rows that you need, or use apply, which is lazy."
+            )
+        return paths(trees, self.apply(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy for a classifier and R2 for a regressor, in one pass. `y` may name a column of X."""

@@ -5,13 +5,13 @@ from typing import Any
 from sklearn.base import ClassifierMixin
 
 from dask_frf.estimators.base import BaseForest
+from dask_frf.estimators.docstrings import CLASSIFIER
 from dask_frf.estimators.parameters import CLASSIFIER_CONSTRAINTS
 from dask_frf.prediction.predict import log_shares, shares
 
 
 class RandomForestClassifier(ClassifierMixin, BaseForest):
-    """A random forest for classes, on data of any size."""
-
+    __doc__ = CLASSIFIER
     _parameter_constraints = CLASSIFIER_CONSTRAINTS
     score = BaseForest.score  # the mixin's would compute all the predictions at once
 
@@ -55,6 +55,7 @@ class RandomForestClassifier(ClassifierMixin, BaseForest):
         return self._predict(X, shares)
 
     def predict_log_proba(self, X: Any) -> Any:
+        """The natural logarithm of `predict_proba`, which is -inf for a class that got no vote."""
         return self._predict(X, log_shares)
 
     @property

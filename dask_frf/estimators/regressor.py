@@ -5,12 +5,12 @@ from typing import Any
 from sklearn.base import RegressorMixin
 
 from dask_frf.estimators.base import BaseForest
+from dask_frf.estimators.docstrings import REGRESSOR
 from dask_frf.estimators.parameters import REGRESSOR_CONSTRAINTS
 
 
 class RandomForestRegressor(RegressorMixin, BaseForest):
-    """A random forest for quantities, on data of any size."""
-
+    __doc__ = REGRESSOR
     _parameter_constraints = REGRESSOR_CONSTRAINTS
     score = BaseForest.score  # the mixin's would compute all the predictions at once
 

@@ -27,6 +27,7 @@ def save(estimator: BaseForest, path: Any, storage_options: dict[str, Any] | Non
     if hasattr(estimator, "oob_evaluation_"):
         state["out_of_bag"] = {"score": _plain(estimator.oob_score_), "figures": estimator.oob_evaluation_.to_dict()}
     estimator.forest_ = save_forest(estimator.forest_, state, Folder.at(path, storage_options))
+    estimator._views = None  # they may read the files that were just replaced
 
 
 def _plain(value: Any) -> Any:

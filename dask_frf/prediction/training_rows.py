@@ -23,17 +23,24 @@ class TrainingRows(NamedTuple):
     fingerprints: list[int]  # of its blocks
 
 
-def sampling_index(forest: Forest, rows: TrainingRows | None) -> Any:
+def sampling_index(forest: Forest, rows: TrainingRows | None, which: range | None = None) -> Any:
     """The FSI, as trees x rows. It needs `rows` only if the draws depend on labels, weights or groups."""
-    n_trees = forest.trees.n_trees
+    which = which or range(forest.trees.n_trees)
+    like = np.empty((0, len(which)), np.int64)
     if rows is None:
-        runs = spans(range(forest.n_rows), max(_ENTRIES_IN_A_CHUNK // n_trees, 1))
-        blocks = [task("sampling-index", _plain_index, draws=forest.draws, n_trees=n_trees, rows=run) for run in runs]
-        return lazy_array("sampling-index", blocks, list(map(len, runs)), np.empty((0, n_trees), np.int64)).T
+        runs = spans(range(forest.n_rows), max(_ENTRIES_IN_A_CHUNK // len(which), 1))
+        blocks = [task("sampling-index", _plain_index, draws=forest.draws, which=which, rows=run) for run in runs]
+        return lazy_array("sampling-index", blocks, list(map(len, runs)), like).T
     table = rows.table
     shared = table.runner.share("encoding", forest.encoding), table.runner.share("fingerprints", _by_start(rows))
-    blocks = table.map("sampling-index", _index, *shared, draws=forest.draws, n_trees=n_trees, lazy=table.lazy)
-    return lazy_array("sampling-index", blocks, table.lengths, np.empty((0, n_trees), np.int64)).T
+    blocks = table.map("sampling-index", _index, *shared, draws=forest.draws, which=which, lazy=table.lazy)
+    return lazy_array("sampling-index", blocks, table.lengths, like).T
+
+
+def drawn_rows(forest: Forest, rows: TrainingRows | None, tree: int) -> Array:
+    """The number of each row, as often as the tree drew it."""
+    counts = sampling_index(forest, rows, range(tree, tree + 1)).compute()[0]
+    return np.repeat(np.arange(len(counts)), counts)
 
 
 def lazy_out_of_bag_votes(forest: Forest, rows: TrainingRows, window: int) -> Any:
@@ -57,20 +64,20 @@ def _unchanged(chunk: Binned, fingerprints: dict[int, int]) -> Binned:
     return chunk
 
 
-def _counts(draws: Draws, n_trees: int, chunk: Binned) -> Array:
-    return np.array([draws.times_drawn(tree, chunk) for tree in range(n_trees)], np.int64).T
+def _counts(draws: Draws, which: range, chunk: Binned) -> Array:
+    return np.array([draws.times_drawn(tree, chunk) for tree in which], np.int64).T
 
 
-def _plain_index(draws: Draws, n_trees: int, rows: range) -> Array:
+def _plain_index(draws: Draws, which: range, rows: range) -> Array:
     nothing = np.empty(0, np.uint16), np.empty(0), np.empty(0), np.empty(0, np.uint64)
-    return _counts(draws, n_trees, Binned(rows.start, np.empty((len(rows), 0), np.uint8), *nothing))
+    return _counts(draws, which, Binned(rows.start, np.empty((len(rows), 0), np.uint8), *nothing))
 
 
 def _index(
-    block: Block, first: int, encoding: Encoding, fingerprints: dict[int, int], draws: Draws, n_trees: int, lazy: bool
+    block: Block, first: int, encoding: Encoding, fingerprints: dict[int, int], draws: Draws, which: range, lazy: bool
 ) -> Array:
     chunk = encoding.training_rows(block, first, features=lazy)
-    return _counts(draws, n_trees, _unchanged(chunk, fingerprints) if lazy else chunk)
+    return _counts(draws, which, _unchanged(chunk, fingerprints) if lazy else chunk)
 
 
 def _votes(

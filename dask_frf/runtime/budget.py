@@ -1,5 +1,6 @@
 """How much memory a process may use for data, and how many tasks share it."""
 
+import math
 import os
 import socket
 from collections import Counter
@@ -11,6 +12,7 @@ from dask.utils import format_bytes
 
 from dask_frf.runtime.runner import Cluster, Runner
 
+SMALL_JOB = 128 << 20  # bytes: too few to be worth measuring a limit for; the imports alone take more
 _OVERHEAD = 300 << 20  # a worker's imports and compiled kernels, counted even while it is still cold
 
 
@@ -40,9 +42,10 @@ class BudgetError(ValueError):
         )
 
 
-def resources(runner: Runner, asked: int | None = None) -> Resources:
+def resources(runner: Runner, asked: int | None = None, job_bytes: float = math.inf) -> Resources:
+    """`job_bytes` is a generous guess at what the work would take if it were all held in memory."""
     if not isinstance(runner, Cluster):
-        return Resources(_machine_room() if asked is None else asked, runner.threads, runner.threads)
+        return Resources(_machine_room(job_bytes) if asked is None else asked, runner.threads, runner.threads)
     workers = list(runner.everywhere(_describe_worker).values())
     threads: Counter[tuple[str, int]] = Counter()
     for worker in workers:
@@ -52,11 +55,13 @@ def resources(runner: Runner, asked: int | None = None) -> Resources:
     return Resources(room if asked is None else asked, max(threads.values()), threads.total())
 
 
-def _machine_room() -> int:
-    from distributed.system import MEMORY_LIMIT  # which heeds containers' limits
+def _machine_room(job_bytes: float = math.inf) -> int:
+    room = psutil.virtual_memory().available
+    if job_bytes > SMALL_JOB:  # this import would take longer than a small job
+        from distributed.system import MEMORY_LIMIT  # which heeds containers' limits
 
-    unused = MEMORY_LIMIT - psutil.Process().memory_info().rss
-    return int(0.8 * min(unused, psutil.virtual_memory().available))
+        room = min(room, MEMORY_LIMIT - psutil.Process().memory_info().rss)
+    return int(0.8 * room)
 
 
 def _describe_worker(dask_worker: Any) -> _Worker:

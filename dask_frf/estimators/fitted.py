@@ -1,0 +1,143 @@
+"""What a fitted estimator knows: the attributes whose names end in an underscore."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from dask_frf.estimators.parameters import budget_in_bytes
+from dask_frf.estimators.per_tree import PerTree
+from dask_frf.kernels.records import Array
+from dask_frf.model.forest import Forest
+from dask_frf.prediction.evaluation import evaluation_of
+from dask_frf.prediction.out_of_bag import OutOfBag
+from dask_frf.prediction.predict import NO_BLOCK, best
+from dask_frf.prediction.training_rows import TrainingRows, drawn_rows, lazy_out_of_bag_votes, sampling_index
+from dask_frf.prediction.votes import allowance
+from dask_frf.runtime.budget import Resources, resources
+from dask_frf.runtime.runner import Runner
+
+
+class FittedForest(BaseEstimator):
+    oob_score: Any
+    memory_budget: Any
+    _training_rows: TrainingRows | None
+    _votes: Array | None  # out of bag
+    _views: PerTree | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        # The training rows are the user's data, and the views would repeat the trees.
+        return state | {"_training_rows": None, "_views": None} if "forest_" in state else state
+
+    # To list or display attributes, scikit-learn evaluates every property. Some of ours read the whole forest.
+    __dir__ = object.__dir__
+
+    def _get_fitted_attr_html(self, doc_link: str = "") -> Any:
+        shown = BaseEstimator._get_fitted_attr_html(SimpleNamespace(**vars(self)), doc_link)
+        del shown["forest_"]
+        shown.estimator_class = type(self)
+        return shown
+
+    @property
+    def _fitted(self) -> Forest:
+        if not hasattr(self, "forest_"):  # the full check takes longer than predicting a row
+            check_is_fitted(self, "forest_")
+        return self.forest_
+
+    def _adopt(self, forest: Forest) -> None:
+        """Become a fitted estimator, with nothing left of an earlier fit."""
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+        schema = forest.encoding.schema
+        self.forest_, self.seed_ = forest, forest.draws.seed
+        self._training_rows = self._votes = self._views = None
+        self.n_features_in_, self.n_outputs_ = schema.n_features, 1
+        self.is_categorical_ = np.isin(np.arange(schema.n_features), schema.categorical)
+        if schema.names:
+            self.feature_names_in_ = np.array(schema.names, object)
+        if forest.encoding.classes is not None:
+            self.classes_, self.n_classes_ = forest.encoding.classes, forest.encoding.n_classes
+
+    def _adopt_out_of_bag(self, result: OutOfBag) -> None:
+        trees, unscored = self.forest_.trees, self.forest_.n_rows - result.tally.n_rows
+        self.oob_evaluation_ = evaluation_of(result.tally, trees.encoding.classes, unscored)
+        self.oob_score_, self._votes = self.oob_evaluation_.score, result.votes
+        if callable(self.oob_score) and result.votes is not None and result.outcomes is not None:
+            scored = ~np.isnan(result.votes[:, 0])
+            truth = (
+                result.outcomes[scored] if trees.encoding.classes is None else self.classes_[result.outcomes[scored]]
+            )
+            self.oob_score_ = self.oob_score(truth, best(trees, result.votes[scored], NO_BLOCK))
+        if unscored:
+            warnings.warn(
+                f"Some inputs do not have OOB scores: {unscored:,} of {self.forest_.n_rows:,} rows were in every "
+                "tree's bag, and are left out. More trees would cover them.",
+                stacklevel=3,
+            )
+
+    def _out_of_bag_votes(self, name: str) -> Any:
+        if not hasattr(self, "oob_evaluation_"):
+            raise AttributeError(f"{name} exists only after a fit with oob_score=True.")
+        if self._votes is not None:
+            return self._votes
+        if self._training_rows is None:
+            raise AttributeError(f"{name} needs the training rows, which a saved forest does not keep.")
+        window = allowance(self.forest_.trees, self._resources(self._training_rows.table.runner)).window
+        return lazy_out_of_bag_votes(self.forest_, self._training_rows, window)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the fall in impurity. `dask_frf.inspection` has less biased measures."""
+        return self._fitted.impurity_importances.copy()
+
+    @property
+    def sampling_index_(self) -> Any:
+        """The forest sampling index: how many times each tree drew each row, as a lazy Dask array."""
+        return sampling_index(self._fitted, self._rows_for_draws("sampling_index_"))
+
+    @property
+    def estimators_samples_(self) -> PerTree:
+        """The numbers of the rows that each tree drew, in order and with repeats."""
+        forest = self._fitted
+        return PerTree(partial(drawn_rows, forest, self._rows_for_draws("estimators_samples_")), range(len(self)))
+
+    def _rows_for_draws(self, name: str) -> TrainingRows | None:
+        if not self.forest_.draws_need_rows:
+            return None
+        if self._training_rows is None:
+            raise AttributeError(
+                f"{name} depends on the training rows' labels, weights or groups, which a saved forest does not keep."
+            )
+        return self._training_rows
+
+    @property
+    def estimators_(self) -> PerTree:
+        """The trees, as read-only scikit-learn trees. Each is read into memory when it is asked for."""
+        from dask_frf.estimators.tree_views import view_of  # sklearn.tree is slow to import
+
+        forest = self._fitted
+        if self._views is None:
+            self._views = PerTree(partial(view_of, type(self), self.get_params(), forest), range(len(self)))
+        return self._views
+
+    def __len__(self) -> int:
+        return self._fitted.trees.n_trees
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True  # else Python would ask for the length, which an unfitted forest lacks
+
+    def _resources(self, runner: Runner, job_bytes: float = math.inf) -> Resources:
+        return resources(runner, budget_in_bytes(self.memory_budget), job_bytes)
