@@ -24,8 +24,12 @@ class PerTree(Sequence[Any]):
             latest = self._latest = tree, self._make(tree)
         return latest[1]
 
+    def copy(self) -> list[Any]:
+        """All the items at once, as the list that scikit-learn would have."""
+        return list(self)
+
     def __repr__(self) -> str:
         return f"<{len(self)} items, one for each tree, made on demand>"
 
     def __reduce__(self) -> Any:
-        return list, (list(self),)  # `_make` may hold the training rows or credentials
+        return list, (self.copy(),)  # `_make` may hold the training rows or credentials
