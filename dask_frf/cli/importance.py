@@ -44,7 +44,7 @@ def importance(
     if output:
         data.check_is_not(output)
     forest = open_model(model, data, machine)
-    target, trained = target_of(forest, target), {} if held_out else forest.forest_.columns
+    target, trained = target_of(forest, target), {} if held_out else forest.forest_.extras
     others: dict[str, Any] = {"--target": [target], "Training": [trained.get("sample_weight"), trained.get("groups")]}
     frame = read_for(forest, data, others, [*text_labels(forest, target), *filter(None, [trained.get("groups")])])
 

@@ -1,6 +1,5 @@
 """dask-frf train"""
 
-import time
 from typing import Any
 
 import click
@@ -64,7 +63,8 @@ def _parameter(flag: str, kind: Any, help: str, name: str | None = None) -> Any:
 @_parameter("--voting", ["soft", "majority"], "Average probabilities, or count the trees' favourites.")
 @click.option("--bootstrap/--no-bootstrap", default=None, help="Draw rows for each tree. [default: yes]")
 @click.option("--oob/--no-oob", "oob_score", default=None, help="Score out of bag. [default: with a bootstrap]")
-@click.option("--work-dir", metavar="PATH", help="Scratch space that all workers reach. [default: a temporary folder]")
+@click.option("--work-dir", metavar="PATH", help="Scratch space that all workers reach. It makes a run resumable.")
+@click.option("--dry-run", is_flag=True, help="Say what the fit would take, and stop.")
 @with_data_and_machine
 def train(
     data: Data,
@@ -76,6 +76,7 @@ def train(
     weight: str | None,
     group: str | None,
     preset: str | None,
+    dry_run: bool,
     **flags: Any,
 ) -> None:
     """Train a forest on DATA and save it."""
@@ -92,13 +93,14 @@ def train(
     forest = _estimator(task, {"oob_score": given.get("bootstrap", True)} | given).set_params(
         **machine.parameters,
         categorical_features=[name for name in data.options.text_columns if name not in {*roles, *drop}] or None,
-        storage_options=data.options.storage_options,
+        storage_options=data.options.storage_options if "work_dir" in given else None,
     )
-    start = time.perf_counter()
+    if dry_run:
+        click.echo(f"{'task':<20}{task}\n{forest.plan(frame, target, sample_weight=weight, groups=group)}")
+        return
     forest.fit(frame, target, sample_weight=weight, groups=group)
-    seconds = time.perf_counter() - start
     forest.save(model, data.options.storage_options)
-    click.echo(_summary(forest, task, target, seconds))
+    click.echo(_summary(forest, task, target))
     click.echo(f"\nSaved to {Folder.at(model, data.options.storage_options).path}")
 
 
@@ -135,7 +137,7 @@ def _estimator(task: str, parameters: dict[str, Any]) -> Any:
     return forest.set_params(**parameters)
 
 
-def _summary(forest: Any, task: str, target: str, seconds: float) -> str:
+def _summary(forest: Any, task: str, target: str) -> str:
     from dask.utils import format_bytes
 
     from dask_frf.table.schema import some
@@ -144,12 +146,13 @@ def _summary(forest: Any, task: str, target: str, seconds: float) -> str:
     classes = f", {forest.n_classes_} classes: {some(forest.classes_.tolist())}" if task == "classification" else ""
     categorical = [schema.label(j) for j in schema.categorical]
     numeric = [name for name in schema.names if name not in set(categorical)]
+    resumed = f" ({forest.report_.resumed_trees} from an earlier run)" if forest.report_.resumed_trees else ""
     lines = {
         "task": f"{task} of {target!r}{classes}",
-        "trained on": f"{model.n_rows:,} rows in {seconds:.1f} s, with seed {forest.seed_}",
+        "trained on": f"{model.n_rows:,} rows in {forest.report_.total_seconds:.1f} s, with seed {forest.seed_}",
         "numeric": f"{len(numeric):,} features: {some(numeric)}" if numeric else "none",
         "categorical": f"{len(categorical):,} features: {some(categorical, 30)}" if categorical else "none",
-        "forest": f"{model.trees.n_trees} trees, {format_bytes(model.nbytes)} in memory",
+        "forest": f"{model.trees.n_trees} trees{resumed}, {format_bytes(model.nbytes)} in memory",
     }
     text = "\n".join(f"{name:<20}{value}" for name, value in lines.items())
     return f"{text}\n\nOut of bag:\n{forest.oob_evaluation_}" if forest.oob_score else text

@@ -20,11 +20,13 @@ from dask_frf.prediction.predict import Finish, best, predict
 from dask_frf.prediction.scoring import tally_table
 from dask_frf.prediction.training_rows import TrainingRows
 from dask_frf.prediction.votes import Allowance, allowance
-from dask_frf.runtime.budget import SMALL_JOB
-from dask_frf.runtime.runner import current_runner
+from dask_frf.runtime.budget import SMALL_JOB, Resources
+from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.table.containers import BLOCK_BYTES, as_table, familiar, is_lazy
 from dask_frf.table.table import Table
-from dask_frf.training.fit import fit_forest
+from dask_frf.training.fit import fit_forest, forecast_fit
+from dask_frf.training.forecast import Forecast
+from dask_frf.training.settings import Settings
 
 _AMPLE = Allowance(rows=2**24, window=2**20)  # for a small job, which then need not ask how much memory is free
 _BYTES_PER_VALUE, _BYTES_PER_ROW_AND_TREE = 32, 100  # generous, and used only to tell small jobs from large
@@ -76,8 +78,30 @@ class BaseForest(FittedForest, DiscreetEstimator):
             The fitted forest.
         """
         self._validate_params()
-        self._warn_of_unused_storage()
         earlier = self._earlier_forest()
+        table, settings, runner, available = self._set_up(X, y, sample_weight, groups, earlier)
+        fit = fit_forest(table, settings, runner, available, earlier)
+        self._adopt(fit.forest)
+        self.report_ = fit.report
+        if table.lazy or fit.forest.draws_need_rows:
+            self._training_rows = TrainingRows(fit.table if table.lazy else table.without_features(), fit.fingerprints)
+        if fit.out_of_bag:
+            self._adopt_out_of_bag(fit.out_of_bag)
+        return self
+
+    def plan(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Forecast:
+        """Say what `fit` would take here and now: passes, peak memory, scratch space and the model's size.
+
+        It reads X only to count its rows, if Dask does not know them. A budget that cannot work is refused.
+        """
+        self._validate_params()
+        table, settings, _, available = self._set_up(X, y, sample_weight, groups, None)
+        return forecast_fit(table, settings, available)
+
+    def _set_up(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Forest | None
+    ) -> tuple[Table, Settings, Runner, Resources]:
+        self._warn_of_unused_storage()
         settings = settings_from(self.get_params(deep=False), earlier.draws.seed if earlier else None)
         X, runner = familiar(X), current_runner(self.n_jobs, bool(self.verbose))
         available = self._resources(runner, _job_bytes(X, _BYTES_PER_ROW_AND_TREE * settings.n_estimators))
@@ -89,13 +113,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
             categorical=self.categorical_features,
             block_bytes=min(BLOCK_BYTES, max(available.budget // (8 * runner.threads), 1)),
         )
-        fit = fit_forest(table, settings, runner, available, earlier)
-        self._adopt(fit.forest)
-        if table.lazy or fit.forest.draws_need_rows:
-            self._training_rows = TrainingRows(fit.table if table.lazy else table.without_features(), fit.fingerprints)
-        if fit.out_of_bag:
-            self._adopt_out_of_bag(fit.out_of_bag)
-        return self
+        return table, settings, runner, available
 
     def _earlier_forest(self) -> Forest | None:
         if not (self.warm_start and hasattr(self, "forest_")):

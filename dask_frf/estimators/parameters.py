@@ -62,9 +62,14 @@ def settings_from(parameters: dict[str, Any], seed: int | None = None) -> Settin
         raise ValueError("monotonic_cst is not supported. Leave it at None.")
     if seed is None:
         seed = parameters["random_state"]
+    drawn = seed is None
     if not isinstance(seed, Integral):
         seed = check_random_state(seed).randint(2**32, dtype=np.uint64)
-    given: dict[str, Any] = parameters | {"seed": int(seed), "bootstrap": bool(parameters["bootstrap"])}
+    given: dict[str, Any] = parameters | {
+        "seed": int(seed),
+        "seed_was_drawn": drawn,
+        "bootstrap": bool(parameters["bootstrap"]),
+    }
     settings = Settings(**{each.name: given[each.name] for each in fields(Settings) if each.name in given})
     if message := _conflict(settings):
         raise ValueError(message)

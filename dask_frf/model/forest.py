@@ -63,6 +63,7 @@ class Forest:
     n_rows: int  # of the training table
     fingerprint: int  # of its binned rows
     extras: dict[str, str | None]  # which of sample_weight and groups it had, with their column names if any
+    target: str | None  # the name of the column that y was, if it was one
 
     @property
     def encoding(self) -> Encoding:

@@ -101,7 +101,7 @@ def load_forest(folder: Folder, room: int) -> tuple[Forest, dict[str, Any]]:
 
 
 def _read_manifest(folder: Folder) -> dict[str, Any]:
-    manifest = json.loads(folder.fs.cat_file((folder / MANIFEST).path))
+    manifest = json.loads(folder.read(MANIFEST))
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise ModelError(f"{folder.path} is not a dask-frf model. Check the path.")
     if manifest["version"] > VERSION:
@@ -184,6 +184,7 @@ def _facts_of(forest: Forest) -> dict[str, Any]:
         "n_rows": forest.n_rows,
         "fingerprint": forest.fingerprint,
         "extras": forest.extras,
+        "target": forest.target,
     }
 
 
@@ -197,7 +198,11 @@ def _forest_of(facts: dict[str, Any], arrays: dict[str, Any]) -> Forest:
     sampling = Sampling(facts["bootstrap"], *(np.array(facts[name], np.float64) for name in ("rates", "factors")))
     draws = Draws(facts["seed"], sampling, facts["features_per_tree"])
     return Forest(
-        trees, arrays["details"], draws, Rules(**facts["rules"]), *itemgetter("n_rows", "fingerprint", "extras")(facts)
+        trees,
+        arrays["details"],
+        draws,
+        Rules(**facts["rules"]),
+        *itemgetter("n_rows", "fingerprint", "extras", "target")(facts),
     )
 
 

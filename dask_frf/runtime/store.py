@@ -1,6 +1,7 @@
 """Folders, local or remote, and the scratch space of a fit."""
 
 import contextlib
+import re
 import shutil
 import tempfile
 import uuid
@@ -11,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import fsspec
+from dask.utils import format_bytes
 from fsspec.implementations.local import LocalFileSystem
 
 from dask_frf.runtime.runner import Runner
@@ -38,11 +40,18 @@ class Folder:
         self.fs.makedirs(self.path, exist_ok=True)
 
     def names(self) -> list[str]:
+        """What it holds, which is nothing if it does not exist."""
         self.fs.invalidate_cache(self.path)
-        return [entry.rstrip("/").rsplit("/", 1)[-1] for entry in self.fs.ls(self.path, detail=False)]
+        try:
+            return [entry.rstrip("/").rsplit("/", 1)[-1] for entry in self.fs.ls(self.path, detail=False)]
+        except FileNotFoundError:
+            return []
+
+    def read(self, name: str) -> bytes:
+        return bytes(self.fs.cat_file((self / name).path))
 
     def remove(self) -> None:
-        if isinstance(self.fs, LocalFileSystem):
+        if isinstance(self.fs, LocalFileSystem) and self.fs.isdir(self.path):
             shutil.rmtree(self.path, ignore_errors=True)
         else:
             with contextlib.suppress(FileNotFoundError):
@@ -69,6 +78,8 @@ class Folder:
 class Scratch:
     """A folder that we made, removed once nothing in this process refers to it."""
 
+    NAME = re.compile(r"dask-frf-[0-9a-f]{32}")
+
     def __init__(self, parent: Folder | None) -> None:
         self.folder = (parent or Folder.at(tempfile.gettempdir())) / f"dask-frf-{uuid.uuid4().hex}"
         self.folder.make()
@@ -76,6 +87,17 @@ class Scratch:
 
     def __reduce__(self) -> Any:
         return type(None), ()  # a copy in a task owns nothing
+
+    def disown(self) -> None:
+        self.remove.detach()
+
+    def check_room(self, needed: int) -> None:
+        free = shutil.disk_usage(self.folder.path).free if isinstance(self.folder.fs, LocalFileSystem) else needed
+        if free < needed:
+            raise StoreError(
+                f"This fit needs at least {format_bytes(needed)} of scratch space, and the disk of "
+                f"{self.folder.path} has {format_bytes(free)} free. Set work_dir to a larger one."
+            )
 
     def check_reach(self, runner: Runner) -> None:
         with self.folder.writing("reachable") as file:

@@ -8,19 +8,13 @@ from dask_frf.kernels.grow import Bag, Root, Workspace, grow, most_records, work
 from dask_frf.kernels.records import Array, Words
 from dask_frf.model.binned import BinnedTable, spans
 from dask_frf.runtime.tasks import packs, task
+from dask_frf.training.checkpoint import Checkpoints
 from dask_frf.training.cut import Cut, cut_subtree
 from dask_frf.training.deal import Bucket
 from dask_frf.training.limbs import Route, Sorter, Trunk
 from dask_frf.training.recipe import Recipe, Sapling
 from dask_frf.training.stage import Stage
-from dask_frf.training.yard import Part, Slot, Yard
-
-
-class Grown(NamedTuple):
-    """A finished tree."""
-
-    parts: list[Part]
-    ranks: Array
+from dask_frf.training.yard import Grown, Part, Slot, Yard
 
 
 class _Branch(NamedTuple):
@@ -31,11 +25,11 @@ class _Branch(NamedTuple):
     slot: Slot
 
 
-def grow_trees(stage: Stage, trees: range, yard: Yard) -> list[Grown]:
-    length, cut = most_records(stage.job.bag_rows), stage.job.cut
+def grow_trees(stage: Stage, trees: list[int], yard: Yard, checkpoints: Checkpoints | None) -> list[Grown]:
+    length, call = most_records(stage.job.bag_rows), {"cut": stage.job.cut, "checkpoints": checkpoints}
     tasks = [
-        task("tree", _grow_trees, *stage.shared, slots={tree: yard.slot(length) for tree in some}, cut=cut)
-        for some in spans(trees, stage.plan.task_trees)
+        task("tree", _grow_trees, *stage.shared, slots={trees[k]: yard.slot(length) for k in some}, **call)
+        for some in spans(range(len(trees)), stage.plan.task_trees)
     ]
     return [tree for some in stage.runner.compute(tasks, "Growing trees") for tree in some]
 
@@ -99,7 +93,9 @@ class _Grower:
         return cut_subtree(records, self.cut, rules, root.bag_weight).records if self.cut.is_needed else records
 
 
-def _grow_trees(table: BinnedTable, recipe: Recipe, slots: dict[int, Slot], cut: Cut) -> list[Grown]:
+def _grow_trees(
+    table: BinnedTable, recipe: Recipe, slots: dict[int, Slot], cut: Cut, checkpoints: Checkpoints | None
+) -> list[Grown]:
     everything, grower, grown = table.chunk(range(len(table.bins))), _Grower(recipe, cut), []
     counts = np.empty(len(table.bins), np.float32)
     for tree, slot in slots.items():
@@ -111,6 +107,8 @@ def _grow_trees(table: BinnedTable, recipe: Recipe, slots: dict[int, Slot], cut:
         n_rows = len(recipe.fill_bag(sapling, everything, counts, room))
         records = grower.grow(recipe.bag(sapling, everything), n_rows, Root(recipe.draws.root_key(tree)))
         grown.append(Grown([slot.put(records)], sapling.ranks))
+        if checkpoints:
+            checkpoints.write(tree, grown[-1])
     return grown
 
 

@@ -16,7 +16,8 @@ from dask_frf.training.cut import CUTTING_BYTES, Cut, cut_subtree
 from dask_frf.training.job import RECORD_BYTES
 from dask_frf.training.large_cut import cut_sections
 from dask_frf.training.sections import Records, take_apart
-from dask_frf.training.yard import Part, Slot, Yard, fits_in_memory, loaded_if_small, scratch_space
+from dask_frf.training.workplace import scratch_space
+from dask_frf.training.yard import Part, Slot, Yard, fits_in_memory, loaded_if_small
 
 _SECTION_BYTES = 3 * RECORD_BYTES + CUTTING_BYTES  # for each record: as read, as written, and the last section's
 _FEWEST_RECORDS, _MOST_RECORDS = 256, 2**30  # in a section, whose places are 32-bit

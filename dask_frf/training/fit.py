@@ -1,5 +1,7 @@
 """The pipeline on one page."""
 
+import time
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +14,9 @@ from dask_frf.runtime.runner import Runner
 from dask_frf.table.containers import no_rows
 from dask_frf.table.table import Table
 from dask_frf.training.binning import bin_in_memory, bin_to_zarr
-from dask_frf.training.growth import new_trees
+from dask_frf.training.checkpoint import digest_of
+from dask_frf.training.forecast import Forecast, Report, forecast, passing_bytes
+from dask_frf.training.growth import Resumption, new_trees
 from dask_frf.training.job import Job, job_for
 from dask_frf.training.plan import Plan, check_budget, make_plan
 from dask_frf.training.recipe import make_recipe
@@ -20,7 +24,8 @@ from dask_frf.training.settings import Settings
 from dask_frf.training.stage import Stage
 from dask_frf.training.survey import Outline, choose_bins, feature_redundancy, survey
 from dask_frf.training.warm_start import check_same_fit, joined
-from dask_frf.training.yard import loaded_if_small, scratch_space
+from dask_frf.training.workplace import explaining_a_full_disk, scratch_space, workplace
+from dask_frf.training.yard import loaded_if_small
 
 
 class Fit(NamedTuple):
@@ -28,19 +33,24 @@ class Fit(NamedTuple):
     table: Table  # with its rows counted
     fingerprints: list[int]  # of its blocks
     out_of_bag: OutOfBag | None
+    report: Report
 
 
 def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Resources, earlier: Forest | None) -> Fit:
     """Grow a forest, or the trees that an `earlier` one lacks."""
-    table = table.counted()
-    if table.n_rows == 0:
-        raise no_rows(table.schema)
+    start, table = time.perf_counter(), _counted(table)
     check_budget(job_for(table, settings), resources)
-    encoding, outline, redundancy = _survey(table, settings, runner)
-    job = job_for(table, settings, encoding, outline)
-    plan = _plan(job, resources)
+    with ExitStack() as stack:
+        settings, own_scratch, forerunners = stack.enter_context(workplace(settings, table, runner))
 
-    with scratch_space(settings.work_folder if plan.needs_scratch else None, runner, plan.needs_scratch) as scratch:
+        encoding, outline, redundancy = _survey(table, settings, runner)
+        job = job_for(table, settings, encoding, outline)
+        plan = _plan(job, resources, settings)
+        scratch = own_scratch or stack.enter_context(scratch_space(None, runner, plan.needs_scratch))
+        if scratch:
+            scratch.check_room(passing_bytes(job, plan))
+            stack.enter_context(explaining_a_full_disk(scratch.folder))
+
         if plan.table_in_memory:
             binned, totals = bin_in_memory(table, outline, encoding, runner)
         else:
@@ -50,12 +60,14 @@ def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Reso
         if earlier:
             check_same_fit(earlier, encoding, recipe, fingerprint)
 
-        stage = Stage(runner, job, plan, recipe, (binned, runner.share("recipe", recipe)))
-        forest = earlier
+        forest, n_resumed = earlier, 0
         if wanted := range(earlier.trees.n_trees if earlier else 0, settings.n_estimators):
-            trees, details = new_trees(stage, wanted, encoding, scratch)
-            extras = {role: table.reader.named.get(role) for role in ("sample_weight", "groups") if table.has(role)}
-            forest = Forest(trees, details, recipe.draws, recipe.rules, table.n_rows, fingerprint, extras)
+            stage = Stage(runner, job, plan, recipe, (binned, runner.share("recipe", recipe)))
+            resumption = (
+                Resumption(digest_of(fingerprint, job.cut, *recipe.shaping), forerunners) if own_scratch else None
+            )
+            trees, details, n_resumed = new_trees(stage, wanted, encoding, scratch, resumption)
+            forest = Forest(trees, details, recipe.draws, recipe.rules, table.n_rows, fingerprint, *_roles(table))
             forest = joined(earlier, forest) if earlier else forest
         assert forest is not None
         forest = replace(forest, trees=forest.trees._replace(majority=settings.voting == "majority"))
@@ -63,12 +75,31 @@ def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Reso
 
         out_of_bag = None
         if settings.oob_score:
-            held = table.n_rows * job.binned_row_bytes if plan.table_in_memory else 0
-            left = resources._replace(budget=resources.budget - held)
+            left = resources._replace(budget=resources.budget - plan.table_in_memory * job.table_bytes)
             out_of_bag = score_out_of_bag(forest, binned, runner, left, not table.lazy or callable(settings.oob_score))
         if not plan.table_in_memory:
             (scratch.folder / "bins").remove()
-        return Fit(forest, table, totals.fingerprints, out_of_bag)
+    report = Report(runner.seconds, time.perf_counter() - start, plan, n_resumed)
+    return Fit(forest, table, totals.fingerprints, out_of_bag, report)
+
+
+def forecast_fit(table: Table, settings: Settings, resources: Resources) -> Forecast:
+    """It reads the table only if its rows have to be counted."""
+    source_passes, job = 2 + (table.lengths is None), job_for(_counted(table), settings)
+    return forecast(job, _plan(job, resources, settings), resources, source_passes, bool(settings.oob_score))
+
+
+def _counted(table: Table) -> Table:
+    table = table.counted()
+    if table.n_rows == 0:
+        raise no_rows(table.schema)
+    return table
+
+
+def _roles(table: Table) -> tuple[dict[str, str | None], str | None]:
+    """A forest's `extras` and `target`. Columns that we ourselves added to a frame have no name to keep."""
+    names = {role: name for role, name in table.reader.named.items() if name != f"<{role}>"}
+    return {role: names.get(role) for role in ("sample_weight", "groups") if table.has(role)}, names.get("y")
 
 
 def _survey(table: Table, settings: Settings, runner: Runner) -> tuple[Encoding, Outline, Any]:
@@ -86,7 +117,8 @@ def _survey(table: Table, settings: Settings, runner: Runner) -> tuple[Encoding,
     return encoding, outline, redundancy
 
 
-def _plan(job: Job, resources: Resources) -> Plan:
-    """`max_leaf_nodes` bounds the trees that are held only if no trunk divides them among tasks."""
+def _plan(job: Job, resources: Resources, settings: Settings) -> Plan:
     plan = make_plan(job, resources)
-    return make_plan(replace(job, cut_as_grown=False), resources) if plan.trunk and job.cut.max_splits else plan
+    if plan.trunk and job.cut.max_splits:  # which bounds the trees only if no trunk divides them among tasks
+        plan = make_plan(replace(job, cut_as_grown=False), resources)
+    return plan if settings.work_dir is None else replace(plan, forest_in_memory=False)  # so that they outlive us

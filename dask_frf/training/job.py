@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from dask_frf.kernels.criteria import channel_count
 from dask_frf.kernels.grow import BATCH, most_records
 from dask_frf.kernels.histogram import PADDED_CELLS
@@ -32,6 +34,10 @@ class Job:
     cut_as_grown: bool = True  # else a tree is held uncut until all its branches are grown
 
     @property
+    def table_bytes(self) -> int:
+        return self.n_rows * self.binned_row_bytes
+
+    @property
     def growing_bytes(self) -> int:
         """For each in-bag row: two ROWs, its gathered bins, its draws, and the records that it may end in."""
         record_bytes = RECORD_BYTES + CUTTING_BYTES * self.cut.is_needed
@@ -59,10 +65,11 @@ def job_for(table: Table, settings: Settings, encoding: Encoding | None = None, 
     n_rows, n_features = table.n_rows, table.schema.n_features
     n_classes = encoding.n_classes if encoding else 2 * table.reader.classifies
     bag_rows = n_rows
-    if settings.bootstrap and outline and not table.has("groups"):
+    if settings.bootstrap and not table.has("groups"):
         # A share of the total weight, which is not known yet, may be any number of draws.
         by_weight = isinstance(settings.max_samples, float) and (table.has("sample_weight") or settings.class_weight)
-        draws = n_rows if by_weight else expected_draws(settings, n_rows, outline.class_rows, n_rows)
+        class_rows = outline.class_rows if outline else np.array([n_rows])
+        draws = n_rows if by_weight else expected_draws(settings, n_rows, class_rows, n_rows)
         bag_rows = _distinct_rows(n_rows, draws)
     extra_bytes = (2 if n_classes else 8) + 8 * table.has("sample_weight") + 8 * table.has("groups")
     return Job(

@@ -45,8 +45,8 @@ def _held_bytes(job: Job) -> int:
     return cuts + 64 * job.n_features + 2 * job.n_ranks * job.n_trees
 
 
-def check_budget(job: Job, resources: Resources) -> None:
-    """Refuse a budget under which no plan could work."""
+def _least_bytes(job: Job, resources: Resources) -> tuple[int, bool]:
+    """The smallest budget that can work, and whether the source's chunks are what sets it."""
     reading = job.block_rows * (4 * job.source_row_bytes + 2 * job.binned_row_bytes)
     sampled = sample_size(job.n_rows, job.n_features)
     sorting = 16 * (sampled + max(sampled, min(sampled * job.n_features, _SORTED_AT_ONCE)))
@@ -54,9 +54,23 @@ def check_budget(job: Job, resources: Resources) -> None:
     growing = 2 * _FEWEST_ROWS * (job.growing_bytes + 2 * job.binned_row_bytes)
     combining = 4 * (FAN_IN + 1) * max(job.histogram_bytes, job.level_bytes)
     working = math.ceil(resources.threads * max(growing, combining) / _USABLE)
-    needed = _held_bytes(job) + max(working, sampling, resources.threads * reading)
+    reading *= resources.threads
+    return _held_bytes(job) + max(working, sampling, reading), reading > max(working, sampling)
+
+
+def peak_bytes(job: Job, plan: Plan, resources: Resources) -> int:
+    if not plan.table_in_memory:
+        return resources.budget  # buckets are as large as it allows
+    growing = resources.threads * min(plan.bucket_rows, job.bag_rows) * job.growing_bytes
+    forest = plan.forest_in_memory * job.n_trees * job.tree_records * (RECORD_BYTES + NODE.itemsize)
+    peak = _held_bytes(job) + job.table_bytes + max(job.table_bytes, growing + forest)
+    return min(max(peak, _least_bytes(job, resources)[0]), resources.budget)
+
+
+def check_budget(job: Job, resources: Resources) -> None:
+    """Refuse a budget under which no plan could work."""
+    needed, by_chunks = _least_bytes(job, resources)
     if needed > resources.budget:
-        by_chunks = resources.threads * reading > max(working, sampling)
         remedy = f"give X smaller chunks than {job.block_rows:,} rows" if by_chunks else ""
         what = f"{job.n_rows:,} rows of {job.n_features:,} features on {resources.threads} thread(s)"
         raise BudgetError.needing(needed, resources.budget, what, remedy)
@@ -65,7 +79,7 @@ def check_budget(job: Job, resources: Resources) -> None:
 def make_plan(job: Job, resources: Resources) -> Plan:
     check_budget(job, resources)
     room, threads = (resources.budget - _held_bytes(job)) * _USABLE, resources.threads
-    table_bytes = job.n_rows * job.binned_row_bytes
+    table_bytes = job.table_bytes
     # Joining the blocks takes the table's size again. A branch of a table in memory scans all of it
     # for its rows, which pays only while a tree has few branches.
     table_in_memory = table_bytes + max(table_bytes, threads * job.growing_bytes * job.bag_rows / 4) <= room

@@ -1,7 +1,7 @@
 """Everything that decides a forest's trees, apart from the binned rows."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,13 @@ class Recipe(NamedTuple):
     @property
     def n_ranks(self) -> int:
         return int(self.level_bounds[-1]) if any(step.apply is _rank for step in self.preparations) else 0
+
+    @property
+    def shaping(self) -> tuple[Any, ...]:
+        """All of it that decides a tree, as arrays and plain values."""
+        draws, steps = self.draws, [step.name for step in self.preparations]
+        features = (self.features[name] for name in ("ranks", "one_level", "bonus"))
+        return draws.seed, draws.features_per_tree, *draws.sampling, self.rules, *features, self.last_bins, steps
 
     def features_of(self, tree: int) -> Array:
         return self.features if self.dealt is None else self.features[self.dealt[tree]]

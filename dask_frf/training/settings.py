@@ -21,6 +21,7 @@ class Settings:
     """The estimators' parameters, already checked, under the same names. Those with defaults are the classifier's."""
 
     seed: int
+    seed_was_drawn: bool
     n_estimators: int
     criterion: str
     max_depth: int | None

@@ -19,7 +19,7 @@ from dask_frf.training.recipe import Preparation, Recipe, Sapling
 from dask_frf.training.stage import Stage
 
 
-def grow_trunks(stage: Stage, trees: range) -> list[Trunk]:
+def grow_trunks(stage: Stage, trees: list[int]) -> list[Trunk]:
     """Return trunks in which every node is a split, a leaf or a bucket."""
     job, plan = stage.job, stage.plan
     saplings = [Sapling(tree) for tree in trees]

@@ -1,8 +1,7 @@
 """Where grown branches wait to become a forest: in memory or, if they may not fit, in Zarr."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +9,7 @@ from dask_frf.kernels.records import Array, Words
 from dask_frf.model.forest import Forest
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.paged import Paged, Rows, Spliced, Stored, whole_pages
-from dask_frf.runtime.runner import Runner
-from dask_frf.runtime.store import Folder, Scratch
+from dask_frf.runtime.store import Scratch
 
 _ADDRESSES = 2**48  # pages that nobody writes take no space
 _LARGEST_PAGE = 1 << 17
@@ -26,6 +24,13 @@ class Part(NamedTuple):
     @property
     def length(self) -> int:
         return self.nodes.length if isinstance(self.nodes, Stored) else len(self.nodes)
+
+
+class Grown(NamedTuple):
+    """A finished tree."""
+
+    parts: list[Part]
+    ranks: Array
 
 
 class Slot(NamedTuple):
@@ -84,21 +89,6 @@ class Yard:
 
 def concatenated(runs: Iterable[Words]) -> Words:
     return Words(*map(np.concatenate, zip(*runs, strict=True)))
-
-
-@contextmanager
-def scratch_space(parent: Folder | None, runner: Runner, needed: bool) -> Iterator[Any]:
-    """A `Scratch` if one is needed. It goes at once if the work fails, and else lasts while a forest reads it."""
-    if not needed:
-        yield None
-        return
-    scratch = Scratch(parent)
-    try:
-        scratch.check_reach(runner)
-        yield scratch
-    except BaseException:
-        scratch.remove()
-        raise
 
 
 def fits_in_memory(forest: Forest, resources: Resources) -> bool:

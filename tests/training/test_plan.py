@@ -74,10 +74,10 @@ def test_a_budget_that_cannot_work_is_refused_with_one_that_can(chunk_rows):
     assert_same_forest(forest.fit(lazy if chunk_rows else X, y), RandomForestClassifier(2, random_state=0).fit(X, y))
 
 
-def test_a_table_that_fits_needs_no_files(plans, tmp_path):
-    RandomForestClassifier(8, work_dir=tmp_path / "work").fit(*noisy(5000, RandomForestClassifier))
+def test_a_table_that_fits_needs_no_files(plans):
+    RandomForestClassifier(8).fit(*noisy(5000, RandomForestClassifier))
     assert not plans[0].trunk
-    assert list(tmp_path.iterdir()) == []
+    assert not plans[0].needs_scratch
 
 
 def test_a_short_trunk_gives_idle_cores_work(plans):
