@@ -37,7 +37,7 @@ def walkers(bins: Array, rows: Array) -> Walkers:
 
 
 @inlined
-def _step(window: Window, ranks: Array, bins: Array, row: int, place: int) -> int:
+def step(window: Window, ranks: Array, bins: Array, row: int, place: int) -> int:
     """The place after the split at `place`. It has no branch that a row could mispredict."""
     split = window.nodes[place]
     bin_ = int64(bins[row, split["feature"]])
@@ -49,32 +49,59 @@ def _step(window: Window, ranks: Array, bins: Array, row: int, place: int) -> in
 
 
 @inlined
-def _descend(window: Window, tree: int, walk: Walkers, start: int, stop: int) -> None:
-    """Move some rows on until each is at a leaf or has left the window."""
+def line_up(window: Window, root: int, walk: Walkers, start: int, stop: int) -> None:
+    """Put some walkers in `moving`: at the place `root` or, if that is negative, where they were."""
     who, rows, places = walk.moving[0], walk.moving[1], walk.moving[2]
-    root, last = window.roots[tree] - window.first, uint64(len(window.nodes) - 1)
-    n_moving = stop - start
-    for j in range(n_moving):
+    for j in range(stop - start):
         i = uint64(start + j)
         who[j], rows[j], places[j] = i, walk.rows[i], root if root >= 0 else walk.at[i] - window.first
+
+
+@inlined
+def keep_moving(window: Window, walk: Walkers, n_moving: int) -> int:
+    """Drop from `moving` those that are at a leaf or have left the window. Return how many stay."""
+    who, rows, places = walk.moving[0], walk.moving[1], walk.moving[2]
+    still, last = uint64(0), uint64(len(window.nodes) - 1)
+    for j in range(n_moving):
+        i, place = who[j], places[j]
+        walk.at[i] = int64(place) + window.first
+        who[still], rows[still], places[still] = i, rows[j], place
+        still += uint64((place <= last) & (window.nodes[min(place, last)]["link"] > 0))
+    return int64(still)
+
+
+@inlined
+def descend_some(window: Window, tree: int, walk: Walkers, start: int, stop: int) -> None:
+    """Move some rows on until each is at a leaf or has left the window."""
+    rows, places = walk.moving[1], walk.moving[2]
+    line_up(window, window.roots[tree] - window.first, walk, start, stop)
+    n_moving = stop - start
     while n_moving:
-        still = uint64(0)
+        n_moving = keep_moving(window, walk, n_moving)
         for j in range(n_moving):
-            i, place = who[j], places[j]
-            walk.at[i] = int64(place) + window.first
-            who[still], rows[still], places[still] = i, rows[j], place
-            still += uint64((place <= last) & (window.nodes[min(place, last)]["link"] > 0))
-        n_moving = int64(still)
-        for j in range(n_moving):
-            places[j] = _step(window, window.ranks[tree], walk.bins, rows[j], places[j])
+            places[j] = step(window, window.ranks[tree], walk.bins, rows[j], places[j])
             prefetch(window.nodes, places[j])
+
+
+@inlined
+def has_vote(window: Window, walk: Walkers, i: int) -> bool:
+    """Whether a walker that has stopped is at a leaf's record in this window."""
+    return uint64(walk.at[i] - window.first) < uint64(len(window.nodes))
+
+
+@inlined
+def take_vote(window: Window, walk: Walkers, i: int, majority: bool) -> tuple[int, float]:
+    """The output and value of the walker's record. It moves on to the leaf's next record, if that counts."""
+    leaf = window.nodes[uint64(walk.at[i] - window.first)]
+    walk.at[i] = walk.at[i] + 1 if leaf["link"] & 1 and not majority else DONE
+    return uint64(-leaf["link"] >> 1), 1.0 if majority else leaf["value"]
 
 
 @kernel
 def descend(window: Window, walk: Walkers) -> None:
     """Take the rows to their leaves in a window of one tree."""
     for start in range(0, len(walk.rows), ABREAST):
-        _descend(window, 0, walk, start, min(start + ABREAST, len(walk.rows)))
+        descend_some(window, 0, walk, start, min(start + ABREAST, len(walk.rows)))
 
 
 @kernel
@@ -83,12 +110,11 @@ def vote(window: Window, walk: Walkers, majority: bool, votes: Array) -> None:
     for tree in range(len(window.roots)):
         for start in range(0, len(walk.rows), ABREAST):
             stop = min(start + ABREAST, len(walk.rows))
-            _descend(window, tree, walk, start, stop)
+            descend_some(window, tree, walk, start, stop)
             for i in range(uint64(start), uint64(stop)):
-                while uint64(walk.at[i] - window.first) < uint64(len(window.nodes)):
-                    leaf = window.nodes[uint64(walk.at[i] - window.first)]
-                    votes[walk.rows[i], uint64(-leaf["link"] >> 1)] += 1.0 if majority else leaf["value"]
-                    walk.at[i] = walk.at[i] + 1 if leaf["link"] & 1 and not majority else DONE
+                while has_vote(window, walk, i):
+                    output, value = take_vote(window, walk, i, majority)
+                    votes[walk.rows[i], output] += value
 
 
 @kernel

@@ -18,13 +18,18 @@ class Allowance(NamedTuple):
     window: int  # records of a stored forest
 
 
-def allowance(trees: Trees, resources: Resources) -> Allowance:
-    """Each task reads a stored forest from end to end, so it should take as many rows as fit."""
+def task_room(trees: Trees, resources: Resources) -> int:
+    """The bytes that one task may use beside the forest."""
     held = trees.nodes.nbytes if trees.in_memory else 0
-    per_task = max(resources.budget - held, resources.budget // 4) // resources.threads
     if held > resources.budget:
         remedy = "save the forest where the workers can read it, and load it while their client is active"
         raise BudgetError.needing(2 * held, resources.budget, "this forest", remedy)
+    return max(resources.budget - held, resources.budget // 4) // resources.threads
+
+
+def allowance(trees: Trees, resources: Resources) -> Allowance:
+    """Each task reads a stored forest from end to end, so it should take as many rows as fit."""
+    per_task = task_room(trees, resources)
     encoding = trees.encoding
     per_row = 3 * encoding.schema.n_features * encoding.dtype.itemsize + 16 * trees.n_outputs + 32
     window = min(per_task // 16, 32 << 20) // NODE.itemsize

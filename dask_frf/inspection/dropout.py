@@ -1,0 +1,137 @@
+"""How much worse the trees are that grew without a feature."""
+
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from dask_frf.inspection.panels import Panels, panels_for
+from dask_frf.inspection.report import Estimates, chosen_features, frame, pairs_of
+from dask_frf.inspection.study import Study, forest_of, prepare
+from dask_frf.inspection.sweep import Batch, sweep
+from dask_frf.kernels.ballots import BALLOT, Ballots, Desk, cast_ballots, score_ballots
+from dask_frf.kernels.losses import Ledger
+from dask_frf.kernels.records import Array
+from dask_frf.model.forest import Forest, Trees
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from dask_frf.estimators.base import BaseForest
+
+_WITHOUT_LESS_WITH = np.array([1.0, -1.0])
+_ONE_LESS_BOTH_AND_NEITHER = np.array([-1.0, 1.0, 1.0, -1.0])
+
+
+def dropout_importance(
+    forest: "BaseForest", X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, scoring: str | None = None
+) -> "pd.DataFrame":
+    """The out-of-bag loss of the trees without each feature, less that of as many trees with it.
+
+    The forest needs over 20 trees on each side, as `features_per_tree="dropout"` gives. The data must
+    be the training data. See `permutation_importance` for the parameters.
+
+    Returns
+    -------
+    DataFrame with `importance` and `std_error`, indexed by feature, largest first.
+    """
+    each = _each_feature(forest_of(forest))
+    panels = panels_for(forest.forest_, each)
+    study = prepare(forest, X, y, {"sample_weight": sample_weight, "groups": groups}, scoring)
+    return frame(study.table.schema, each, _importances(study, panels))
+
+
+def dropout_interactions(
+    forest: "BaseForest",
+    X: Any,
+    y: Any,
+    *,
+    features: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    scoring: str | None = None,
+) -> "pd.DataFrame":
+    """For pairs of features, the losses of the trees with just one, less those of the trees with both and with neither.
+
+    It is positive if they are better together. The forest needs 10 trees of each kind, as a hundred
+    with `features_per_tree="dropout"` give. `features` lists the names or positions to pair up, and
+    defaults to the eight most important. See `permutation_importance` for the other parameters.
+
+    Returns
+    -------
+    DataFrame with `interaction` and `std_error`, indexed by pair, largest first.
+    """
+    model = forest_of(forest)
+    chosen = chosen_features(model.encoding.schema, features)
+
+    @cache
+    def study() -> Study:  # on first use, so that a forest with too few trees is refused before the data is read
+        return prepare(forest, X, y, {"sample_weight": sample_weight, "groups": groups}, scoring)
+
+    def importances() -> Estimates:
+        alone = panels_for(model, _each_feature(model))
+        return _importances(study(), alone)
+
+    pairs = pairs_of(chosen, importances)
+    panels = panels_for(model, pairs)
+    return frame(
+        model.encoding.schema, pairs, _estimate(study(), "dropout-interactions", panels, _ONE_LESS_BOTH_AND_NEITHER)
+    )
+
+
+def _each_feature(forest: Forest) -> Array:
+    return np.arange(forest.encoding.schema.n_features)[:, None]
+
+
+def _importances(study: Study, panels: Panels) -> Estimates:
+    return _estimate(study, "dropout-importance", panels, _WITHOUT_LESS_WITH)
+
+
+def _estimate(study: Study, name: str, panels: Panels, signs: Array) -> Estimates:
+    rules, seats = study.forest.rules, panels.seats.reshape(len(panels.seats), -1).view(np.uint8)
+    terms = np.arange(seats.shape[1], dtype=np.uint32).reshape(len(signs), -1)
+    totals = sweep(study, _Dropouts(seats, rules.centre, rules.reach, terms, signs), name)
+    variances = totals.variances() + panels.variances(signs, totals.influences) / totals.weights**2
+    return Estimates(totals.means() * rules.reach**2, variances * rules.reach**2 * rules.reach**2)
+
+
+class _Dropouts(NamedTuple):
+    """An `Experiment`, in which a row's width is the number of its ballots."""
+
+    seats: Array  # [tree, panel]
+    centre: float
+    reach: float
+    terms: Array
+    signs: Array
+
+    def fixed_bytes(self, trees: Trees) -> int:
+        return self.seats.nbytes + max(self.seats.shape) * (4 * trees.n_outputs + 28)
+
+    def row_bytes(self, trees: Trees, width: int) -> int:
+        return width * BALLOT.itemsize
+
+    def widths(self, trees: Trees) -> tuple[int, int]:
+        return 2 * trees.n_trees // 3, trees.n_trees * (1 if trees.majority else trees.n_outputs)
+
+    def run(self, batch: Batch, width: int, ledger: Ledger, influences: Array) -> int:
+        n_rows = len(batch.chunk.bins)
+        ballots = Ballots(np.empty((n_rows, width), BALLOT), np.zeros(n_rows, np.int64), self.centre, self.reach)
+        for tree, walk, windows in batch.walks(batch.chunk.bins):
+            for window in windows:
+                cast_ballots(window, tree, walk, batch.trees.majority, ballots)
+        needed = int(ballots.counts.max())
+        if needed <= width:
+            truth = batch.truth._replace(outcomes=(batch.truth.outcomes - self.centre) / self.reach)
+            score_ballots(ballots, self.seats, truth, ledger, self._desk(batch.trees.n_outputs), influences)
+        return needed
+
+    def _desk(self, n_outputs: int) -> Desk:
+        size = max(self.seats.shape)
+        return Desk(
+            votes=np.empty((n_outputs, size), np.float32),
+            voters=np.empty(size, np.float32),
+            losses=np.zeros(size),
+            spare=np.empty(size),
+            trees=np.empty(size, np.uint32),
+            total=np.empty(n_outputs, np.float32),
+        )

@@ -1,0 +1,168 @@
+"""How much the loss rises when features are shuffled."""
+
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from dask_frf.inspection.judge import SHUFFLES, stream_key
+from dask_frf.inspection.report import Estimates, chosen_features, frame, pairs_of
+from dask_frf.inspection.study import Study, forest_of, prepare
+from dask_frf.inspection.sweep import Batch, sweep
+from dask_frf.kernels.forks import Forks, Polls, Variants, close_poll, poll, score_polls, shuffle
+from dask_frf.kernels.losses import Ledger
+from dask_frf.kernels.records import Array
+from dask_frf.kernels.walk import ABREAST, walkers
+from dask_frf.model.forest import Trees
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from dask_frf.estimators.base import BaseForest
+
+_FEWEST_DONORS, _MOST_DONORS, _DONATED_VALUES = 256, 2**15, 2**20
+
+
+def permutation_importance(
+    forest: "BaseForest",
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    scoring: str | None = None,
+    held_out: bool = False,
+    random_state: int | None = None,
+) -> "pd.DataFrame":
+    """How much the forest's out-of-bag loss rises when each feature is shuffled.
+
+    Parameters
+    ----------
+    forest : fitted RandomForestClassifier or RandomForestRegressor
+    X, y, sample_weight, groups : as given to `fit`
+        Weights and groups that `fit` took by column name are found again by that name. Weights weight
+        the loss, and the standard error treats a group as one observation.
+    scoring : "brier" (the default), "error" or "balanced_error"; for a regressor, "squared_error"
+    held_out : bool
+        The data is not the training data, so every tree votes on every row.
+    random_state : int, optional
+        Seeds the shuffles. By default, the forest's own seed does.
+
+    Returns
+    -------
+    DataFrame with `importance` and `std_error`, indexed by feature, largest first.
+    """
+    study = _prepare(forest, X, y, {"sample_weight": sample_weight, "groups": groups}, scoring, held_out, random_state)
+    schema = study.table.schema
+    return frame(schema, np.arange(schema.n_features)[:, None], _importances(study))
+
+
+def permutation_interactions(
+    forest: "BaseForest",
+    X: Any,
+    y: Any,
+    *,
+    features: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    scoring: str | None = None,
+    held_out: bool = False,
+    random_state: int | None = None,
+) -> "pd.DataFrame":
+    """For pairs of features, the sum of their importances less the rise in loss when both are shuffled.
+
+    It is positive if they are better together. `features` lists the names or positions to pair up,
+    and defaults to the eight most important. See `permutation_importance` for the other parameters.
+
+    Returns
+    -------
+    DataFrame with `interaction` and `std_error`, indexed by pair, largest first.
+    """
+    chosen = chosen_features(forest_of(forest).encoding.schema, features)
+    study = _prepare(forest, X, y, {"sample_weight": sample_weight, "groups": groups}, scoring, held_out, random_state)
+    pairs = pairs_of(chosen, lambda: _importances(study))
+    alone = np.unique(pairs)
+    variants = np.concatenate([np.column_stack([alone, alone]), pairs])
+    terms = np.vstack([np.searchsorted(alone, pairs.T), len(alone) + np.arange(len(pairs))])
+    return frame(study.table.schema, pairs, _estimate(study, "permutation-interactions", variants, terms, [1, 1, -1]))
+
+
+def _prepare(
+    forest: "BaseForest", X: Any, y: Any, extras: dict[str, Any], scoring: str | None, held_out: bool, seed: Any
+) -> Study:
+    if seed is not None and not (isinstance(seed, Integral) and 0 <= int(seed) < 2**64):
+        raise ValueError(f"random_state={seed!r} is not a seed. Give a whole number from 0 up, or None.")
+    n_features = forest_of(forest).encoding.schema.n_features
+    n_donors = int(np.clip(_DONATED_VALUES // n_features, _FEWEST_DONORS, _MOST_DONORS))  # by shape, never by budget
+    return prepare(forest, X, y, extras, scoring, held_out, seed, n_donors)
+
+
+def _importances(study: Study) -> Estimates:
+    each = np.arange(study.table.schema.n_features)
+    return _estimate(study, "permutation-importance", np.column_stack([each, each]), each[None], [1])
+
+
+def _estimate(study: Study, name: str, features: Array, terms: Array, signs: list[int]) -> Estimates:
+    """`features[variant]` has the two that it shuffles, or one twice."""
+    variant, place = np.nonzero(np.column_stack([np.ones(len(features)), features[:, 0] != features[:, 1]]))
+    shuffled = features[variant, place]
+    order = np.argsort(shuffled, kind="stable")
+    bounds = np.searchsorted(shuffled[order], np.arange(study.table.schema.n_features + 1))
+    variants = Variants(*(np.ascontiguousarray(each, np.uint32) for each in (features, bounds, variant[order])))
+    donors = np.ascontiguousarray(study.census.donors.T)
+    shuffles = _Shuffles(variants, donors, np.ascontiguousarray(terms, np.uint32), np.array(signs, np.float64))
+    totals = sweep(study, shuffles, name)
+    return Estimates(totals.means(), totals.variances())
+
+
+class _Shuffles(NamedTuple):
+    """An `Experiment`, in which a row's width is the number of its variants that ever fork."""
+
+    variants: Variants
+    donors: Array  # [feature, donor]
+    terms: Array
+    signs: Array
+
+    @property
+    def n_variants(self) -> int:
+        return len(self.variants.features)
+
+    def fixed_bytes(self, trees: Trees) -> int:
+        return self.donors.nbytes + 48 * self.n_variants
+
+    def row_bytes(self, trees: Trees, width: int) -> int:
+        bins = 2 * len(self.donors) * self.donors.itemsize
+        return bins + 8 * self.n_variants + 16 * trees.n_outputs + width * (8 * trees.n_outputs + 16)
+
+    def widths(self, trees: Trees) -> tuple[int, int]:
+        return min(self.n_variants, 4 * trees.n_trees), self.n_variants
+
+    def run(self, batch: Batch, width: int, ledger: Ledger, influences: Array) -> int:
+        chunk, variants = batch.chunk, self.variants
+        bins = np.concatenate([chunk.bins, chunk.bins])
+        key, features = stream_key(batch.judge.seed, SHUFFLES), np.unique(variants.features)
+        shuffle(self.donors, key, chunk.first, features, bins[len(chunk.bins) :])
+
+        polls = self._polls(len(chunk.bins), width, batch.trees.n_outputs)
+        rows, forked = np.empty((2, len(chunk.bins) * width + 2), np.uint32)  # one to overflow, and one to spare
+        forks = Forks(walkers(bins, rows), forked, np.empty((3, ABREAST), np.uint64))
+        for tree, walk, windows in batch.walks(bins):
+            n_forks = 0
+            for window in windows:
+                n_forks = poll(window, tree, walk, batch.trees.majority, variants, forks, polls, n_forks)
+            close_poll(walk.rows, forks, n_forks, polls)
+        needed = int(polls.n_slots.max())
+        if needed <= width:
+            score_polls(polls, batch.truth, ledger, np.empty(self.n_variants), np.empty(self.n_variants))
+        return needed
+
+    def _polls(self, n_rows: int, width: int, n_outputs: int) -> Polls:
+        return Polls(
+            votes=np.zeros((n_rows, n_outputs, 1)),
+            voters=np.zeros(n_rows),
+            latest=np.zeros((n_rows, n_outputs)),
+            last_fork=np.zeros((n_rows, self.n_variants), np.int32),
+            slots=np.zeros((n_rows, self.n_variants), np.int32),
+            n_slots=np.zeros(n_rows, np.int32),
+            changes=np.zeros((n_rows, width, n_outputs, 1)),
+        )

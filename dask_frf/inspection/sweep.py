@@ -1,0 +1,146 @@
+"""The second pass: take the rows through the trees in batches that fit, and add up the measures."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from dask_frf.inspection.judge import Judge
+from dask_frf.inspection.study import Study
+from dask_frf.kernels.losses import Ledger, Truth
+from dask_frf.kernels.records import Array, Binned
+from dask_frf.kernels.walk import Walkers, Window, walkers
+from dask_frf.model.binned import BinnedTable
+from dask_frf.model.encoding import Encoding
+from dask_frf.model.forest import Trees
+from dask_frf.prediction.votes import allowance, task_room
+from dask_frf.runtime.budget import BudgetError
+from dask_frf.runtime.tasks import FAN_IN, packs, reduction, task
+from dask_frf.table.block import Block
+
+_FEWEST_POOLS, _MOST_POOLS, _POOLED_SUMS = 64, 512, 2**16
+_ROOM_IN_MEMORY = 64 << 20  # larger batches pay only if each must read the forest from storage
+_TRIAL_ROWS = 256
+_ROW_BYTES = 96  # a row's walker, its truth, and their temporaries
+
+
+class Totals(NamedTuple):
+    sums: Array  # see `Ledger`
+    influences: Array  # see `score_ballots`
+
+    @property
+    def weights(self) -> Array:
+        return np.asarray(self.sums[:, 1].sum(axis=0))
+
+    def means(self) -> Array:
+        return np.asarray(self.sums[:, 0].sum(axis=0) / self.weights)
+
+    def variances(self) -> Array:
+        """Of the means, from how the pools differ. NaN if all the rows are in one."""
+        n_pools = np.count_nonzero(self.sums[:, 1], axis=0)
+        residuals = (self.sums[:, 0] - self.means() * self.sums[:, 1]) / self.weights
+        return np.asarray((residuals**2).sum(axis=0) * n_pools / np.where(n_pools > 1, n_pools - 1, np.nan))
+
+
+class Batch(NamedTuple):
+    trees: Trees
+    judge: Judge
+    window: int
+    chunk: Binned
+    truth: Truth
+
+    def walks(self, bins: Array) -> Iterator[tuple[int, Walkers, Iterator[Window]]]:
+        """Each tree, with the rows that it votes on."""
+        for tree in range(self.trees.n_trees):
+            windows = self.trees.windows(range(tree, tree + 1), self.window)
+            yield tree, walkers(bins, self.judge.rows_for(tree, self.chunk)), windows
+
+
+class Experiment(Protocol):
+    """A way to vary each row's vote. How many entries a row takes, its *width*, is known only after its walks."""
+
+    @property
+    def terms(self) -> Array:
+        """See `Ledger`."""
+
+    @property
+    def signs(self) -> Array: ...
+
+    def fixed_bytes(self, trees: Trees) -> int: ...
+
+    def row_bytes(self, trees: Trees, width: int) -> int: ...
+
+    def widths(self, trees: Trees) -> tuple[int, int]:
+        """A likely width, and one that no row can exceed."""
+
+    def run(self, batch: Batch, width: int, ledger: Ledger, influences: Array) -> int:
+        """Return the width that the batch needs. Add to the sums only if it had that."""
+
+
+class _Limits(NamedTuple):
+    room: int  # bytes for a batch
+    window: int
+    n_pools: int
+
+
+def sweep(study: Study, experiment: Experiment, name: str) -> Totals:
+    table, trees = study.table, study.forest.trees
+    limits = _limits(study, experiment)
+    chunks = table.map("bin", _bin, table.runner.share("encoding", trees.encoding), judge=study.judge)
+    in_a_batch = limits.room // _row_bytes(experiment, trees, experiment.widths(trees)[0])
+    shared = table.runner.share("forest", trees), table.runner.share(f"{name}-plan", experiment)
+    parts = [
+        task(name, _measure, *shared, *pack, judge=study.judge, limits=limits)
+        for pack in packs(chunks, np.diff(table.bounds), min(in_a_batch, table.n_rows / study.resources.cores))
+    ]
+    phase = name.replace("-", " ").capitalize()
+    totals: Totals = table.runner.compute([reduction(f"merge-{name}", _add, parts)], phase, parts)[0]
+    if not totals.weights.all():
+        raise ValueError("No row is out of bag for the trees that this measure needs. Refit with more trees.")
+    return totals
+
+
+def _limits(study: Study, experiment: Experiment) -> _Limits:
+    """Half of a task's room is for the experiment. The rest holds its blocks and a window of the forest."""
+    trees, resources, n_measures = study.forest.trees, study.resources, experiment.terms.shape[1]
+    n_pools = int(np.clip(_POOLED_SUMS // n_measures, _FEWEST_POOLS, _MOST_POOLS))  # by shape, never by budget
+    fixed = experiment.fixed_bytes(trees) + 16 * n_pools * n_measures
+    widest_row = _row_bytes(experiment, trees, experiment.widths(trees)[1])
+    least = max(2 * (fixed + widest_row), (FAN_IN + 1) * 16 * n_pools * n_measures)
+    room = task_room(trees, resources)
+    if room < least:
+        needed = least * resources.threads + (trees.nodes.nbytes if trees.in_memory else 0)
+        raise BudgetError.needing(needed, resources.budget, "this measure", "measure fewer features")
+    room = min(room // 2 - fixed, max(_ROOM_IN_MEMORY, widest_row)) if trees.in_memory else room // 2 - fixed
+    return _Limits(room, allowance(trees, resources).window, n_pools)
+
+
+def _row_bytes(experiment: Experiment, trees: Trees, width: int) -> int:
+    return _ROW_BYTES + experiment.row_bytes(trees, width)
+
+
+def _bin(block: Block, first: int, encoding: Encoding, judge: Judge) -> Binned:
+    return judge.binned(block, first, encoding)
+
+
+def _measure(trees: Trees, experiment: Experiment, *chunks: Binned, judge: Judge, limits: _Limits) -> Totals:
+    first, parts = chunks[0].first, list(zip(*chunks, strict=True))[1:]
+    table = BinnedTable(*(np.concatenate(part) if len(part) > 1 else part[0] for part in parts))
+    ledger = Ledger(experiment.terms, experiment.signs, np.zeros((limits.n_pools, 2, experiment.terms.shape[1])))
+    influences, done = np.zeros((trees.n_trees, 2)), 0
+    width, widest = experiment.widths(trees)
+    while done < len(table.bins):
+        size = limits.room // _row_bytes(experiment, trees, width)
+        if not done and width < widest and trees.in_memory:  # a wrong guess then wastes little
+            size = min(size, _TRIAL_ROWS)
+        chunk = table.chunk(range(done, done + size))._replace(first=first + done)
+        batch = Batch(trees, judge, limits.window, chunk, judge.truth(chunk, limits.n_pools))
+        needed = experiment.run(batch, width, ledger, influences)
+        if needed <= width:
+            done += len(chunk.bins)
+        width = min(max(width, needed + needed // 4 + 4), widest)
+    return Totals(ledger.sums, influences)
+
+
+def _add(*parts: Totals) -> Totals:
+    return Totals(*(sum(each[1:], each[0]) for each in zip(*parts, strict=True)))

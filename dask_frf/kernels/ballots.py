@@ -1,0 +1,111 @@
+"""Votes by panels of trees.
+
+One walk notes each tree's vote on each row. Then a row at a time, in cache, they add up for every panel.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.compiler import inlined, kernel, uint64
+from dask_frf.kernels.losses import Ledger, Truth, enter, find_losses
+from dask_frf.kernels.records import Array
+from dask_frf.kernels.walk import ABREAST, Walkers, Window, descend_some, has_vote, take_vote
+
+BALLOT = np.dtype([("tree", "u4"), ("output", "u4"), ("value", "f4")])
+
+
+class Ballots(NamedTuple):
+    cast: Array  # BALLOT [row, number], in tree order
+    counts: Array  # [row]; above the room in `cast`, the ballots are void
+    centre: float  # a ballot's value is (vote - centre) / reach, which float32 can hold
+    reach: float
+
+
+class Desk(NamedTuple):
+    """Scratch for one row. Each array has room for a version of its vote for every panel, or for every tree."""
+
+    votes: Array  # float32 [output, version]
+    voters: Array  # float32
+    losses: Array
+    spare: Array
+    trees: Array  # those that voted
+    total: Array  # float32 [output]
+
+
+@kernel
+def cast_ballots(window: Window, tree: int, walk: Walkers, majority: bool, ballots: Ballots) -> None:
+    """Note the votes in a window of one tree."""
+    last, scale = uint64(ballots.cast.shape[1] - 1), 1 / ballots.reach
+    for start in range(0, len(walk.rows), ABREAST):
+        stop = min(start + ABREAST, len(walk.rows))
+        descend_some(window, 0, walk, start, stop)
+        for i in range(uint64(start), uint64(stop)):
+            while has_vote(window, walk, i):
+                output, value = take_vote(window, walk, i, majority)
+                row = walk.rows[i]
+                ballot = ballots.cast[row, min(uint64(ballots.counts[row]), last)]
+                ballot["tree"], ballot["output"], ballot["value"] = tree, output, (value - ballots.centre) * scale
+                ballots.counts[row] += 1
+
+
+@inlined
+def _fill(values: Array, length: int, value: float) -> None:
+    for k in range(length):
+        values[k] = value
+
+
+@inlined
+def _count_panels(cast: Array, seats: Array, desk: Desk) -> int:
+    """Add up one row's votes for each panel. Return how many trees voted."""
+    n_panels, n_trees, voters = seats.shape[1], 0, desk.voters
+    _fill(voters, n_panels, 0.0)
+    for output in range(len(desk.votes)):
+        _fill(desk.votes[output], n_panels, 0.0)
+    for k in range(len(cast)):
+        tree, value = cast[k]["tree"], cast[k]["value"]
+        sits, votes = seats[tree], desk.votes[cast[k]["output"]]
+        for panel in range(n_panels):
+            votes[panel] += value * np.float32(sits[panel])
+        if k == 0 or tree != cast[k - 1]["tree"]:
+            desk.trees[n_trees] = tree
+            n_trees += 1
+            for panel in range(n_panels):
+                voters[panel] += np.float32(sits[panel])
+    return n_trees
+
+
+@inlined
+def _jackknife(cast: Array, n_trees: int, truth: Truth, row: int, desk: Desk, influences: Array) -> None:
+    """Add how much each tree lowers the row's loss, less their mean, to `influences[tree, (sum, sum of squares)]`."""
+    _fill(desk.total, len(desk.total), 0.0)
+    for k in range(len(cast)):
+        desk.total[cast[k]["output"]] += cast[k]["value"]
+    _fill(desk.voters, n_trees, n_trees - 1)
+    for output in range(len(desk.votes)):
+        _fill(desk.votes[output], n_trees, desk.total[output])
+    t = uint64(0)
+    for k in range(len(cast)):
+        t += uint64(cast[k]["tree"] != desk.trees[t])
+        desk.votes[cast[k]["output"], t] -= cast[k]["value"]
+    find_losses(truth, row, desk.votes, desk.voters, desk.losses[:n_trees], desk.spare)
+    mean = 0.0
+    for k in range(n_trees):
+        mean += desk.losses[k]
+    mean /= n_trees
+    for k in range(n_trees):
+        influence = truth.weights[row] * (desk.losses[k] - mean)
+        influences[desk.trees[k], 0] += influence
+        influences[desk.trees[k], 1] += influence * influence
+
+
+@kernel
+def score_ballots(ballots: Ballots, seats: Array, truth: Truth, ledger: Ledger, desk: Desk, influences: Array) -> None:
+    """Enter each panel's loss. `seats[tree, panel]` is 1 if the tree sits on the panel, and else 0."""
+    for row in range(len(ballots.counts)):
+        cast = ballots.cast[row, : ballots.counts[row]]
+        n_trees = _count_panels(cast, seats, desk)
+        if n_trees > 1:  # a measure takes two panels or more
+            find_losses(truth, row, desk.votes, desk.voters, desk.losses[: seats.shape[1]], desk.spare)
+            enter(ledger, truth, row, desk.losses, desk.spare)
+            _jackknife(cast, n_trees, truth, row, desk, influences)
