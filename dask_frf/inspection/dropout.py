@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from dask_frf.inspection.imbalance import imbalance
 from dask_frf.inspection.panels import Panels, panels_for
 from dask_frf.inspection.report import Estimates, chosen_features, frame, pairs_of
 from dask_frf.inspection.study import Study, forest_of, prepare
 from dask_frf.inspection.sweep import Batch, sweep
-from dask_frf.kernels.ballots import BALLOT, Ballots, Desk, cast_ballots, score_ballots
+from dask_frf.kernels.ballots import BALLOT, PANELS_ABREAST, Ballots, Desk, cast_ballots, score_ballots
 from dask_frf.kernels.losses import Ledger
 from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Forest, Trees
@@ -24,12 +25,25 @@ _ONE_LESS_BOTH_AND_NEITHER = np.array([-1.0, 1.0, 1.0, -1.0])
 
 
 def dropout_importance(
-    forest: "BaseForest", X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, scoring: str | None = None
+    forest: "BaseForest",
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    scoring: str | None = None,
+    adjusted: bool = True,
 ) -> "pd.DataFrame":
     """The out-of-bag loss of the trees without each feature, less that of as many trees with it.
 
     The forest needs over 20 trees on each side, as `features_per_tree="dropout"` gives. The data must
-    be the training data. See `permutation_importance` for the parameters.
+    be the training data. See `permutation_importance` for the other parameters.
+
+    Parameters
+    ----------
+    adjusted : bool
+        Take off what comes from the two sides holding other strong features in unequal shares. If False,
+        the result is the plain difference, which is noisier and puts useless features below zero.
 
     Returns
     -------
@@ -38,7 +52,7 @@ def dropout_importance(
     each = _each_feature(forest_of(forest))
     panels = panels_for(forest.forest_, each)
     study = prepare(forest, X, y, {"sample_weight": sample_weight, "groups": groups}, scoring)
-    return frame(study.table.schema, each, _importances(study, panels))
+    return frame(study.table.schema, each, _importances(study, panels, adjusted))
 
 
 def dropout_interactions(
@@ -50,12 +64,13 @@ def dropout_interactions(
     sample_weight: Any = None,
     groups: Any = None,
     scoring: str | None = None,
+    adjusted: bool = True,
 ) -> "pd.DataFrame":
     """For pairs of features, the losses of the trees with just one, less those of the trees with both and with neither.
 
     It is positive if they are better together. The forest needs 10 trees of each kind, as a hundred
     with `features_per_tree="dropout"` give. `features` lists the names or positions to pair up, and
-    defaults to the eight most important. See `permutation_importance` for the other parameters.
+    defaults to the eight most important. See `dropout_importance` for the other parameters.
 
     Returns
     -------
@@ -70,12 +85,14 @@ def dropout_interactions(
 
     def importances() -> Estimates:
         alone = panels_for(model, _each_feature(model))
-        return _importances(study(), alone)
+        return _importances(study(), alone, adjusted)
 
     pairs = pairs_of(chosen, importances)
     panels = panels_for(model, pairs)
     return frame(
-        model.encoding.schema, pairs, _estimate(study(), "dropout-interactions", panels, _ONE_LESS_BOTH_AND_NEITHER)
+        model.encoding.schema,
+        pairs,
+        _estimate(study(), "dropout-interactions", panels, _ONE_LESS_BOTH_AND_NEITHER, adjusted),
     )
 
 
@@ -83,16 +100,18 @@ def _each_feature(forest: Forest) -> Array:
     return np.arange(forest.encoding.schema.n_features)[:, None]
 
 
-def _importances(study: Study, panels: Panels) -> Estimates:
-    return _estimate(study, "dropout-importance", panels, _WITHOUT_LESS_WITH)
+def _importances(study: Study, panels: Panels, adjusted: bool) -> Estimates:
+    return _estimate(study, "dropout-importance", panels, _WITHOUT_LESS_WITH, adjusted)
 
 
-def _estimate(study: Study, name: str, panels: Panels, signs: Array) -> Estimates:
+def _estimate(study: Study, name: str, panels: Panels, signs: Array, adjusted: bool) -> Estimates:
     rules, seats = study.forest.rules, panels.seats.reshape(len(panels.seats), -1).view(np.uint8)
     terms = np.arange(seats.shape[1], dtype=np.uint32).reshape(len(signs), -1)
+    seats = np.ascontiguousarray(np.pad(seats, [(0, 0), (0, -terms.size % PANELS_ABREAST)]))
     totals = sweep(study, _Dropouts(seats, rules.centre, rules.reach, terms, signs), name)
-    variances = totals.variances() + panels.variances(signs, totals.influences) / totals.weights**2
-    return Estimates(totals.means() * rules.reach**2, variances * rules.reach**2 * rules.reach**2)
+    of_trees, unit = imbalance(panels, signs, totals.influences, adjusted), rules.reach**2
+    values = totals.means() - of_trees.values / totals.weights
+    return Estimates(values * unit, np.hypot(totals.errors(), of_trees.errors / totals.weights) * unit)
 
 
 class _Dropouts(NamedTuple):
@@ -105,7 +124,7 @@ class _Dropouts(NamedTuple):
     signs: Array
 
     def fixed_bytes(self, trees: Trees) -> int:
-        return self.seats.nbytes + max(self.seats.shape) * (4 * trees.n_outputs + 28)
+        return self.seats.nbytes + max(self.seats.shape) * (4 * trees.n_outputs + 36)
 
     def row_bytes(self, trees: Trees, width: int) -> int:
         return width * BALLOT.itemsize
@@ -131,7 +150,8 @@ class _Dropouts(NamedTuple):
             votes=np.empty((n_outputs, size), np.float32),
             voters=np.empty(size, np.float32),
             losses=np.zeros(size),
+            other_losses=np.zeros(size),
             spare=np.empty(size),
-            trees=np.empty(size, np.uint32),
+            trees=np.empty(size + 1, np.uint32),
             total=np.empty(n_outputs, np.float32),
         )

@@ -16,46 +16,37 @@ _FEWEST_TREES = {1: 21, 2: 10}  # on a panel, for one feature and for a pair
 class Panels(NamedTuple):
     """Panel k of a measure has trees that hold its feature b just if bit b of k is set."""
 
+    features: Array  # [measure, 1 or 2]
+    has: Array  # [tree, feature], 1 or 0
     seats: Array  # bool [tree, panel, measure]
     together: int  # consecutive trees whose features were drawn as one
-
-    def variances(self, signs: Array, influences: Array) -> Array:
-        """What other draws of the trees would do to each measure's sum, by the jackknife.
-
-        Panels differ in their other features too, and no number of rows averages that out. The part
-        that is chance from row to row comes off, because the rows' own variance has it.
-        """
-        n_trees, _, n_measures = self.seats.shape
-        sizes, (sums, squares) = self.seats[:, 0].sum(axis=0), influences.T
-        means = np.einsum("t,tkm->km", sums, self.seats) / sizes
-        spread = np.zeros(n_measures)
-        for first in range(0, n_trees, self.together):
-            unit = slice(first, first + self.together)
-            spread += np.einsum("k,tkm->m", signs, self.seats[unit] * (sums[unit, None, None] - means)) ** 2
-        by_chance = np.einsum("t,tkm->m", squares, self.seats)
-        return np.asarray((n_trees / sizes) ** 2 * (spread * sizes / (sizes - 1) - by_chance).clip(min=0))
 
 
 def panels_for(forest: Forest, features: Array) -> Panels:
     """`features` is `[measure, 1]` or `[measure, 2]`."""
     n_trees, n_features = forest.trees.n_trees, forest.encoding.schema.n_features
-    eligible = _eligible(forest.draws, n_trees, n_features, features)
+    has = _holdings(forest.draws, n_trees, n_features)
+    eligible = _eligible(has, features)
     sizes = eligible.sum(axis=0).min(axis=0)
     if sizes.min() < _FEWEST_TREES[features.shape[1]]:
         raise ValueError(_too_few(forest, features, sizes))
     together = 2 if forest.draws.features_per_tree == DROPOUT else 1
     # Each measure drops its surplus trees in an order of its own, so that their errors are not all alike.
     key, n_units = stream_key(forest.draws.seed, PANELS), -(-n_trees // together)
-    for m in np.flatnonzero(eligible.sum(axis=0).max(axis=0) > sizes):
+    for m in np.flatnonzero(eligible.sum(axis=0).max(axis=0) > sizes).tolist():
         order = np.argsort(derive_range(key, m * 2**32, n_units).repeat(together)[:n_trees], kind="stable")
         eligible[order, :, m] &= eligible[order, :, m].cumsum(axis=0) <= sizes[m]
-    return Panels(eligible, together)
+    return Panels(features, has, eligible, together)
 
 
-def _eligible(draws: Draws, n_trees: int, n_features: int, features: Array) -> Array:
+def _holdings(draws: Draws, n_trees: int, n_features: int) -> Array:
     has = np.full((n_trees, n_features), draws.features_per_tree is None, np.uint8)
     for tree, own in enumerate(draws.tree_features(n_trees, n_features) or ()):
         has[tree, own] = 1
+    return has
+
+
+def _eligible(has: Array, features: Array) -> Array:
     panel = sum(has[:, column] << bit for bit, column in enumerate(features.T))
     return np.stack([panel == k for k in range(2 ** features.shape[1])], axis=1)
 
@@ -66,10 +57,10 @@ def _too_few(forest: Forest, features: Array, sizes: Array) -> str:
         return "Dropout needs other features for the trees that lack these, and there are none. Use permutation."
     names = " and ".join(repr(schema.label(feature)) for feature in features[sizes.argmin()])
     sides = f"with {names} and as many without" if features.shape[1] == 1 else f"with each, both and neither of {names}"
-    halves, n_trees = forest.draws._replace(features_per_tree=DROPOUT), 2 * fewest
-    while _eligible(halves, n_trees, schema.n_features, features).sum(axis=0).min() < fewest:
-        n_trees += 20
+    halves, n_trees = forest.draws._replace(features_per_tree=DROPOUT), 100
+    while _eligible(_holdings(halves, n_trees, schema.n_features), features).sum(axis=0).min() < fewest:
+        n_trees += 50
     return (
         f"This dropout measure needs {fewest} trees {sides}, and one such set has {sizes.min()}. "
-        f"Refit with features_per_tree='dropout' and n_estimators={n_trees} or more; several hundred are better."
+        f"Refit with features_per_tree='dropout' and n_estimators={n_trees} or more."
     )

@@ -1,6 +1,5 @@
 """How much the loss rises when features are shuffled."""
 
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -90,11 +89,11 @@ def permutation_interactions(
 def _prepare(
     forest: "BaseForest", X: Any, y: Any, extras: dict[str, Any], scoring: str | None, held_out: bool, seed: Any
 ) -> Study:
-    if seed is not None and not (isinstance(seed, Integral) and 0 <= int(seed) < 2**64):
+    if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
         raise ValueError(f"random_state={seed!r} is not a seed. Give a whole number from 0 up, or None.")
     n_features = forest_of(forest).encoding.schema.n_features
     n_donors = int(np.clip(_DONATED_VALUES // n_features, _FEWEST_DONORS, _MOST_DONORS))  # by shape, never by budget
-    return prepare(forest, X, y, extras, scoring, held_out, seed, n_donors)
+    return prepare(forest, X, y, extras, scoring, held_out, None if seed is None else int(seed), n_donors)
 
 
 def _importances(study: Study) -> Estimates:
@@ -112,7 +111,7 @@ def _estimate(study: Study, name: str, features: Array, terms: Array, signs: lis
     donors = np.ascontiguousarray(study.census.donors.T)
     shuffles = _Shuffles(variants, donors, np.ascontiguousarray(terms, np.uint32), np.array(signs, np.float64))
     totals = sweep(study, shuffles, name)
-    return Estimates(totals.means(), totals.variances())
+    return Estimates(totals.means(), totals.errors())
 
 
 class _Shuffles(NamedTuple):

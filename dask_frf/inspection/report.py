@@ -17,7 +17,7 @@ FEW = 8  # features whose pairs are measured by default
 
 class Estimates(NamedTuple):
     values: Array
-    variances: Array
+    errors: Array  # standard errors
 
 
 def chosen_features(schema: Schema, features: Any) -> Array | None:
@@ -48,5 +48,5 @@ def frame(schema: Schema, features: Array, estimates: Estimates) -> "pd.DataFram
         name, index = "importance", pd.Index(labels[0], name="feature")
     else:
         name, index = "interaction", pd.MultiIndex.from_arrays(labels, names=["first", "second"])
-    table = pd.DataFrame({name: estimates.values, "std_error": np.sqrt(estimates.variances)}, index)
+    table = pd.DataFrame({name: estimates.values, "std_error": estimates.errors}, index)
     return table.sort_values(name, ascending=False, kind="stable")

@@ -35,11 +35,11 @@ class Totals(NamedTuple):
     def means(self) -> Array:
         return np.asarray(self.sums[:, 0].sum(axis=0) / self.weights)
 
-    def variances(self) -> Array:
-        """Of the means, from how the pools differ. NaN if all the rows are in one."""
+    def errors(self) -> Array:
+        """The means' standard errors, from how the pools differ. NaN if all the rows are in one."""
         n_pools = np.count_nonzero(self.sums[:, 1], axis=0)
         residuals = (self.sums[:, 0] - self.means() * self.sums[:, 1]) / self.weights
-        return np.asarray((residuals**2).sum(axis=0) * n_pools / np.where(n_pools > 1, n_pools - 1, np.nan))
+        return np.asarray(np.hypot.reduce(residuals) * np.sqrt(n_pools / np.where(n_pools > 1, n_pools - 1, np.nan)))
 
 
 class Batch(NamedTuple):

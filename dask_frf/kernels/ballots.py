@@ -3,16 +3,18 @@
 One walk notes each tree's vote on each row. Then a row at a time, in cache, they add up for every panel.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from dask_frf.kernels.compiler import inlined, kernel, uint64
-from dask_frf.kernels.losses import Ledger, Truth, enter, find_losses
+from dask_frf.kernels.losses import ERROR, Ledger, Truth, enter, find_losses
 from dask_frf.kernels.records import Array
 from dask_frf.kernels.walk import ABREAST, Walkers, Window, descend_some, has_vote, take_vote
 
 BALLOT = np.dtype([("tree", "u4"), ("output", "u4"), ("value", "f4")])
+PANELS_ABREAST = 32  # with panels in multiples of this, the vectorised loop over them has no remainder
 
 
 class Ballots(NamedTuple):
@@ -28,8 +30,9 @@ class Desk(NamedTuple):
     votes: Array  # float32 [output, version]
     voters: Array  # float32
     losses: Array
+    other_losses: Array
     spare: Array
-    trees: Array  # those that voted
+    trees: Array  # those that voted, and one to spare
     total: Array  # float32 [output]
 
 
@@ -65,36 +68,48 @@ def _count_panels(cast: Array, seats: Array, desk: Desk) -> int:
     for k in range(len(cast)):
         tree, value = cast[k]["tree"], cast[k]["value"]
         sits, votes = seats[tree], desk.votes[cast[k]["output"]]
+        is_first = (k == 0) | (tree != cast[max(k - 1, 0)]["tree"])  # of its leaf's ballots
+        desk.trees[uint64(n_trees)] = tree
+        n_trees += is_first
         for panel in range(n_panels):
-            votes[panel] += value * np.float32(sits[panel])
-        if k == 0 or tree != cast[k - 1]["tree"]:
-            desk.trees[n_trees] = tree
-            n_trees += 1
-            for panel in range(n_panels):
-                voters[panel] += np.float32(sits[panel])
+            seat = np.float32(sits[panel])
+            votes[panel] += value * seat
+            voters[panel] += np.float32(is_first) * seat
     return n_trees
 
 
 @inlined
-def _jackknife(cast: Array, n_trees: int, truth: Truth, row: int, desk: Desk, influences: Array) -> None:
+def _lean(cast: Array, n_trees: int, share: float, truth: Truth, row: int, desk: Desk, losses: Array) -> None:
+    """For each tree that voted, the row's loss if its vote moved a `share` of the way to that tree's."""
+    _fill(desk.voters, n_trees, 1.0)
+    for output in range(len(desk.votes)):
+        _fill(desk.votes[output], n_trees, desk.total[output] * (1 - share) / n_trees)
+    t = uint64(0)
+    for k in range(len(cast)):
+        t += uint64(cast[k]["tree"] != desk.trees[t])
+        desk.votes[cast[k]["output"], t] += share * cast[k]["value"]
+    find_losses(truth, row, desk.votes, desk.voters, losses[:n_trees], desk.spare)
+
+
+@inlined
+def _credit(cast: Array, n_trees: int, truth: Truth, row: int, desk: Desk, influences: Array) -> None:
     """Add how much each tree lowers the row's loss, less their mean, to `influences[tree, (sum, sum of squares)]`."""
     _fill(desk.total, len(desk.total), 0.0)
     for k in range(len(cast)):
         desk.total[cast[k]["output"]] += cast[k]["value"]
-    _fill(desk.voters, n_trees, n_trees - 1)
-    for output in range(len(desk.votes)):
-        _fill(desk.votes[output], n_trees, desk.total[output])
-    t = uint64(0)
-    for k in range(len(cast)):
-        t += uint64(cast[k]["tree"] != desk.trees[t])
-        desk.votes[cast[k]["output"], t] -= cast[k]["value"]
-    find_losses(truth, row, desk.votes, desk.voters, desk.losses[:n_trees], desk.spare)
-    mean = 0.0
+    if truth.loss == ERROR:  # a step, whose slope shows only over as wide a span as panels differ by
+        away = toward = 1 / math.sqrt(n_trees)
+        _lean(cast, n_trees, toward, truth, row, desk, desk.other_losses)
+    else:
+        away, toward = 1 / n_trees, 0.0
+        _fill(desk.other_losses, n_trees, 0.0)
+    _lean(cast, n_trees, -away, truth, row, desk, desk.losses)
+    mean, scale = 0.0, truth.weights[row] / ((away + toward) * n_trees)
     for k in range(n_trees):
-        mean += desk.losses[k]
+        mean += desk.losses[k] - desk.other_losses[k]
     mean /= n_trees
     for k in range(n_trees):
-        influence = truth.weights[row] * (desk.losses[k] - mean)
+        influence = scale * (desk.losses[k] - desk.other_losses[k] - mean)
         influences[desk.trees[k], 0] += influence
         influences[desk.trees[k], 1] += influence * influence
 
@@ -106,6 +121,6 @@ def score_ballots(ballots: Ballots, seats: Array, truth: Truth, ledger: Ledger, 
         cast = ballots.cast[row, : ballots.counts[row]]
         n_trees = _count_panels(cast, seats, desk)
         if n_trees > 1:  # a measure takes two panels or more
-            find_losses(truth, row, desk.votes, desk.voters, desk.losses[: seats.shape[1]], desk.spare)
+            find_losses(truth, row, desk.votes, desk.voters, desk.losses[: ledger.terms.size], desk.spare)
             enter(ledger, truth, row, desk.losses, desk.spare)
-            _jackknife(cast, n_trees, truth, row, desk, influences)
+            _credit(cast, n_trees, truth, row, desk, influences)
