@@ -1,0 +1,120 @@
+"""Each measure equals its definition, worked out the slow way."""
+
+import numpy as np
+import pytest
+
+from dask_frf import RandomForestClassifier, RandomForestRegressor, inspection
+from dask_frf.inspection.judge import SHUFFLES, stream_key
+from dask_frf.inspection.panels import panels_for
+from dask_frf.inspection.study import prepare
+from dask_frf.kernels.forks import shuffle
+from dask_frf.prediction.votes import mean_votes
+from tests.forests import mixed_table
+
+CASES = {
+    "brier": (3, "brier", {}),
+    "two classes": (2, None, {"min_samples_leaf": 5}),
+    "error": (3, "error", {"voting": "majority"}),  # whole votes, so that rounding cannot break a tie
+    "balanced": (3, "balanced_error", {"class_weight": "balanced"}),
+    "majority": (3, None, {"voting": "majority", "min_samples_leaf": 5, "categorical_split": "one_vs_rest"}),
+    "mixed leaves": (12, None, {"max_depth": 2}),
+    "regression": (0, None, {}),
+}
+
+
+class Slow:
+    """A forest and its table, with every prediction made in full."""
+
+    def __init__(self, case, held_out=False):
+        n_classes, self.scoring, parameters = CASES[case]
+        kind = RandomForestClassifier if n_classes else RandomForestRegressor
+        X, y, weights = mixed_table(500, n_classes=n_classes)
+        self.forest = kind(80, features_per_tree="dropout", random_state=0, **parameters).fit(X, y, weights)
+        X, y, weights = mixed_table(500, seed=int(held_out), n_classes=n_classes)
+        self.X, self.y, self.weights, self.held_out = X, y, weights, held_out
+        self.study = prepare(self.forest, X, y, {"sample_weight": weights, "groups": None}, None, held_out, None, 500)
+        self.chunk = self.study.judge.binned(self.study.table.block(0), 0, self.forest.forest_.encoding)
+
+    def measure(self, function, **options):
+        return function(self.forest, self.X, self.y, sample_weight=self.weights, scoring=self.scoring, **options)
+
+    def losses(self, shuffled=(), trees=None):
+        model, bins = self.forest.forest_, self.chunk.bins.copy()
+        donors = np.ascontiguousarray(self.study.census.donors.T)
+        shuffle(donors, stream_key(model.draws.seed, SHUFFLES), 0, np.array(shuffled, np.uint32), bins)
+
+        def voters(tree):
+            return (model.draws.out_of_bag(tree, self.chunk) | self.held_out) & (trees is None or trees[tree])
+
+        votes = mean_votes(model.trees, bins, 1, voters)
+        if votes.shape[1] == 1:
+            return (votes[:, 0] - self.y) ** 2
+        if self.scoring in ("error", "balanced_error"):
+            return np.where(np.isnan(votes[:, 0]), np.nan, votes.argmax(axis=1) != self.y)
+        if votes.shape[1] == 2:
+            return (votes[:, 1] - self.y) ** 2
+        return ((votes - np.eye(votes.shape[1])[self.y]) ** 2).sum(axis=1)
+
+    def mean(self, by_row):
+        weights, scored = self.weights, ~np.isnan(by_row)
+        if self.scoring == "balanced_error":
+            weights = weights / np.bincount(self.y, weights)[self.y]
+        return np.average(by_row[scored], weights=weights[scored])
+
+
+@pytest.mark.parametrize("held_out", [False, True])
+@pytest.mark.parametrize("case", CASES)
+def test_permutation(case, held_out):
+    slow = Slow(case, held_out)
+    plain = slow.losses()
+    alone = {name: slow.mean(slow.losses([j]) - plain) for j, name in enumerate(slow.X)}
+    found = slow.measure(inspection.permutation_importance, held_out=held_out)
+    assert found["importance"].to_dict() == pytest.approx(alone, abs=1e-12)
+    assert found["importance"].is_monotonic_decreasing
+
+    found = slow.measure(inspection.permutation_interactions, held_out=held_out, features=["town", 0, "gappy"])
+    assert set(found.index) == {("smooth", "gappy"), ("smooth", "town"), ("gappy", "town")}
+    for (first, second), interaction in found["interaction"].items():
+        both = slow.mean(slow.losses(slow.X.columns.get_indexer([first, second])) - plain)
+        assert interaction == pytest.approx(alone[first] + alone[second] - both, abs=1e-12)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_dropout(case):
+    slow = Slow(case)
+    dealt = slow.forest.forest_.draws.tree_features(80, 8)
+    found = slow.measure(inspection.dropout_importance, adjusted=False)
+    for j, name in enumerate(slow.X):
+        has = np.array([j in own for own in dealt])
+        expected = slow.mean(slow.losses(trees=~has) - slow.losses(trees=has))
+        assert found.loc[name, "importance"] == pytest.approx(expected, abs=1e-6)
+
+    found = slow.measure(inspection.dropout_interactions, adjusted=False, features=["smooth", "town"])
+    seats = panels_for(slow.forest.forest_, np.array([[0, 6]])).seats[:, :, 0]
+    neither, first, second, both = (slow.losses(trees=panel) for panel in seats.T)
+    assert found["interaction"].item() == pytest.approx(slow.mean(first + second - both - neither), abs=1e-6)
+
+
+@pytest.mark.parametrize("features_per_tree", ["dropout", 3, 5])
+def test_panels_are_equal_and_hold_what_they_should(features_per_tree):
+    X, y, _ = mixed_table(50)
+    model = RandomForestClassifier(201, features_per_tree=features_per_tree, random_state=0).fit(X, y).forest_
+    dealt = model.draws.tree_features(201, 8)
+    for features in np.array([[0], [5]]), np.array([[0, 1], [2, 7]]):
+        seats = panels_for(model, features).seats
+        for measure, own in enumerate(features):
+            kinds = np.array([np.isin(own, hand) @ 2 ** np.arange(len(own)) for hand in dealt])
+            assert set(seats[:, :, measure].sum(axis=0)) == {np.bincount(kinds).min()}
+            assert all((kinds[panel] == kind).all() for kind, panel in enumerate(seats[:, :, measure].T))
+
+
+def test_unknown_held_out_class_is_always_wrong():
+    X, y, _ = mixed_table(300)
+    forest = RandomForestClassifier(10, random_state=0).fit(X, y)
+    X, y, _ = mixed_table(300, seed=1)
+    known = np.arange(300) < 200
+    options = {"held_out": True, "scoring": "error"}
+    with_unknown = inspection.permutation_importance(forest, X, np.where(known, y, 9), **options)
+    unchanged = inspection.permutation_importance(forest, X, np.full(300, 9), **options)
+    assert with_unknown["importance"].max() > 0
+    assert (unchanged == 0).all(axis=None)
