@@ -14,7 +14,7 @@ from distributed import Client
 
 import dask_frf
 from dask_frf.files import convert, read_table
-from dask_frf.runtime.runner import local_cluster
+from dask_frf.runtime.cluster import local_cluster
 
 _SCHEDULE = ["month", "day", "sched_dep_time", "sched_arr_time", "carrier", "flight", "origin", "dest", "distance"]
 _WEATHER = ["temp", "dewp", "humid", "wind_dir", "wind_speed", "wind_gust", "precip", "pressure", "visib"]

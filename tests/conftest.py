@@ -5,7 +5,7 @@ import pytest
 from distributed import Client
 from hypothesis import HealthCheck, settings
 
-from dask_frf.runtime.runner import local_cluster
+from dask_frf.runtime.cluster import local_cluster
 from dask_frf.training import fit
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -16,6 +16,7 @@ from dask_frf.cli.options import Data, Machine, with_data_and_machine
 @click.option("--feature", "features", multiple=True, metavar="NAME", help="One of the features to pair.")
 @click.option("--scoring", help="brier, error or balanced_error; squared_error for regression.")
 @click.option("--held-out", is_flag=True, help="DATA is not the training data. For permutation only.")
+@click.option("--unadjusted", is_flag=True, help="For dropout only: FastRandomForest's plain difference.")
 @click.option("--target", metavar="NAME", help="The column of true values. [default: as in training]")
 @click.option("--output", metavar="PATH", help="Write a .csv, .parquet or .zarr file in place of a table.")
 @with_data_and_machine
@@ -28,6 +29,7 @@ def importance(
     features: tuple[str, ...],
     scoring: str | None,
     held_out: bool,
+    unadjusted: bool,
     target: str | None,
     output: str | None,
 ) -> None:
@@ -41,6 +43,8 @@ def importance(
         raise click.UsageError("--feature chooses what --interactions pairs. Add that, or leave it out.")
     if held_out and method == "dropout":
         raise click.UsageError("The dropout measures are out of bag only. Leave out --held-out.")
+    if unadjusted and method != "dropout":
+        raise click.UsageError("--unadjusted is for --method dropout. Add that, or leave it out.")
     if output:
         data.check_is_not(output)
     forest = open_model(model, data, machine)
@@ -50,8 +54,8 @@ def importance(
 
     given: dict[str, Any] = {"features": list(features), "scoring": scoring, "held_out": held_out}
     measure = getattr(inspection, f"{method}_{'interactions' if interactions else 'importance'}")
-    found = measure(forest, frame, target, **{name: value for name, value in given.items() if value})
-    found = found.sort_values(found.columns[0], ascending=False, kind="stable")
+    given = {name: value for name, value in given.items() if value} | ({"adjusted": False} if unadjusted else {})
+    found = measure(forest, frame, target, **given)
     if output:
         write_table(dd.from_pandas(found.reset_index(), npartitions=1), output, data.options.storage_options)
     else:

@@ -100,7 +100,7 @@ class Machine:
             if self.scheduler or self.workers:
                 from distributed import Client
 
-                from dask_frf.runtime.runner import local_cluster
+                from dask_frf.runtime.cluster import local_cluster
 
                 address = self.scheduler or stack.enter_context(local_cluster(self.workers))
                 self.say(f"Dashboard: {stack.enter_context(Client(address)).dashboard_link}")

@@ -9,8 +9,9 @@ import dask
 import dask.dataframe as dd
 import pandas as pd
 
+from dask_frf.runtime.cluster import Cluster
 from dask_frf.runtime.progress import progress
-from dask_frf.runtime.runner import Cluster, Runner
+from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import batches, task
 
 WINDOW = 4

@@ -10,7 +10,7 @@ import dask
 import psutil
 from dask.utils import format_bytes
 
-from dask_frf.runtime.runner import Cluster, Runner
+from dask_frf.runtime.runner import Runner
 
 SMALL_JOB = 128 << 20  # bytes: too few to be worth measuring a limit for; the imports alone take more
 _OVERHEAD = 300 << 20  # a worker's imports and compiled kernels, counted even while it is still cold
@@ -44,7 +44,7 @@ class BudgetError(ValueError):
 
 def resources(runner: Runner, asked: int | None = None, job_bytes: float = math.inf) -> Resources:
     """`job_bytes` is a generous guess at what the work would take if it were all held in memory."""
-    if not isinstance(runner, Cluster):
+    if not runner.remote:
         return Resources(_machine_room(job_bytes) if asked is None else asked, runner.threads, runner.threads)
     workers = list(runner.everywhere(_describe_worker).values())
     threads: Counter[tuple[str, int]] = Counter()

@@ -33,7 +33,7 @@ class Checkpoints(NamedTuple):
         places = [(getattr(part.nodes, "address", _IN_THE_RECORD), part.length) for part in grown.parts]
         held: list[Any] = [part for part, elsewhere in zip(grown.parts, stored, strict=True) if not elsewhere]
         record = io.BytesIO()
-        np.savez(record, np.array(places), grown.ranks, *concatenated([Words.empty(0), *held]))
+        np.savez(record, self.yard, np.array(places), grown.ranks, *concatenated([Words.empty(0), *held]))
         with (self.scratch / DONE).writing(f"{self.digest}-{tree}") as file:
             file.write(record.getbuffer())
 
@@ -42,8 +42,8 @@ class Checkpoints(NamedTuple):
         return [int(tree) for digest, _, tree in names if digest == self.digest and tree.isdigit()]
 
     def read(self, tree: int) -> Grown:
-        places, ranks, *held = np.load(io.BytesIO((self.scratch / DONE).read(f"{self.digest}-{tree}"))).values()
-        arrays, parts = [Paged.open(self.scratch / self.yard / name) for name in Words._fields], []
+        yard, places, ranks, *held = np.load(io.BytesIO((self.scratch / DONE).read(f"{self.digest}-{tree}"))).values()
+        arrays, parts = [Paged.open(self.scratch / str(yard) / name) for name in Words._fields], []
         for address, length in places.tolist():
             if address == _IN_THE_RECORD:
                 parts.append(Part(*(words[:length] for words in held)))

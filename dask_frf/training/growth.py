@@ -39,7 +39,8 @@ def new_trees(
 ) -> NewTrees:
     job, plan = stage.job, stage.plan
     new_yard = partial(Yard, None if plan.forest_in_memory else scratch, min(plan.bucket_rows, job.bag_rows))
-    cut_later = plan.trunk and job.cut.is_needed  # a task that grows a whole tree also cuts it
+    # A task that grows a whole tree also cuts it, but an earlier fit may have had a trunk.
+    cut_later = job.cut.is_needed and (plan.trunk or bool(resumption and resumption.forerunners))
     name = "uncut" if cut_later else "trees"
     yard, checkpoints, grown = new_yard(name), None, {}
     if resumption:

@@ -8,7 +8,7 @@ import pytest
 import zarr
 from click.testing import CliRunner
 
-from dask_frf import RandomForestClassifier, RandomForestRegressor, load
+from dask_frf import RandomForestClassifier, RandomForestRegressor, inspection, load
 from dask_frf.cli import commands
 from dask_frf.files import read_table
 from tests.forests import assert_same_forest, mixed_table
@@ -156,3 +156,24 @@ def test_on_a_scheduler_and_on_local_workers(_cluster):
     assert_same_forest(load("model"), forest)
     assert command("predict model table.parquet --output out.csv --workers 1 --quiet") == ""
     assert pd.read_csv("out.csv")["prediction"].tolist() == forest.predict(X).tolist()
+
+
+@pytest.mark.parametrize(
+    ("flags", "measure", "options"),
+    [
+        ("", "permutation_importance", {}),
+        ("--held-out --scoring error", "permutation_importance", {"held_out": True, "scoring": "error"}),
+        ("--method dropout --unadjusted", "dropout_importance", {"adjusted": False}),
+        ("--interactions --feature town --feature twin", "permutation_interactions", {"features": ["town", "twin"]}),
+        ("--interactions --method dropout", "dropout_interactions", {}),
+    ],
+)
+def test_importances_as_a_table_and_as_a_file(flags, measure, options):
+    run(
+        "train table.csv --target label --weight weight --drop id --model model --trees 200 --features-per-tree dropout"
+    )
+    frame = TABLE.drop(columns=["weight"] if "held_out" in options else [])
+    expected = getattr(inspection, measure)(load("model"), frame, "label", **options).reset_index()
+    run(f"importance model table.csv {flags} --output found.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("found.csv"), expected, check_dtype=False)
+    assert expected.iloc[0, 0] in run(f"importance model table.csv {flags}")

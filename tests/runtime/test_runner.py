@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from distributed import Client
 
-from dask_frf.runtime.runner import Cluster, Runner, current_runner, local_cluster
+from dask_frf.runtime.cluster import Cluster, local_cluster
+from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.runtime.tasks import reduction, task
 
 
@@ -26,13 +27,21 @@ def test_a_batch_log_gets_plain_lines(capsys):
     assert capsys.readouterr().err.startswith("Counting: done in ")
 
 
-def test_an_error_cancels_the_other_tasks(client):
-    tasks = [task("fail", divmod, 1, 0), *(task("slow", time.sleep, 0.2) for _ in range(20))]
+def test_an_error_cancels_the_other_tasks_and_waits_for_those_that_have_started(client, tmp_path):
+    def slow(k):
+        (tmp_path / f"started-{k}").touch()
+        time.sleep(0.5)
+        if k == min(int(path.name[8:]) for path in tmp_path.glob("started-*")):
+            raise ZeroDivisionError
+        time.sleep(0.5)
+        (tmp_path / f"ended-{k}").touch()
+
     with pytest.raises(ZeroDivisionError):
-        current_runner().compute(tasks)
-    deadline = time.monotonic() + 30  # only so that a failure ends
-    while client.run_on_scheduler(lambda dask_scheduler: any(key.startswith("slow") for key in dask_scheduler.tasks)):
-        assert time.monotonic() < deadline
+        current_runner().compute([task("slow", slow, k) for k in range(200)])
+    seen = sorted(tmp_path.iterdir())
+    assert client.gather(client.map(time.sleep, [1, 1], pure=False)) == [None, None]
+    assert sorted(tmp_path.iterdir()) == seen
+    assert len(seen) < 20
 
 
 @pytest.mark.parametrize("when", ["before", "during"])
