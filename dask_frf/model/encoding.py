@@ -1,6 +1,6 @@
 """How values become bins and labels become class numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +9,11 @@ import numpy as np
 from dask_frf.kernels.bins import Guide, guide_to, sparse_to_bins, to_bins
 from dask_frf.kernels.records import MISSING, NUMERIC, RARE, Array, Binned
 from dask_frf.table.block import Block, Coded
-from dask_frf.table.schema import Schema
+from dask_frf.table.schema import NUMBERS, Kinds, Schema, in_words
 
 UNKNOWN = -1  # the number of a class that training did not see
 _ARRAYS = "cuts", "cut_bounds", "classes"
+_PLAIN = frozenset([NUMBERS])
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class Encoding:
     cut_bounds: Array  # column j has `cuts[cut_bounds[j]:cut_bounds[j + 1]]`
     levels: dict[int, list[str]]  # of each categorical column, in the order of their bins after RARE
     classes: Array | None  # sorted; None for regression
+    kinds: Kinds = field(default_factory=dict)
 
     def __sizeof__(self) -> int:
         return self.cuts.nbytes + self.cut_bounds.nbytes + 100 * sum(map(len, self.levels.values()))
@@ -62,7 +64,7 @@ class Encoding:
 
     def matches(self, other: "Encoding") -> bool:
         same_arrays = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in _ARRAYS)
-        return same_arrays and (self.schema, self.levels) == (other.schema, other.levels)
+        return same_arrays and (self.schema, self.levels, self.kinds) == (other.schema, other.levels, other.kinds)
 
     def bins(self, block: Block) -> Array:
         bins = np.empty(block.values.shape, self.dtype)
@@ -75,7 +77,20 @@ class Encoding:
             known = self._level_bins[column]
             by_code = np.array([*(known.get(name, RARE) for name in names), MISSING], self.dtype)
             bins[:, column] = by_code[block.codes(column)]
+        self._check_kinds(block.kinds or {}, bins)
         return bins
+
+    def _check_kinds(self, kinds: Kinds, bins: Array) -> None:
+        """A value of a new kind means nothing, unless it spells a known level as 7 spells "7"."""
+        for column in sorted(kinds.keys() | self.kinds.keys()):
+            found, trained = kinds.get(column, _PLAIN), self.kinds.get(column, _PLAIN)
+            if found <= trained or self.last_bins[column] == 1:  # with one bin, no split looks at the value
+                continue
+            if (bins[:, column] == RARE if column in self.levels else bins[:, column] != MISSING).any():
+                raise ValueError(
+                    f"Column {self.schema.label(column)!r} holds {in_words(found)} here, but held {in_words(trained)} "
+                    f"in training. Convert it to {in_words(trained)} throughout."
+                )
 
     def class_numbers(self, labels: Array) -> Array:
         """The position of each label in `classes`, or UNKNOWN."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_frf.kernels.records import Array
-from dask_frf.table.schema import MAX_CLASSES, Schema
+from dask_frf.table.schema import MAX_CLASSES, Kinds, Schema
 
 LARGEST = 1e100  # of targets and weights, so that their squares and products stay finite
 
@@ -25,17 +25,23 @@ class Block(NamedTuple):
     targets: Array | None = None
     weights: Array | None = None
     groups: Array | None = None  # a hash of each row's group
+    kinds: Kinds | None = None
 
     def codes(self, column: int) -> Array:
         return self.values[:, column].astype(np.intp)
 
     def take(self, rows: Array) -> "Block":
-        """A copy of some rows' features and targets that holds on to nothing else."""
+        """A copy of some rows' features, targets and weights that holds on to nothing else."""
         values, levels = self.values[rows], {}
         for column, names in self.levels.items():
             used, codes = np.unique(np.append(values[:, column], -1), return_inverse=True)
             values[:, column], levels[column] = codes[:-1] - 1, [names[int(code)] for code in used[1:]]
-        return Block(values, levels, targets=None if self.targets is None else self.targets[rows])
+        targets, weights = (None if part is None else part[rows] for part in (self.targets, self.weights))
+        return Block(values, levels, targets=targets, weights=weights, kinds=self.kinds)
+
+    def counting(self, column: Array) -> Array:
+        """A column's entries for the rows that have a weight."""
+        return column if self.weights is None else column[self.weights > 0]
 
 
 class Reader(NamedTuple):
@@ -44,6 +50,8 @@ class Reader(NamedTuple):
     schema: Schema
     classifies: bool
     named: dict[str, str]  # parts that are columns of X, as in {"y": "is_fraud"}
+    columns: tuple[Any, ...] | None = None  # the labels of the features, if X is a frame
+    guessed: tuple[int, ...] = ()  # features that are categorical only because they hold text
 
     def read(self, X: Any, parts: dict[str, Any]) -> Block:
         parts = parts | {role: X[name] for role, name in self.named.items()}
@@ -51,24 +59,28 @@ class Reader(NamedTuple):
             if len(part) != X.shape[0]:
                 raise ValueError(f"A chunk of X has {X.shape[0]} rows where {role} has {len(part)}. Make them match.")
         y, weights, groups = parts.get("y"), parts.get("sample_weight"), parts.get("groups")
-        return Block(
-            *self._features(X),
+        return self._features(X)._replace(
             labels=_labels(y) if y is not None and self.classifies else None,
             targets=_finite(y, "y") if y is not None and not self.classifies else None,
             weights=None if weights is None else _weights(weights),
             groups=None if groups is None else _groups(groups),
         )
 
-    def _features(self, X: Any) -> tuple[Array, dict[int, list[str]]]:
+    def _features(self, X: Any) -> Block:
+        if self.columns is None and X.shape[1:] != (self.schema.n_features,):
+            raise ValueError(
+                f"A chunk of X has the shape {X.shape}, though X claims {self.schema.n_features} columns. "
+                "Correct the chunks or shape that Dask was given."
+            )
         if is_sparse(X):
-            return _canonical(X, self.schema), {}
+            return Block(_canonical(X, self.schema), {})
         if not is_plain(X) or self.schema.categorical:
-            from dask_frf.table.frames import features_of
+            from dask_frf.table.frames import as_frame, features_of
 
-            return features_of(X, self.schema, self.named.values())
+            return features_of(as_frame(X, self.columns), self.schema)
         if isinstance(X, np.ma.MaskedArray):
             X = np.ma.filled(X.astype(np.promote_types(X.dtype, np.float32)), np.nan)
-        return np.asarray(X, kernel_dtype(X.dtype)), {}
+        return Block(np.asarray(X, kernel_dtype(X.dtype)), {})
 
 
 def is_plain(values: Any) -> bool:
@@ -77,7 +89,7 @@ def is_plain(values: Any) -> bool:
 
 
 def is_sparse(values: Any) -> bool:
-    return hasattr(values, "tocsr")
+    return hasattr(type(values), "tocsr")  # a frame has its columns as attributes
 
 
 def _canonical(matrix: Any, schema: Schema) -> Any:

@@ -37,6 +37,8 @@ def familiar(value: Any) -> Any:
         import dask.array
 
         return dask.array.from_zarr(value)
+    if _is(value, "xarray", "DataArray"):
+        return value.data
     if _is(value, "scipy.sparse", "sparray", "spmatrix"):
         return value.tocsr() if value.ndim == 2 else value.toarray()
     if _is(value, "polars", "LazyFrame"):
@@ -46,9 +48,10 @@ def familiar(value: Any) -> Any:
     if _is(value, "pyarrow", "Array", "ChunkedArray"):
         return value.to_pandas()
     array = np.asarray(value)
-    if array.dtype.kind in "US" and array.ndim == 2:  # NumPy has made text of any numbers among the rows
-        return np.array(value, dtype=object)
-    return array
+    if array.dtype.kind not in "US":
+        return array
+    objects = np.array(value, dtype=object)  # NumPy has made text of any numbers or NaN among the words
+    return array if all(isinstance(each, str | bytes) for each in objects.flat) else objects
 
 
 def as_table(
@@ -74,11 +77,16 @@ def as_table(
     named = {role: name for role, name in parts.items() if isinstance(name, str)}
     columns = {role: _column(part, role) for role, part in parts.items() if part is not None and role not in named}
     _check_named(X, named)
+    labels = [label for label in X.columns if label not in named.values()] if is_frame(X) else None
+    guessed: tuple[int, ...] = ()
     if schema is None:
-        schema = _schema_of(X, set(named.values()), categorical)
-    else:
-        _check_schema(X, set(named.values()), schema)
-    reader = Reader(schema, classifies, named)
+        schema, guessed = _schema_of(X.drop(columns=list({*named.values()})) if named else X, categorical, runner)
+    elif labels is None:
+        schema.check_width(X.shape[1])
+    else:  # a feature may serve as the weights or the groups too
+        labels = list(X.columns) if schema.names and names_of(labels) else labels
+        labels = [labels[place] for place in schema.find(labels)]
+    reader = Reader(schema, classifies, named, None if labels is None else tuple(labels), guessed)
     row_bytes = schema.n_features * (X.dtype.itemsize if not is_frame(X) and not schema.categorical else 8)
     if is_sparse(getattr(X, "_meta", X)):
         row_bytes = 2 * schema.n_features  # it grows only when it is binned
@@ -88,7 +96,10 @@ def as_table(
         return lazy_table(X, columns, reader, row_bytes, runner)
 
     n_rows = X.shape[0]
-    columns = {role: column.compute() if is_lazy(column) else column for role, column in columns.items()}
+    if any(map(is_lazy, columns.values())):
+        from dask_frf.table.lazy import fetched
+
+        columns = {role: fetched(column, role) if is_lazy(column) else column for role, column in columns.items()}
     for role, column in columns.items():
         check_lengths(n_rows, len(column), role)
     if n_rows == 0:
@@ -140,15 +151,15 @@ def _column(values: Any, role: str) -> Any:
 
 def _check_named(X: Any, named: dict[str, str]) -> None:
     for role, name in named.items():
-        if not is_frame(X) or names_of(X.columns) is None:
-            raise ValueError(f"{role}={name!r} names a column, but X is not a frame with names. Pass the values.")
+        if not is_frame(X):
+            raise ValueError(f"{role}={name!r} names a column, but X is not a frame. Pass the values.")
         if name not in X.columns:
             raise ValueError(f"{role}={name!r} is not a column of X. It has {some(list(X.columns))}.")
 
 
-def _schema_of(X: Any, set_aside: set[str], categorical: Any) -> Schema:
-    features = X.drop(columns=list(set_aside)) if set_aside else X
-    n_features = len(features.columns) if is_frame(X) else X.shape[1]
+def _schema_of(X: Any, categorical: Any, runner: Runner) -> tuple[Schema, tuple[int, ...]]:
+    """Also return the features that are categorical only because they hold text."""
+    n_features = len(X.columns) if is_frame(X) else X.shape[1]
     if n_features != n_features:
         raise ValueError("Dask does not know how many columns X has. Call X.compute_chunk_sizes() first.")
     if n_features == 0:
@@ -156,24 +167,19 @@ def _schema_of(X: Any, set_aside: set[str], categorical: Any) -> Schema:
         raise ValueError(f"X has 0 feature(s) (shape=({rows}, 0)) while a minimum of 1 is required.")
     if n_features > MAX_FEATURES:
         raise ValueError(f"X has {n_features:,} features, and the limit is {MAX_FEATURES:,}. Is it transposed?")
-    schema = Schema(n_features, names_of(features.columns) if is_frame(X) else None, ())
-    found = set() if categorical is None else set(schema.positions(categorical, "categorical_features"))
-    example = features._meta if is_lazy(X) else features
+    schema = Schema(n_features, names_of(X.columns) if is_frame(X) else None, ())
+    declared = set() if categorical is None else set(schema.positions(categorical, "categorical_features"))
+    text: set[int] = set()
+    example = X._meta if is_lazy(X) else X
     if not (is_plain(example) or is_sparse(example)):
-        from dask_frf.table.frames import as_frame, text_columns
+        from dask_frf.table.frames import as_frame, level_columns, object_kinds
 
-        found.update(text_columns(as_frame(example), found))
-    return schema._replace(categorical=tuple(sorted(found)))
+        frame = as_frame(example if is_frame(X) else np.empty((0, n_features), X.dtype))
+        objects = object_kinds(frame if is_lazy(X) else X)
+        if objects and is_lazy(X):
+            from dask_frf.table.lazy import kinds_at
 
-
-def _check_schema(X: Any, set_aside: set[str], schema: Schema) -> None:
-    names = names_of(X.columns) if is_frame(X) else None
-    if schema.names and names:
-        if names != schema.names and (absent := sorted(set(schema.names) - set(names))):
-            raise ValueError(f"X lacks features that the forest was trained on: {some(absent)}. Add those columns.")
-        return
-    n_features = len(X.columns) - len(set_aside) if is_frame(X) else X.shape[1]
-    if n_features != schema.n_features:
-        raise ValueError(
-            f"X has {n_features} features, but the forest is expecting {schema.n_features} features as input."
-        )
+            objects = kinds_at(X, list(objects), runner)
+        categories, text = level_columns(frame, objects)
+        declared |= categories
+    return schema._replace(categorical=tuple(sorted(declared | text))), tuple(sorted(text - declared))

@@ -1,6 +1,5 @@
 """Read pandas columns: text, categories, dates, and nullable or Arrow dtypes."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -8,75 +7,122 @@ import pandas as pd
 from pandas.api import types
 
 from dask_frf.kernels.records import Array
-from dask_frf.table.block import Coded, kernel_dtype, level_name
-from dask_frf.table.schema import Schema
+from dask_frf.table.block import Block, Coded, kernel_dtype, level_name
+from dask_frf.table.schema import DATES, DURATIONS, NUMBERS, TEXT, Kinds, Schema, some
 
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_MOMENTS = {"datetime", "datetime64", "date"}
-_DURATIONS = {"timedelta", "timedelta64"}
+_KINDS = {  # by pandas's words for them. Any other value can only be a level, as text is
+    **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal", "boolean", "complex"], NUMBERS),
+    **dict.fromkeys(["datetime", "datetime64", "date", "period"], DATES),
+    **dict.fromkeys(["timedelta", "timedelta64", "time"], DURATIONS),
+}
+NESTED = "other objects"
 
 
 def _is_number(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
-def _unmasked(values: Any) -> Any:
-    """Masked entries as None, since pandas does not look at the mask of text."""
-    return np.where(values.mask, None, values.data.astype(object)) if np.ma.is_masked(values) else values
+def _series(values: Any) -> pd.Series:
+    if isinstance(values, np.ma.MaskedArray):
+        return pd.Series(values.data).mask(np.ma.getmaskarray(values))
+    return pd.Series(values, copy=False)
 
 
-def as_frame(X: Any) -> pd.DataFrame:
-    if isinstance(X, pd.DataFrame):
+def as_frame(X: Any, columns: tuple[Any, ...] | None = None) -> pd.DataFrame:
+    """The `columns` of a frame, in that order, or all those of an array."""
+    if isinstance(X, np.ma.MaskedArray):  # pandas does not look at the mask of text
+        return pd.DataFrame(X.data).mask(np.ma.getmaskarray(X))
+    if not isinstance(X, pd.DataFrame):
+        return pd.DataFrame(X, copy=False)
+    if columns is None or tuple(X.columns) == columns:
         return X
-    return pd.DataFrame(X if _is_number(X.dtype) else _unmasked(X), copy=False)
+    if absent := [label for label in columns if label not in X.columns]:
+        raise ValueError(f"A partition of X lacks the columns {some(absent)}. Correct the meta that Dask was given.")
+    return X[list(columns)]
 
 
-def text_columns(frame: pd.DataFrame, declared: Collection[int]) -> list[int]:
-    """The positions of the columns that can only be categorical."""
-    found = []
-    for position, dtype in enumerate(frame.dtypes):
-        if _is_number(dtype) or position in declared:
-            continue
-        column = frame.iloc[:, position]
-        kind = "string" if dtype.kind == "O" and column.empty and not _is_decimal(dtype) else types.infer_dtype(column)
-        if kind.startswith("mixed") and kind not in _NUMBERS:
+def kinds_in(column: pd.Series) -> frozenset[str]:
+    """What a column's values are, apart from the missing ones."""
+    column = column.dropna()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = pd.Series(column.cat.remove_unused_categories().cat.categories)
+    if column.empty:
+        return frozenset()
+    inferred = types.infer_dtype(column)
+    if inferred in _KINDS or inferred == "string":
+        return frozenset([_KINDS.get(inferred, TEXT)])
+    examples = {type(value): value for value in column}.values()
+    return frozenset(_KINDS.get(types.infer_dtype([each]), TEXT) if _is_single(each) else NESTED for each in examples)
+
+
+def _is_single(value: Any) -> bool:
+    return types.is_hashable(value) and not types.is_list_like(value)
+
+
+def object_kinds(X: Any) -> Kinds:
+    """What is in the columns whose dtype does not tell."""
+    frame = as_frame(X)
+    dtypes = frame.dtypes if frame is X else [X.dtype] * X.shape[1]  # pandas makes its own guesses about an array
+    return {j: kinds_in(frame.iloc[:, j]) for j, dtype in enumerate(dtypes) if types.is_object_dtype(dtype)}
+
+
+def kinds_of_each(X: Any, columns: tuple[Any, ...] | None) -> list[frozenset[str]]:
+    return [kinds_in(column) for _, column in as_frame(X, columns).items()]
+
+
+def level_columns(frame: pd.DataFrame, objects: Kinds) -> tuple[set[int], set[int]]:
+    """The positions of the columns that have a category dtype, and of those that hold text."""
+    categories, text = set(), set()
+    for j, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "c":
+            raise ValueError(f"Complex data not supported: column {frame.columns[j]!r}. Give its parts as two columns.")
+        if NESTED in objects.get(j, ()) or dtype.type in (list, dict):
             raise TypeError(
-                f"Column {column.name!r} mixes kinds of value: each argument must be a string or a real number "
-                "throughout. Make its missing values NaN or None, or list it in categorical_features."
+                f"Column {frame.columns[j]!r} holds lists or other objects, but each argument must be a string or a "
+                "real number. Spread it over several columns, or drop it."
             )
-        if kind == "complex":
-            raise ValueError(f"Complex data not supported: column {column.name!r}. Give its parts as two columns.")
-        if kind not in _NUMBERS | _MOMENTS | _DURATIONS:
-            found.append(position)
-    return found
-
-
-def _is_decimal(dtype: Any) -> bool:
-    return isinstance(dtype, pd.ArrowDtype) and types.is_numeric_dtype(dtype)
+        if isinstance(dtype, pd.CategoricalDtype | pd.IntervalDtype) or dtype.name.startswith("dictionary"):
+            categories.add(j)
+        elif TEXT in objects.get(j, ()) or issubclass(dtype.type, str | bytes):
+            text.add(j)
+    return categories, text
 
 
 def numbers_of(values: Any, role: str) -> Array:
     """A column as float64 with NaN for missing. Times count in seconds, whatever their unit or zone."""
-    column = pd.Series(_unmasked(values), copy=False)
+    column = _series(values)
+    return _numbers(column, kinds_in(column), role)
+
+
+def _numbers(column: pd.Series, kinds: frozenset[str], role: str) -> Array:
+    numbers, present = np.full(len(column), np.nan), column.notna().to_numpy()
+    column = column[present]
     if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(object)
-    kind = types.infer_dtype(column)
+        column = column.astype(column.cat.categories.dtype)
+    inferred = types.infer_dtype(column)
     try:
-        if kind in _MOMENTS:
-            return _seconds(pd.DatetimeIndex(pd.to_datetime(column, utc=True)))
-        if kind in _DURATIONS:
-            return _seconds(pd.TimedeltaIndex(pd.to_timedelta(column)))
-        if kind == "complex":
+        if kinds == {DATES}:
+            moments = pd.PeriodIndex(column).to_timestamp() if inferred == "period" else column
+            numbers[present] = _seconds(pd.DatetimeIndex(pd.to_datetime(moments, utc=True)))
+        elif kinds == {DURATIONS}:
+            spans = column.astype(str) if inferred == "time" else column
+            numbers[present] = _seconds(pd.TimedeltaIndex(pd.to_timedelta(spans)))
+        elif inferred == "complex":
             raise ValueError("Complex data not supported")
-        return column.to_numpy(np.float64, na_value=np.nan)
+        elif kinds:
+            numbers[present] = column.to_numpy(np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{role} must hold numbers, and does not: {error}") from error
+        raise ValueError(
+            f"{role} must hold either numbers or times, and does not ({error}). "
+            "Convert it with pandas.to_numeric or pandas.to_datetime, and make its missing values NaN."
+        ) from error
+    return numbers
 
 
 def _seconds(times: Any) -> Array:
     per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[times.unit]
     whole, part = np.divmod(times.asi8, per_second)
-    return np.where(times.isna(), np.nan, whole + part / per_second)
+    return whole + part / per_second
 
 
 def labels_of(values: Any) -> Coded:
@@ -84,7 +130,7 @@ def labels_of(values: Any) -> Coded:
     distinct = np.asarray(distinct)
     if distinct.dtype == object and types.infer_dtype(distinct) not in ("string", "empty"):
         kind = types.infer_dtype(distinct)
-        if kind not in _NUMBERS - {"decimal"}:
+        if _KINDS.get(kind) != NUMBERS or kind == "decimal":
             raise ValueError(f"Unknown label type: {kind}. Give y as all text, all whole numbers or all booleans.")
         distinct = np.array(distinct.tolist())
     if distinct.dtype.kind == "c":
@@ -103,27 +149,27 @@ def _level_names(distinct: Any) -> list[str]:
     return [str(each) if type(each) in (str, int) else level_name(each) for each in distinct.tolist()]
 
 
-def features_of(X: Any, schema: Schema, set_aside: Collection[str]) -> tuple[Array, dict[int, list[str]]]:
-    frame = as_frame(X)
-    if schema.names and (names := tuple(frame.columns)) != schema.names and set(schema.names) <= set(names):
-        frame = frame[list(schema.names)]
-    elif frame.shape[1] > schema.n_features:
-        frame = frame.drop(columns=list(set_aside))
+def features_of(frame: pd.DataFrame, schema: Schema) -> Block:
     dtypes = frame.dtypes.tolist()
     plain = np.array([_is_number(dtype) for dtype in dtypes])
     plain[list(schema.categorical)] = False
     dtype = np.result_type(np.bool_, *{dtypes[j] for j in np.flatnonzero(plain)})
     if plain.all():
-        return frame.to_numpy(kernel_dtype(dtype)), {}
+        return Block(frame.to_numpy(kernel_dtype(dtype)), {})
 
     only_codes = (~plain).sum() == len(schema.categorical) and len(frame) < 2**24
     values = np.empty(frame.shape, kernel_dtype(np.result_type(dtype, "f4" if only_codes else "f8")), order="F")
     values[:, plain] = frame.iloc[:, plain].to_numpy(values.dtype)
     levels: dict[int, list[str]] = {j: [] for j in schema.categorical}
+    kinds: Kinds = {}
     for j in np.flatnonzero(~plain).tolist():
+        column = frame.iloc[:, j]
         if j in levels:
-            values[:, j], distinct = pd.factorize(frame.iloc[:, j].array)
-            levels[j] = _level_names(distinct)
+            values[:, j], distinct = pd.factorize(column.array)
+            levels[j], kinds[j] = _level_names(distinct), kinds_in(pd.Series(distinct))
         else:
-            values[:, j] = numbers_of(frame.iloc[:, j], f"Column {schema.label(j)!r}")
-    return values, levels
+            held = kinds_in(column)
+            values[:, j] = _numbers(column, held, f"Column {schema.label(j)!r}")
+            if held & {DATES, DURATIONS}:
+                kinds[j] = held
+    return Block(values, levels, kinds=kinds)

@@ -13,8 +13,9 @@ from dask.utils import key_split
 
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import graph_of, task
-from dask_frf.table.block import Reader
+from dask_frf.table.block import Reader, is_sparse
 from dask_frf.table.containers import check_lengths, is_lazy, rows_of
+from dask_frf.table.schema import Kinds, all_kinds
 from dask_frf.table.table import Table, count_rows
 
 _UNORDERED = re.compile(r"diskshuffle|p2p|shuffle-barrier")  # tasks whose rows come in a new order each time
@@ -33,24 +34,43 @@ def lazy_table(X: Any, columns: dict[str, Any], reader: Reader, row_bytes: int, 
     lengths, parts = features.lengths, {"X": features.pieces}
     for role, column in columns.items():
         chunks = _chunks_of(column) if is_lazy(column) else None
-        if features.shuffles != (chunks.shuffles if chunks else frozenset()):
-            raise ValueError(
-                f"X and {role} come from separate computations of a merge or shuffle, which order their rows "
-                f"differently. Pass the Dask frame itself as X, and {role} as the name of one of its columns."
-            )
+        _check_same_order(features.shuffles, chunks.shuffles if chunks else frozenset(), role)
         lengths = lengths or count_rows(features.pieces, runner)
         parts[role] = _realigned(chunks, lengths, role, runner) if chunks else _shared(column, lengths, role, runner)
     pieces = [dict(zip(parts, each, strict=True)) for each in zip(*parts.values(), strict=True)]
     return Table(reader, pieces, lengths, True, row_bytes, runner)
 
 
+def fetched(column: Any, role: str) -> Any:
+    """Compute a column, for an X that this process holds."""
+    _check_same_order(frozenset(), _chunks_of(column).shuffles, role)
+    return column.compute()
+
+
+def kinds_at(X: Any, positions: list[int], runner: Runner) -> Kinds:
+    """What some columns of Python objects hold. Only a pass over them can tell."""
+    from dask_frf.table.frames import kinds_of_each
+
+    labels = None if isinstance(X, da.Array) else tuple(X.columns[positions])
+    pieces = _chunks_of(X if labels is None else X[list(labels)]).pieces
+    tasks = [task("find-kinds", kinds_of_each, piece, columns=labels) for piece in pieces]
+    return all_kinds(dict(zip(positions, each, strict=False)) for each in runner.compute(tasks, "Reading types"))
+
+
+def _check_same_order(shuffles: frozenset[Any], others: frozenset[Any], role: str) -> None:
+    if shuffles != others:
+        raise ValueError(
+            f"X and {role} come from separate computations of a merge or shuffle, which order their rows "
+            f"differently. Pass the Dask frame itself as X, and {role} as the name of one of its columns."
+        )
+
+
 def _one_frame(X: Any, columns: dict[str, Any], reader: Reader) -> tuple[Any, dict[str, Any], Reader]:
     """Put series back into the frame that they came from, and drop the columns that nobody needs."""
     from dask.dataframe.dask_expr._expr import are_co_aligned
 
-    if reader.schema.names and set(reader.schema.names) <= set(X.columns):
-        needed = list(dict.fromkeys([*reader.schema.names, *reader.named.values()]))
-        X = X if len(needed) == len(X.columns) else X[needed]
+    needed = list(dict.fromkeys([*(reader.columns or ()), *reader.named.values()]))
+    X = X if len(needed) == len(set(X.columns)) else X[needed]
     named, apart = dict(reader.named), {}
     for role, column in columns.items():
         if hasattr(column, "npartitions") and not isinstance(column, da.Array) and are_co_aligned(X.expr, column.expr):
@@ -79,6 +99,10 @@ def _shuffles(graph: Any) -> frozenset[Any]:
 
 
 def _side_by_side(*chunks: Any) -> Any:
+    if any(map(is_sparse, chunks)):
+        import scipy.sparse
+
+        return scipy.sparse.hstack(chunks)
     return (np.ma if any(map(np.ma.isMaskedArray, chunks)) else np).hstack(chunks)
 
 

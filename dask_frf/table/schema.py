@@ -10,14 +10,34 @@ import numpy as np
 MAX_FEATURES = 10_000_000
 MAX_CLASSES = 65_535
 
+NUMBERS, TEXT, DATES, DURATIONS = "numbers", "text", "dates", "durations"
+Kinds = dict[int, frozenset[str]]  # what columns hold. One that is not listed holds numbers, or nothing
+
 
 class Schema(NamedTuple):
     n_features: int
-    names: tuple[str, ...] | None  # only if every column has a name that is text
+    names: tuple[str, ...] | None  # see `names_of`
     categorical: tuple[int, ...]
 
     def label(self, column: int) -> str:
         return self.names[column] if self.names else f"x{column}"
+
+    def find(self, columns: Sequence[Any]) -> list[int]:
+        """The features' positions among a frame's columns: by name if both have names, else in order."""
+        names = names_of(columns)
+        if not (self.names and names):
+            self.check_width(len(columns))
+            return list(range(self.n_features))
+        places = {name: place for place, name in enumerate(names)}
+        if absent := [name for name in self.names if name not in places]:
+            raise ValueError(f"X lacks features that the forest was trained on: {some(absent)}. Add those columns.")
+        return [places[name] for name in self.names]
+
+    def check_width(self, n_columns: int) -> None:
+        if n_columns != self.n_features:
+            raise ValueError(
+                f"X has {n_columns} features, but the forest is expecting {self.n_features} features as input."
+            )
 
     def positions(self, columns: Iterable[Any], role: str) -> list[int]:
         """Look up columns that are given by name, by position or as a mask."""
@@ -41,11 +61,25 @@ class Schema(NamedTuple):
 
 
 def names_of(columns: Sequence[Any]) -> tuple[str, ...] | None:
-    if not all(isinstance(name, str) for name in columns):
+    """A frame's column labels as text. Labels that are all integers only number the columns."""
+    if all(isinstance(label, Integral) for label in columns):
         return None
-    if repeated := [name for name, times in Counter(columns).items() if times > 1]:
+    names = tuple(map(str, columns))
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise ValueError(f"X has more than one column named {some(repeated)}. Give each a name of its own.")
-    return tuple(map(str, columns))
+    return names
+
+
+def all_kinds(parts: Iterable[Kinds]) -> Kinds:
+    """Those of a table, from those of its parts."""
+    kinds: Kinds = {}
+    for part in parts:
+        kinds |= {column: held | kinds.get(column, held) for column, held in part.items()}
+    return kinds
+
+
+def in_words(kinds: Iterable[str]) -> str:
+    return " and ".join(sorted(kinds))
 
 
 def some(items: Sequence[Any], shown: int = 8) -> str:

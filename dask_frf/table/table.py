@@ -13,9 +13,8 @@ from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block, Reader
 from dask_frf.table.schema import Schema
 
-Pieces = dict[
-    str, Any
-]  # one block's X, y, sample_weight and groups: slices, or for a lazy table the tasks that give them
+# One block's X, y, sample_weight and groups: slices, or for a lazy table the tasks that give them.
+Pieces = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -139,7 +139,8 @@ def _add_up(chunk: Binned, scales: _Scales, n_classes: int) -> _Sums:
         by_class = np.bincount(labels, minlength=n_classes or 1).astype(object) * int(_ONE / scales.weight)
     deviations = np.zeros(3, object)
     if not n_classes:
-        deviation = (chunk.targets - scales.centre) / scales.deviation
+        # A row without weight is in no bag, and so its target must not coarsen the others' fixed point.
+        deviation = np.where(weights > 0, chunk.targets - scales.centre, 0.0) / scales.deviation
         terms = weights * deviation, abs(deviation), weights * abs(deviation)
         deviations = np.concatenate([_exact_sums(term, labels, 1) for term in terms])
     return _Sums(fingerprint(chunk), by_class, deviations)

@@ -13,8 +13,9 @@ from dask_frf.model.encoding import Encoding
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
 from dask_frf.table.block import Block, check_class_count, is_sparse
-from dask_frf.table.schema import Schema
+from dask_frf.table.schema import Kinds, Schema, all_kinds
 from dask_frf.table.table import Table
+from dask_frf.table.mistyped import check_is_text, check_times
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 200_000, 256, 2**23
 _FEW_LEVELS = 254  # with more than this, one that the sample has only once is rare
@@ -30,7 +31,7 @@ class Classes(NamedTuple):
 class Outline(NamedTuple):
     """What later phases need from the survey, once the bins are chosen."""
 
-    centre: float  # the sample's median target
+    centre: float  # the sample's median target. Here and in the range, rows without weight do not count
     lowest: float  # target
     highest: float
     heaviest: float
@@ -44,9 +45,14 @@ class Survey(NamedTuple):
     target_range: tuple[float, float]
     heaviest: float
 
+    @property
+    def kinds(self) -> Kinds:
+        """Those of the whole table: each block's are kept with its share of the sample."""
+        return all_kinds(block.kinds or {} for block in self.sample)
+
     def outline(self) -> Outline:
-        targets = [block.targets for block in self.sample if block.targets is not None]
-        centre = float(np.median(np.concatenate(targets))) if targets else 0.0
+        parts = [block.counting(block.targets) for block in self.sample if block.targets is not None]
+        centre = float(np.median(np.concatenate(parts))) if any(map(len, parts)) else self.target_range[0]
         return Outline(centre, *self.target_range, self.heaviest, self.classes.rows if self.classes else np.empty(0))
 
 
@@ -61,13 +67,17 @@ def survey(table: Table, seed: int) -> Survey:
     found: Survey = table.runner.compute([reduction("merge-surveys", _merge, blocks)], "Surveying", blocks)[0]
     if found.heaviest == 0:
         raise ValueError("Every weight is zero. sample_weight must contain at least one non-zero number.")
+    kinds = found.kinds
+    check_times(table.schema, kinds)
+    for column in table.reader.guessed:
+        check_is_text(table.schema.label(column), kinds[column], _level_counts(found.sample, column))
     return found
 
 
 def _survey_block(block: Block, first: int, seed: int, share: float) -> Survey:
     n_rows = block.values.shape[0]
     chosen = np.flatnonzero(sample_hashes(seed, first, n_rows) <= min(int(share * 2**64), 2**64 - 1))
-    targets = np.zeros(1) if block.targets is None else block.targets
+    targets = np.zeros(1) if block.targets is None else block.counting(block.targets)
     return Survey(
         [block.take(chosen)] if n_rows else [],
         _extremes(block) if share < 1 else no_extremes(block.values.shape[1]),
@@ -93,9 +103,7 @@ def _classes(block: Block) -> Classes | None:
     if block.labels is None:
         return None
     codes, distinct = block.labels
-    return _tidy(
-        distinct, np.bincount(codes if block.weights is None else codes[block.weights > 0], None, len(distinct))
-    )
+    return _tidy(distinct, np.bincount(block.counting(codes), minlength=len(distinct)))
 
 
 def _tidy(labels: Array, rows: Array) -> Classes:
@@ -124,7 +132,8 @@ def choose_bins(found: Survey, schema: Schema, bins: BinCount, most_levels: int,
     jobs = [task("find-cuts", _cuts, found=found, columns=strip, numeric=numeric[strip], bins=bins) for strip in strips]
     cuts, sizes = map(np.concatenate, zip(*runner.compute(jobs), strict=True))
     levels = {column: _commonest_levels(found.sample, column, most_levels) for column in schema.categorical}
-    return Encoding(schema, cuts, np.cumsum(np.append(0, sizes)), levels, found.classes and found.classes.labels)
+    classes = found.classes and found.classes.labels
+    return Encoding(schema, cuts, np.cumsum(np.append(0, sizes)), levels, classes, found.kinds)
 
 
 def _cuts(found: Survey, columns: slice, numeric: Array, bins: BinCount) -> tuple[Array, Array]:
@@ -136,11 +145,16 @@ def _cuts(found: Survey, columns: slice, numeric: Array, bins: BinCount) -> tupl
     return find_cuts(values, bins)
 
 
-def _commonest_levels(sample: list[Block], column: int, limit: int) -> list[str]:
+def _level_counts(sample: list[Block], column: int) -> Counter[str]:
     counts: Counter[str] = Counter()
     for block in sample:
         for name, count in zip(block.levels[column], np.bincount(block.codes(column) + 1)[1:].tolist(), strict=True):
             counts[name] += count
+    return counts
+
+
+def _commonest_levels(sample: list[Block], column: int, limit: int) -> list[str]:
+    counts = _level_counts(sample, column)
     needed = 1 if len(counts) <= _FEW_LEVELS else 2
     ranked = sorted((-count, name) for name, count in counts.items() if count >= needed)
     return sorted(name for _, name in ranked[:limit])
