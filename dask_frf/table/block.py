@@ -56,8 +56,7 @@ class Reader(NamedTuple):
     def read(self, X: Any, parts: dict[str, Any]) -> Block:
         parts = parts | {role: X[name] for role, name in self.named.items()}
         for role, part in parts.items():
-            if len(part) != X.shape[0]:
-                raise ValueError(f"A chunk of X has {X.shape[0]} rows where {role} has {len(part)}. Make them match.")
+            check_chunk(X.shape[0], len(part), role)
         y, weights, groups = parts.get("y"), parts.get("sample_weight"), parts.get("groups")
         return self._features(X)._replace(
             labels=_labels(y) if y is not None and self.classifies else None,
@@ -81,6 +80,11 @@ class Reader(NamedTuple):
         if isinstance(X, np.ma.MaskedArray):
             X = np.ma.filled(X.astype(np.promote_types(X.dtype, np.float32)), np.nan)
         return Block(np.asarray(X, kernel_dtype(X.dtype)), {})
+
+
+def check_chunk(n_rows: int, length: int, role: str) -> None:
+    if length != n_rows:
+        raise ValueError(f"A chunk of X has {n_rows} rows where {role} has {length}. Make them match.")
 
 
 def is_plain(values: Any) -> bool:

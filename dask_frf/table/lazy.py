@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
-from dask.utils import key_split
 
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import graph_of, task
-from dask_frf.table.block import Reader, is_sparse
+from dask_frf.table.block import Reader, check_chunk, is_sparse
 from dask_frf.table.containers import check_lengths, is_lazy, rows_of
 from dask_frf.table.schema import Kinds, all_kinds
 from dask_frf.table.table import Table, count_rows
 
-_UNORDERED = re.compile(r"diskshuffle|p2p|shuffle-barrier")  # tasks whose rows come in a new order each time
+# The first tasks of shuffles, whose rows come in a new order each time. A persisted result has none of them.
+_UNORDERED = re.compile(r"zpartd|shuffle-transfer|hash-join-transfer")
 
 
 class _Chunks(NamedTuple):
@@ -75,10 +75,17 @@ def _one_frame(X: Any, columns: dict[str, Any], reader: Reader) -> tuple[Any, di
     for role, column in columns.items():
         if hasattr(column, "npartitions") and not isinstance(column, da.Array) and are_co_aligned(X.expr, column.expr):
             named[role] = f"<{role}>"
-            X = X.assign(**{named[role]: column})
+            meta = X._meta.assign(**{named[role]: column._meta})
+            X = X.map_partitions(_beside, column, role, meta=meta, enforce_metadata=False)
         else:
             apart[role] = column
     return X, apart, reader._replace(named=named)
+
+
+def _beside(frame: Any, column: Any, role: str) -> Any:
+    """By position, as everywhere else. Dask's `assign` would go by the index."""
+    check_chunk(len(frame), len(column), role)
+    return frame.assign(**{f"<{role}>": column.array})
 
 
 def _chunks_of(collection: Any) -> _Chunks:
@@ -95,7 +102,7 @@ def _chunks_of(collection: Any) -> _Chunks:
 
 def _shuffles(graph: Any) -> frozenset[Any]:
     names = {key[0] if isinstance(key, tuple) else key for key in graph}
-    return frozenset(name for name in names if _UNORDERED.search(key_split(name)))
+    return frozenset(name for name in names if _UNORDERED.search(str(name)))
 
 
 def _side_by_side(*chunks: Any) -> Any:
