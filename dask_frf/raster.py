@@ -91,9 +91,9 @@ def predict_map(
     `cube`, `feature_dims` and `empty_if` are as for `training_table`. With `proba`, the map has each class's
     probability along a last dimension, "class".
     """
-    stacked = _stack(cube, feature_dims, empty_if)
     import dask.array as da
 
+    stacked = _stack(cube, feature_dims, empty_if)
     table, allowed = forest._read(da.empty((0, getattr(forest, "n_features_in_", 1))), {})
     trees, grid = forest.forest_.trees, stacked.grid
     if proba and trees.encoding.classes is None:
@@ -155,9 +155,8 @@ def _stack(cube: Any, feature_dims: str | Iterable[str], empty_if: str) -> _Cube
                 f"along {some(variable.dims)}. Drop it, or add to feature_dims."
             )
         own = [dim for dim in along if dim in variable.dims]
-        variable = variable.chunk(
-            dict.fromkeys(own, -1) | ({} if variable.chunks else dict.fromkeys(dims & variable.sizes.keys(), "auto"))
-        )
+        chunks = {dim: -1 if dim in own else "auto" for dim in (own if variable.chunks else variable.dims)}
+        variable = variable.chunk(chunks)
         floats = variable.astype(np.promote_types(variable.dtype, np.float32)).where(_has_data(variable))
         sizes = {dim: cube.sizes[dim] for dim in (*dims, *own)}
         parts.append(floats.variable.set_dims(sizes).data.reshape(*(sizes[dim] for dim in dims), -1))
@@ -232,7 +231,7 @@ def _count_by_chunk(*masks: Any) -> Array:
 
 
 def _is_empty(values: Array, empty_if: EmptyIf) -> Array:
-    return np.isnan(values).all(axis=-1) if empty_if == "all" else np.isnan(values).any(axis=-1)
+    return np.isnan(values).sum(axis=-1) >= (values.shape[-1] if empty_if == "all" else 1)
 
 
 def _pick(
@@ -264,12 +263,10 @@ def _map_dtype(trees: Trees, proba: bool) -> np.dtype[Any]:
     classes = trees.encoding.classes
     if proba or classes is None:
         return np.dtype(np.float64)
-    exact = (
-        dtype
-        for dtype in ("f4", "f8")
-        if classes.dtype.kind in "biuf" and classes.astype(dtype).tolist() == classes.tolist()
-    )
-    return np.dtype(next(exact, "O"))
+    for dtype in (np.float32, np.float64) if classes.dtype.kind in "biuf" else ():
+        if classes.astype(dtype).tolist() == classes.tolist():
+            return np.dtype(dtype)
+    return np.dtype(object)
 
 
 def _paint(

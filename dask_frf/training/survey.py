@@ -13,9 +13,9 @@ from dask_frf.model.encoding import Encoding
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
 from dask_frf.table.block import Block, check_class_count, is_sparse
+from dask_frf.table.mistyped import check_is_text, check_times
 from dask_frf.table.schema import Kinds, Schema, all_kinds
 from dask_frf.table.table import Table
-from dask_frf.table.mistyped import check_is_text, check_times
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 200_000, 256, 2**23
 _FEW_LEVELS = 254  # with more than this, one that the sample has only once is rare

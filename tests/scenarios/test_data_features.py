@@ -41,7 +41,7 @@ def test_every_marker_of_a_missing_value_is_alike(values, marker):
 def test_partitions_that_code_a_category_differently():
     orders = [["a", "b", "c"], ["c", "a", "b"], ["b", "c"]]
     parts = [pd.DataFrame({"level": pd.Categorical(order * 10, order)}) for order in orders]
-    frame = dd.from_map(parts.__getitem__, range(3), meta=parts[0][:0], enforce_metadata=False)
+    frame = dd.from_map(lambda k: parts[k], range(3), meta=parts[0][:0], enforce_metadata=False)
     y = np.concatenate([order * 10 for order in orders])
     forest = one_tree(frame, y)
     assert_same_forest(forest, one_tree(pd.DataFrame({"level": y}), y))

@@ -155,7 +155,7 @@ def test_a_column_of_nothing_may_have_any_type(trained, dtype):
 
 
 def claiming(meta, *partitions):
-    return dd.from_map(partitions.__getitem__, range(len(partitions)), meta=meta[:0], enforce_metadata=False)
+    return dd.from_map(lambda k: partitions[k], range(len(partitions)), meta=meta[:0], enforce_metadata=False)
 
 
 @pytest.mark.parametrize(("claimed", "actual"), [(STEPS.fillna(0).astype(int), STEPS / 8), (STEPS, DATES)])
