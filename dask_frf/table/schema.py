@@ -36,7 +36,7 @@ class Schema(NamedTuple):
     def check_width(self, n_columns: int) -> None:
         if n_columns != self.n_features:
             raise ValueError(
-                f"X has {n_columns} features, but the forest is expecting {self.n_features} features as input."
+                f"X has {n_columns} features, but RandomForest is expecting {self.n_features} features as input."
             )
 
     def positions(self, columns: Iterable[Any], role: str) -> list[int]:
