@@ -5,6 +5,7 @@ import pytest
 from distributed import Client
 from hypothesis import HealthCheck, settings
 
+from dask_frf.kernels.histogram import CELLS
 from dask_frf.runtime.cluster import local_cluster
 from dask_frf.training import fit
 
@@ -35,6 +36,7 @@ def planned():
     @contextmanager
     def override(**fields):
         out_of_core = {"table_in_memory": False, "forest_in_memory": False, "trunk": True, "bucket_rows": 300}
+        assert fields.get("bucket_rows", CELLS) >= CELLS, "only branches can search a smaller node"
         plans, make_plan = [], fit.make_plan
 
         def changed(*args):

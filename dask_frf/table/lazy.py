@@ -39,7 +39,7 @@ def lazy_table(X: Any, columns: dict[str, Any], reader: Reader, row_bytes: int, 
         lengths = lengths or count_rows(features.pieces, runner)
         parts[role] = _realigned(chunks, lengths, role, runner) if chunks else _shared(column, lengths, role, runner)
     pieces = [dict(zip(parts, each, strict=True)) for each in zip(*parts.values(), strict=True)]
-    return Table(reader, pieces, lengths, True, row_bytes, runner)
+    return Table(reader, pieces, lengths, True, row_bytes, runner, unordered=bool(features.shuffles))
 
 
 def fetched(column: Any, role: str) -> Any:

@@ -25,6 +25,7 @@ class Table:
     lazy: bool
     row_bytes: int  # of the features, as the source gives them
     runner: Runner  # data that this process holds is read by its own threads
+    unordered: bool = False  # whether a block's rows may come in another order each time
 
     @property
     def schema(self) -> Schema:

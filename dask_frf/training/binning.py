@@ -1,8 +1,10 @@
 """The second pass: bin the table, into memory or Zarr, and total its weights. The source is not read again."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate, pairwise
+from secrets import randbelow
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from dask_frf.training.survey import Outline
 
 _PAGE_BYTES = 4 << 20
 _EXTRAS = ("weights", "sample_weight"), ("groups", "groups")
+_ADDRESSES = 2**52  # pages that nobody writes take no space
 _HALF_WORD = 2**31
 _ONE = _HALF_WORD**2
 
@@ -55,9 +58,9 @@ def bin_in_memory(table: Table, outline: Outline, encoding: Encoding, runner: Ru
     scales = _scales(outline)
     blocks = table.map("bin", _bin, table.runner.share("encoding", encoding))
     whole = task("binned-table", _join, *blocks)
-    if table.lazy:
+    if table.lazy and not table.unordered:
         binned = runner.keep("binned-table", whole, "Binning", blocks)
-    else:
+    else:  # we keep it ourselves: if a worker lost it, the source could not give the same rows again
         binned = runner.share("binned-table", table.runner.compute([whole], "Binning", blocks)[0])
     sums = [
         task("add-up", _add_up_rows, binned, rows=range(*ends), scales=scales, n_classes=encoding.n_classes)
@@ -76,17 +79,18 @@ def bin_to_zarr(
     usual_length = max(np.median(lengths), np.mean(lengths))
     most = max(min(_PAGE_BYTES // (encoding.schema.n_features * encoding.dtype.itemsize), chunk_rows // 2), 1)
     page = math.ceil(usual_length / math.ceil(usual_length / most))
-    addresses = [0, *accumulate(whole_pages(length, page) for length in lengths)]
+    places = [0, *accumulate(whole_pages(length, page) for length in lengths)]
     used = ["bins", "labels" if encoding.n_classes else "targets", *(name for name, role in _EXTRAS if table.has(role))]
     arrays = {
-        name: Paged.create(folder / name, (addresses[-1], *part.shape[1:]), part.dtype, page)
+        name: Paged.create(folder / name, (_ADDRESSES, *part.shape[1:]), part.dtype, page)
         for name, part in like._asdict().items()
         if name in used
     }
     # Of blocks that start at one row, all but the last are empty.
-    address_of = table.runner.share("addresses", dict(zip(table.bounds[:-1], addresses, strict=False)))
-    shared = table.runner.share("encoding", encoding), table.runner.share("binned-arrays", arrays), address_of
-    sums = table.runner.compute(table.map("bin", _bin_and_store, *shared, scales=scales), "Binning")
+    place_of = table.runner.share("places", dict(zip(table.bounds[:-1], places, strict=False)))
+    shared = table.runner.share("encoding", encoding), table.runner.share("binned-arrays", arrays), place_of
+    tasks = table.map("bin", _bin_and_store, *shared, stride=places[-1], scales=scales)
+    addresses, sums = zip(*table.runner.compute(tasks, "Binning"), strict=True)
     stored = {
         name: Spliced(map(partial(Stored, array), addresses, lengths), getattr(like, name))
         for name, array in arrays.items()
@@ -107,12 +111,19 @@ def _join(*chunks: Binned) -> BinnedTable:
 
 
 def _bin_and_store(
-    block: Block, first: int, encoding: Encoding, arrays: dict[str, Paged], address_of: dict[int, int], scales: _Scales
-) -> _Sums:
-    chunk = encoding.training_rows(block, first)
+    block: Block,
+    first: int,
+    encoding: Encoding,
+    arrays: dict[str, Paged],
+    place_of: dict[int, int],
+    stride: int,
+    scales: _Scales,
+) -> tuple[int, _Sums]:
+    """Each run has an address of its own: two runs may see the rows in different orders, and must not mix pages."""
+    chunk, address = encoding.training_rows(block, first), place_of[first] + stride * randbelow(_ADDRESSES // stride)
     for name, array in arrays.items():
-        array.write(address_of[first], getattr(chunk, name))
-    return _add_up(chunk, scales, encoding.n_classes)
+        array.write(address, getattr(chunk, name))
+    return address, _add_up(chunk, scales, encoding.n_classes)
 
 
 def _scales(outline: Outline) -> _Scales:
@@ -156,7 +167,7 @@ def _exact_sums(fractions: Array, groups: Array, n_groups: int) -> Array:
     return sums[0].astype(object) * _HALF_WORD + sums[1].astype(object)
 
 
-def _totals(sums: list[_Sums], scales: _Scales) -> Totals:
+def _totals(sums: Sequence[_Sums], scales: _Scales) -> Totals:
     weights = np.sum([each.weights for each in sums], axis=0).astype(np.float64) / _ONE * scales.weight
     signed, plain, weighted = np.sum([each.deviations for each in sums], axis=0) / _ONE * scales.deviation
     fingerprints = [each.fingerprint for each in sums]

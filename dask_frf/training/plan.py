@@ -9,16 +9,16 @@ from dask_frf.kernels.records import NODE, ROW
 from dask_frf.runtime.budget import BudgetError, Resources
 from dask_frf.runtime.tasks import FAN_IN
 from dask_frf.training.job import RECORD_BYTES, Job
-from dask_frf.training.survey import sample_size
+from dask_frf.training.survey import SORTED_AT_ONCE, sample_size
 
 _USABLE = 0.85  # of a budget; the rest is for the allocator and for transfers
 _FEWEST_ROWS = CELLS  # in a bucket: smaller nodes use fewer cells, which only branches do
 _MOST_ROWS = 2**30  # in a bucket, so that its records' links fit
+_MOST_DEALT_ROWS = 8_000_000  # with larger buckets, a wave that keeps every core busy needs too much scratch space
 _CHUNK_BYTES = 16 << 20
-_SORTED_AT_ONCE = 2**18
 _WORTH_A_TASK = 400_000  # rows x features tried
 _WORTH_A_TRUNK = 100_000  # rows
-_SCRATCH_TABLES = 3  # a wave's buckets take at most this many times the binned table
+_SCRATCH_TABLES = 3  # a wave's buckets take this many times the binned table, or enough for two on each core
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def _least_bytes(job: Job, resources: Resources) -> tuple[int, bool]:
     """The smallest budget that can work, and whether the source's chunks are what sets it."""
     reading = job.block_rows * (4 * job.source_row_bytes + 2 * job.binned_row_bytes)
     sampled = sample_size(job.n_rows, job.n_features)
-    sorting = 16 * (sampled + max(sampled, min(sampled * job.n_features, _SORTED_AT_ONCE)))
+    sorting = 16 * (sampled + max(sampled, min(sampled * job.n_features, SORTED_AT_ONCE)))
     sampling = math.ceil(sampled * job.source_row_bytes / _USABLE) + resources.threads * sorting
     growing = 2 * _FEWEST_ROWS * (job.growing_bytes + 2 * job.binned_row_bytes)
     combining = 4 * (FAN_IN + 1) * max(job.histogram_bytes, job.level_bytes)
@@ -92,7 +92,7 @@ def make_plan(job: Job, resources: Resources) -> Plan:
     bucket_rows = per_task / (job.growing_bytes + (0 if table_in_memory else job.binned_row_bytes))
     if job.n_trees < resources.cores and job.bag_rows > _WORTH_A_TRUNK:
         bucket_rows = min(bucket_rows, max(job.bag_rows * job.n_trees / (2 * resources.cores), _WORTH_A_TRUNK / 2))
-    bucket_rows = int(min(max(bucket_rows, _FEWEST_ROWS), _MOST_ROWS))
+    bucket_rows = int(min(max(bucket_rows, _FEWEST_ROWS), _MOST_ROWS if table_in_memory else _MOST_DEALT_ROWS))
     routing_bytes = 2 * job.binned_row_bytes + 2 * ROW.itemsize + 2 * min(job.rules.max_features, BATCH) + 20
     chunk_rows = max(int(min(per_task / 2 / routing_bytes, _CHUNK_BYTES / job.binned_row_bytes)), 1)
     return Plan(
@@ -104,7 +104,7 @@ def make_plan(job: Job, resources: Resources) -> Plan:
         deal_rows=max(int(min(per_task / routing_bytes, job.n_rows / resources.cores, _MOST_ROWS)), 1),
         partial_bytes=int(min(per_task / (4 * (FAN_IN + 1)), 64 << 20)),
         wave_trees=max(
-            _SCRATCH_TABLES * job.n_rows // job.bag_rows, math.ceil(4 * resources.cores * bucket_rows / job.bag_rows)
+            _SCRATCH_TABLES * job.n_rows // job.bag_rows, math.ceil(2 * resources.cores * bucket_rows / job.bag_rows)
         ),
         task_trees=min(
             math.ceil(_WORTH_A_TASK / (job.bag_rows * job.rules.max_features)), math.ceil(job.n_trees / resources.cores)

@@ -18,6 +18,7 @@ from dask_frf.table.schema import Kinds, Schema, all_kinds
 from dask_frf.table.table import Table
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 200_000, 256, 2**23
+SORTED_AT_ONCE = 2**18  # values of the sample, by one thread
 _FEW_LEVELS = 254  # with more than this, one that the sample has only once is rare
 _COARSE_BINS = BinCount(32, square_root=True)  # for joint counts
 _MOST_PARTNERS = 32  # so that redundancy costs no more than linear time in the features
@@ -126,7 +127,7 @@ def _merge(*surveys: Survey) -> Survey:
 
 
 def choose_bins(found: Survey, schema: Schema, bins: BinCount, most_levels: int, runner: Runner) -> Encoding:
-    step = max(2**19 // sum(block.values.shape[0] for block in found.sample), 1)
+    step = max(SORTED_AT_ONCE // sum(block.values.shape[0] for block in found.sample), 1)
     strips = [slice(j, j + step) for j in range(0, schema.n_features, step)]
     numeric = np.isin(np.arange(schema.n_features), schema.categorical, invert=True)
     jobs = [task("find-cuts", _cuts, found=found, columns=strip, numeric=numeric[strip], bins=bins) for strip in strips]

@@ -18,6 +18,8 @@ from dask_frf.training.plan import Plan
 from dask_frf.training.recipe import Preparation, Recipe, Sapling
 from dask_frf.training.stage import Stage
 
+_WORTH_A_PARTIAL = 2_000_000  # rows
+
 
 def grow_trunks(stage: Stage, trees: list[int]) -> list[Trunk]:
     """Return trunks in which every node is a split, a leaf or a bucket."""
@@ -41,8 +43,10 @@ def grow_trunks(stage: Stage, trees: list[int]) -> list[Trunk]:
 
 
 def _shares(job: Job, plan: Plan) -> list[range]:
-    """The rows of each task of a pass: a few tasks for each core, so that there are few partials to merge."""
-    return spans(range(job.n_rows), max(-(-job.n_rows // (4 * plan.cores)), min(plan.chunk_rows, 50_000)))
+    """The rows of each task of a pass. Every task's partials must be merged, so there are few: 1 to 4 for a core."""
+    per_core = -(-job.n_rows // plan.cores)
+    tasks = min(max(per_core // _WORTH_A_PARTIAL, 1), 4)
+    return spans(range(job.n_rows), max(-(-per_core // tasks), min(plan.chunk_rows, 50_000)))
 
 
 def _prepare(stage: Stage, saplings: list[Sapling], step: Preparation) -> list[Sapling]:

@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from sklearn.base import clone
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
 from dask_frf.kernels.records import Binned
@@ -98,6 +99,16 @@ def test_a_tree_thousands_of_levels_deep(planned):
         stored = RandomForestClassifier(1, bootstrap=False, max_features=1, random_state=0).fit(X, y)
     assert_same_forest(stored, forest)
     np.testing.assert_array_equal(stored.predict(X), y)
+
+
+def test_a_trunk_deeper_than_pythons_recursion_limit(planned):
+    n = 1320
+    X, y = sp.eye_array(n + 20, n, format="csr"), np.arange(n + 20) < n
+    forest = RandomForestClassifier(1, bootstrap=False, max_features=1, random_state=0, n_jobs=1)
+    with planned(bucket_rows=300):
+        stored = clone(forest).fit(X, y)
+    assert depth(stored) == n
+    assert_same_forest(stored, forest.fit(X, y))
 
 
 def test_millions_of_identical_rows(planned):

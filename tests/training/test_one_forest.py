@@ -1,5 +1,7 @@
 """The same rows, parameters and seed give the same forest, wherever and however it is grown."""
 
+from contextlib import nullcontext
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -138,15 +140,21 @@ def test_a_drawn_seed_is_recorded():
 
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
-def test_workers_and_budgets_do_not_matter(kind, _cluster):
+def test_workers_and_budgets_do_not_matter(kind, _cluster, planned):
     X, y, weights = mixed_table(30_000, n_classes=3 if kind is RandomForestClassifier else 0)
     frame = X.assign(y=y, w=weights)
     forest = kind(3, oob_score=True, random_state=0, n_jobs=1).fit(frame, "y", "w")
     predicted, lazy = forest.predict(X), dd.from_pandas(frame, 20)
     assert_same_forest(forest, refit(forest.set_params(n_jobs=3), frame, "y", "w"))
     with Client(_cluster):
-        for data, budget in (frame, None), (lazy, None), (lazy, "6MB"):
-            other = refit(forest.set_params(memory_budget=budget), data, "y", "w")
+        for data, budget, on_disk in (
+            (frame, None, False),
+            (lazy, "9MB", False),
+            (lazy, None, True),
+            (frame, None, True),
+        ):
+            with planned(bucket_rows=4000, chunk_rows=5000) if on_disk else nullcontext():
+                other = refit(forest.set_params(memory_budget=budget), data, "y", "w")
             assert_same_forest(forest, other)
             assert other.oob_score_ == pytest.approx(forest.oob_score_, abs=1e-12)
             np.testing.assert_array_equal(other.predict(lazy).compute(), predicted)

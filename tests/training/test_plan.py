@@ -31,7 +31,7 @@ def noisy(n_rows, kind):
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
 def test_a_small_budget_sends_a_table_through_zarr_within_that_budget(kind, plans, tmp_path):
-    (X, y), budget = noisy(800_000, kind), 16_000_000
+    (X, y), budget = noisy(800_000, kind), 17_000_000
     da.from_array(X, 20_000).to_zarr(tmp_path / "X.zarr")
     da.from_array(y, 20_000).to_zarr(tmp_path / "y.zarr")
     parameters = {"n_estimators": 2, "max_features": 2, "oob_score": True, "random_state": 0, "n_jobs": 1}
@@ -60,16 +60,16 @@ def test_a_small_budget_sends_a_table_through_zarr_within_that_budget(kind, plan
     np.testing.assert_array_equal(da.from_zarr(tmp_path / "predicted.zarr"), expected)
 
 
-@pytest.mark.parametrize("chunk_rows", [None, 2000, 20_000])
+@pytest.mark.parametrize("chunk_rows", [None, 2000, 200_000])
 def test_a_budget_that_cannot_work_is_refused_with_one_that_can(chunk_rows):
-    X, y = noisy(20_000, RandomForestClassifier)
+    X, y = noisy(200_000, RandomForestClassifier)
     reads = []
     lazy = chunk_rows and da.from_array(X, (chunk_rows, -1)).map_blocks(lambda x: reads.append(1) or x, meta=X[:0])
     forest = RandomForestClassifier(2, random_state=0, memory_budget="100kB")
     with pytest.raises(BudgetError, match="Set memory_budget to at least") as refusal:
         forest.fit(lazy if chunk_rows else X, y)
     assert not reads
-    assert ("smaller chunks" in str(refusal.value)) == (chunk_rows == 20_000)
+    assert ("smaller chunks" in str(refusal.value)) == (chunk_rows == 200_000)
     forest.set_params(memory_budget=int(re.search(r"at least (\d+)", str(refusal.value))[1]))
     assert_same_forest(forest.fit(lazy if chunk_rows else X, y), RandomForestClassifier(2, random_state=0).fit(X, y))
 
