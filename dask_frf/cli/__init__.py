@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from dask_frf.cli.convert import convert
+from dask_frf.cli.describe import describe
 from dask_frf.cli.evaluate import evaluate
 from dask_frf.cli.importance import importance
 from dask_frf.cli.predict import predict
@@ -26,7 +27,7 @@ class _Commands(click.Group):
                 raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=_Commands, commands=[train, predict, evaluate, importance, convert])
+@click.group(cls=_Commands, commands=[train, predict, evaluate, describe, importance, convert])
 @click.version_option(package_name="dask-frf")
 def commands() -> None:
     """Random forests on data of any size: Zarr, Parquet, CSV or ARFF, local or by URL."""

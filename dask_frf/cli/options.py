@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     from dask_frf.files import ReadOptions
     from dask_frf.runtime.runner import Runner
 
+STORAGE_OPTIONS = click.option(
+    "--storage-options", metavar="JSON", help="For fsspec, with every URL. Keep secrets out of here."
+)
+MEMORY_BUDGET = click.option(
+    "--memory-budget", metavar="SIZE", help="For each process, such as 2GB. [default: what is free]"
+)
 _READING = [
     click.option("--format", type=click.Choice(["csv", "parquet", "arff", "zarr"]), help="If the name does not tell."),
     click.option("--delimiter", help="CSV: what separates cells, or 'tab'."),
@@ -23,13 +29,13 @@ _READING = [
     click.option("--missing", multiple=True, metavar="TEXT", help="CSV: another marker for a missing value."),
     click.option("--encoding", default="utf-8", help="CSV and ARFF: if the text is not UTF-8."),
     click.option("--categorical", multiple=True, metavar="NAME", help="A column of categories that look like numbers."),
-    click.option("--storage-options", metavar="JSON", help="For fsspec, with every URL. Keep secrets out of here."),
+    STORAGE_OPTIONS,
 ]
 _RUNNING = [
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
     click.option("--workers", type=click.IntRange(1), help="Run on a local cluster of so many processes."),
     click.option("--threads", type=click.IntRange(1), help="Threads in this process. [default: all cores]"),
-    click.option("--memory-budget", metavar="SIZE", help="For each process, such as 2GB. [default: what is free]"),
+    MEMORY_BUDGET,
     click.option("--quiet", is_flag=True, help="Show no progress."),
 ]
 
@@ -120,7 +126,7 @@ def with_data_and_machine(command: Callable[..., None]) -> Callable[..., None]:
         from dask_frf.files import ReadOptions
 
         reading = {name: flags.pop(name) for name in ReadOptions.__annotations__ if name in flags}
-        options = ReadOptions(**reading, text_columns=categorical, storage_options=_json_object(storage_options))
+        options = ReadOptions(**reading, text_columns=categorical, storage_options=json_object(storage_options))
         machine = Machine(**{name: flags.pop(name) for name in Machine.__annotations__})
         with machine.running():
             command(data=Data(data, options), machine=machine, **flags)
@@ -130,7 +136,7 @@ def with_data_and_machine(command: Callable[..., None]) -> Callable[..., None]:
     return call
 
 
-def _json_object(text: str | None) -> dict[str, Any] | None:
+def json_object(text: str | None) -> dict[str, Any] | None:
     try:
         return None if text is None else dict(json.loads(text))
     except (ValueError, TypeError):

@@ -1,18 +1,21 @@
 """What a fitted estimator knows: the attributes whose names end in an underscore."""
 
 import math
+import os
 import warnings
 from collections.abc import Iterator
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import fsspec
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from dask_frf.estimators.parameters import budget_in_bytes
 from dask_frf.estimators.per_tree import PerTree
+from dask_frf.export.summary import Summary, summary_of
 from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Forest
 from dask_frf.prediction.evaluation import evaluation_of
@@ -22,6 +25,9 @@ from dask_frf.prediction.training_rows import TrainingRows, drawn_rows, lazy_out
 from dask_frf.prediction.votes import allowance
 from dask_frf.runtime.budget import Resources, resources
 from dask_frf.runtime.runner import Runner
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
 class FittedForest(BaseEstimator):
@@ -44,6 +50,48 @@ class FittedForest(BaseEstimator):
         del shown["forest_"]
         shown.estimator_class = type(self)
         return shown
+
+    def _html_repr(self) -> str:
+        """What a notebook shows. A pipeline draws its steps itself, and does not ask."""
+        return self.describe()._repr_html_() if hasattr(self, "forest_") else str(super()._html_repr())
+
+    def describe(self, *, read_all: bool = False) -> Summary:
+        """Summarise what the forest was trained on, its out-of-bag quality, its size and its top features.
+
+        Parameters
+        ----------
+        read_all : bool, default=False
+            Rank the features by every tree of a large forest that is in storage, and not by its first few.
+
+        Returns
+        -------
+        summary : Summary
+            Print it, or let a notebook display it.
+        """
+        return summary_of(self._fitted, repr(self), getattr(self, "oob_evaluation_", None), read_all)
+
+    def to_onnx(self, path: Any = None, storage_options: dict[str, Any] | None = None) -> "ModelProto":
+        """Convert the forest to an ONNX model, which onnxruntime can serve from the raw columns.
+
+        Parameters
+        ----------
+        path : path or fsspec URL, optional
+            A file to write the model to.
+        storage_options : dict, optional
+            For fsspec.
+
+        Returns
+        -------
+        model : onnx.ModelProto
+            With an input for each column, and the outputs `prediction` and, for a classifier, `probabilities`.
+        """
+        from dask_frf.export.onnx_model import onnx_model  # an optional extra
+
+        model = onnx_model(self._fitted.trees)
+        if path is not None:
+            with fsspec.open(os.fspath(path), "wb", **storage_options or {}) as file:
+                file.write(model.SerializeToString())
+        return model
 
     @property
     def _fitted(self) -> Forest:
