@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dask_frf.estimators.classifier import RandomForestClassifier
 from dask_frf.export.text import printable
 from dask_frf.inspection import curve
-from dask_frf.inspection.study import forest_of
 from dask_frf.kernels.records import Array
 from dask_frf.prediction.evaluation import ClassEvaluation
 
@@ -99,12 +99,12 @@ def confusion(scored: Any, *, top: int = 40, ax: Axes | None = None) -> Axes:
 
 def _class_evaluation(scored: Any) -> ClassEvaluation:
     evaluation = scored
-    if hasattr(scored, "fit") and forest_of(scored).encoding.n_classes:
+    if isinstance(scored, RandomForestClassifier):
         if not hasattr(scored, "oob_evaluation_"):
             raise ValueError("This forest has no out-of-bag scores. Fit with oob_score=True, or pass evaluate(X, y).")
         evaluation = scored.oob_evaluation_
     if not isinstance(evaluation, ClassEvaluation):
-        raise TypeError(f"A {type(scored).__name__} has no confusion matrix. Pass a classifier, or its evaluate(X, y).")
+        raise TypeError(f"Cannot plot a {type(scored).__name__}. Pass a classifier of ours, or its evaluate(X, y).")
     return evaluation
 
 

@@ -1,5 +1,4 @@
 import json
-import subprocess
 import sys
 from dataclasses import replace
 
@@ -28,11 +27,9 @@ def serve(model, X):
 
 def assert_served_alike(forest, X):
     prediction, *probabilities = serve(forest.to_onnx(), X)
+    np.testing.assert_array_equal(prediction, forest.predict(X))
     if hasattr(forest, "classes_"):
         np.testing.assert_array_equal(probabilities[0], forest.predict_proba(X))
-        np.testing.assert_array_equal(prediction, forest.predict(X))
-    else:
-        np.testing.assert_array_max_ulp(prediction, forest.predict(X), 1)
 
 
 def awkward_rows(forest):
@@ -134,6 +131,9 @@ def test_an_unfitted_forest_is_refused():
         RandomForestClassifier().to_onnx()
 
 
-def test_without_onnx_the_message_names_the_extra():
-    code = "import sys; sys.modules['onnx'] = None; import dask_frf.export.onnx_model"
-    assert "dask-frf[onnx]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+def test_without_onnx_the_message_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    for name in "onnx_graph", "onnx_model":
+        monkeypatch.delitem(sys.modules, f"dask_frf.export.{name}", raising=False)
+    with pytest.raises(ImportError, match=r"dask-frf\[onnx\]"):
+        RandomForestClassifier(1, random_state=0).fit([[0], [1]], [0, 1]).to_onnx()

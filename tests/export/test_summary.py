@@ -21,8 +21,8 @@ def test_both_views_give_the_data_the_quality_the_size_and_the_top_features():
     table = X.assign(grade=Y, amount=WEIGHTS)
     forest = RandomForestClassifier(30, oob_score=True, random_state=4).fit(table, "grade", "amount")
     described = forest.describe()
-    ranked = pd.Series(forest.feature_importances_, X.columns).drop("constant").sort_values(ascending=False)
-    assert described.top_features.shares == list(ranked.items())
+    ranked = pd.Series(forest.feature_importances_, X.columns).sort_values(ascending=False)
+    assert described.top_features.shares == list(ranked[ranked > 0].items())
     facts = "classification of grade", "600", "3 (0, 1, 2)", "2 (colour, town)", "amount", "30, from seed 4"
     for fact in *facts, f"{forest.oob_score_:.4f}", f"{len(forest.forest_.trees.nodes):,}", f"{ranked.iloc[0]:.1%}":
         assert fact in str(described)
