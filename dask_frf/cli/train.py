@@ -63,6 +63,7 @@ def _parameter(flag: str, kind: Any, help: str, name: str | None = None) -> Any:
 @_parameter("--voting", ["soft", "majority"], "Average probabilities, or count the trees' favourites.")
 @click.option("--bootstrap/--no-bootstrap", default=None, help="Draw rows for each tree. [default: yes]")
 @click.option("--oob/--no-oob", "oob_score", default=None, help="Score out of bag. [default: with a bootstrap]")
+@click.option("--prune", is_flag=True, help="Cut the trees back to the node size that scores best out of bag.")
 @click.option("--work-dir", metavar="PATH", help="Scratch space that all workers reach. It makes a run resumable.")
 @click.option("--dry-run", is_flag=True, help="Say what the fit would take, and stop.")
 @with_data_and_machine
@@ -76,6 +77,7 @@ def train(
     weight: str | None,
     group: str | None,
     preset: str | None,
+    prune: bool,
     dry_run: bool,
     **flags: Any,
 ) -> None:
@@ -90,6 +92,8 @@ def train(
     task = task or _task_of(frame[target], target in data.options.text_columns)
 
     given = PRESETS.get(preset or "", {}) | {name: value for name, value in flags.items() if value is not None}
+    if prune and (not given.get("bootstrap", True) or "max_leaf_nodes" in given or given.get("ccp_alpha")):
+        raise click.UsageError("--prune cannot follow --no-bootstrap, --max-leaf-nodes or --ccp-alpha. Leave one out.")
     forest = _estimator(task, {"oob_score": given.get("bootstrap", True)} | given).set_params(
         **machine.parameters,
         categorical_features=[name for name in data.options.text_columns if name not in {*roles, *drop}] or None,
@@ -98,9 +102,13 @@ def train(
     if dry_run:
         click.echo(f"{'task':<20}{task}\n{forest.plan(frame, target, sample_weight=weight, groups=group)}")
         return
-    forest.fit(frame, target, sample_weight=weight, groups=group)
+    scored = forest.oob_score  # only the forest that is saved needs its score
+    forest.set_params(oob_score=scored and not prune).fit(frame, target, sample_weight=weight, groups=group)
+    report = forest.report_
+    if prune:
+        forest = forest.set_params(oob_score=scored).prune(frame, target)
     forest.save(model, data.options.storage_options)
-    click.echo(_summary(forest, task, target))
+    click.echo(_summary(forest, report, task, target))
     click.echo(f"\nSaved to {Folder.at(model, data.options.storage_options).path}")
 
 
@@ -137,7 +145,7 @@ def _estimator(task: str, parameters: dict[str, Any]) -> Any:
     return forest.set_params(**parameters)
 
 
-def _summary(forest: Any, task: str, target: str) -> str:
+def _summary(forest: Any, report: Any, task: str, target: str) -> str:
     from dask.utils import format_bytes
 
     from dask_frf.table.schema import some
@@ -146,13 +154,18 @@ def _summary(forest: Any, task: str, target: str) -> str:
     classes = f", {forest.n_classes_} classes: {some(forest.classes_.tolist())}" if task == "classification" else ""
     categorical = [schema.label(j) for j in schema.categorical]
     numeric = [name for name in schema.names if name not in set(categorical)]
-    resumed = f" ({forest.report_.resumed_trees} from an earlier run)" if forest.report_.resumed_trees else ""
+    resumed = f" ({report.resumed_trees} from an earlier run)" if report.resumed_trees else ""
     lines = {
         "task": f"{task} of {target!r}{classes}",
-        "trained on": f"{model.n_rows:,} rows in {forest.report_.total_seconds:.1f} s, with seed {forest.seed_}",
+        "trained on": f"{model.n_rows:,} rows in {report.total_seconds:.1f} s, with seed {forest.seed_}",
         "numeric": f"{len(numeric):,} features: {some(numeric)}" if numeric else "none",
         "categorical": f"{len(categorical):,} features: {some(categorical, 30)}" if categorical else "none",
         "forest": f"{model.trees.n_trees} trees{resumed}, {format_bytes(model.nbytes)} in memory",
     }
+    if hasattr(forest, "pruning_curve_"):
+        losses, size = forest.pruning_curve_, forest.min_samples_split
+        lines["pruned"] = (
+            f"to --min-samples-split {size}: out-of-bag loss {losses[size]:.4g}, from {losses.iloc[0]:.4g}"
+        )
     text = "\n".join(f"{name:<20}{value}" for name, value in lines.items())
     return f"{text}\n\nOut of bag:\n{forest.oob_evaluation_}" if forest.oob_score else text

@@ -5,7 +5,8 @@ import warnings
 from numbers import Integral
 from typing import Any, Self
 
-from sklearn.base import ClassifierMixin
+import pandas as pd
+from sklearn.base import ClassifierMixin, clone
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,18 +17,23 @@ from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Forest
 from dask_frf.prediction.evaluation import Evaluation, evaluation_of
 from dask_frf.prediction.leaves import leaves, paths
+from dask_frf.prediction.out_of_bag import rescore_out_of_bag
 from dask_frf.prediction.predict import Finish, best, predict
 from dask_frf.prediction.scoring import tally_table
+from dask_frf.prediction.size_curve import size_curve
+from dask_frf.prediction.study import Study, Terms, extras_for, open_study
 from dask_frf.prediction.training_rows import TrainingRows
 from dask_frf.prediction.votes import Allowance, allowance
 from dask_frf.runtime.budget import SMALL_JOB, Resources
 from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.table.containers import BLOCK_BYTES, as_table, familiar, is_lazy
 from dask_frf.table.table import Table
+from dask_frf.training.cut_back import with_min_samples_split
 from dask_frf.training.fit import fit_forest, forecast_fit
 from dask_frf.training.forecast import Forecast
 from dask_frf.training.settings import Settings
 
+_NOT_FOR_PRUNING = "To choose a size by other data, fit with several values of min_samples_split."
 _AMPLE = Allowance(rows=2**24, window=2**20)  # for a small job, which then need not ask how much memory is free
 _BYTES_PER_VALUE, _BYTES_PER_ROW_AND_TREE = 32, 100  # generous, and used only to tell small jobs from large
 
@@ -40,6 +46,8 @@ def _job_bytes(X: Any, per_row: int) -> float:
 
 class BaseForest(FittedForest, DiscreetEstimator):
     n_estimators: int
+    max_leaf_nodes: int | None
+    ccp_alpha: float
     n_jobs: int | None
     random_state: Any
     verbose: int
@@ -83,8 +91,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
         fit = fit_forest(table, settings, runner, available, earlier)
         self._adopt(fit.forest)
         self.report_ = fit.report
-        if table.lazy or fit.forest.draws_need_rows:
-            self._training_rows = TrainingRows(fit.table if table.lazy else table.without_features(), fit.fingerprints)
+        self._adopt_rows(fit.table, fit.fingerprints)
         if fit.out_of_bag:
             self._adopt_out_of_bag(fit.out_of_bag)
         return self
@@ -97,6 +104,57 @@ class BaseForest(FittedForest, DiscreetEstimator):
         self._validate_params()
         table, settings, _, available = self._set_up(X, y, sample_weight, groups, None)
         return forecast_fit(table, settings, available)
+
+    def prune(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, scoring: str | None = None
+    ) -> Self:
+        """Cut the trees back to the minimum node size of least out-of-bag loss, out of 2, 4, 8 and so on.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups : as given to `fit`
+            Weights and groups that `fit` took by column name are found again by that name.
+        scoring : "brier" (the default), "error" or "balanced_error"; for a regressor, "squared_error"
+
+        Returns
+        -------
+        pruned : object
+            A new forest, equal to a fit with the same seed and its `min_samples_split`. Its `pruning_curve_`
+            has the loss at each size. This forest stays as it is.
+        """
+        settings = settings_from(self.get_params(deep=False), self._fitted.draws.seed)
+        self._check_prunable()
+        study = self._study(X, y, {"sample_weight": sample_weight, "groups": groups}, Terms(scoring, _NOT_FOR_PRUNING))
+        curve, table = size_curve(study), study.table
+        forest = with_min_samples_split(study.forest, curve.best, table.runner, study.resources, settings.work_folder)
+        pruned: Self = clone(self).set_params(min_samples_split=curve.best)
+        pruned._adopt(forest)
+        pruned._adopt_rows(table, study.census.fingerprints)
+        pruned._adopt_curve(*curve)
+        if self.oob_score:
+            keep_votes = not table.lazy or callable(self.oob_score)
+            pruned._adopt_out_of_bag(rescore_out_of_bag(study._replace(forest=forest), keep_votes))
+        return pruned
+
+    def _check_prunable(self) -> None:
+        if self.max_leaf_nodes is not None or self.ccp_alpha:
+            raise ValueError(
+                "A forest that max_leaf_nodes or ccp_alpha has cut back cannot be pruned, as a fit applies those after "
+                "min_samples_split. Fit without them, and prune that."
+            )
+
+    def _adopt_rows(self, table: Table, fingerprints: list[int]) -> None:
+        if table.lazy or self.forest_.draws_need_rows:
+            self._training_rows = TrainingRows(table if table.lazy else table.without_features(), fingerprints)
+
+    def _adopt_curve(self, sizes: Any, losses: Any) -> None:
+        self.pruning_curve_ = pd.Series(losses, pd.Index(sizes, name="min_samples_split"), name="loss")
+
+    def _study(self, X: Any, y: Any, extras: dict[str, Any], terms: Terms) -> Study:
+        forest, X = self._fitted, familiar(X)
+        extras = extras_for(forest, X, extras, terms)
+        table, _ = self._read(X, extras | self._outcomes(y, extras["sample_weight"]))
+        return open_study(forest, table, self._resources(table.runner), terms)
 
     def _set_up(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Forest | None
@@ -142,13 +200,13 @@ class BaseForest(FittedForest, DiscreetEstimator):
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         return {"y": y, "sample_weight": sample_weight}
 
-    def _read(self, X: Any, parts: dict[str, Any]) -> tuple[Table, Allowance]:
-        """A table with the forest's features, and how much of it one task may take."""
+    def _read(self, X: Any, parts: dict[str, Any], width: int = 0) -> tuple[Table, Allowance]:
+        """A table with the forest's features, and how much of it one task may take. See `allowance` for `width`."""
         trees, X = self._fitted.trees, familiar(X)
         runner = current_runner(self.n_jobs, bool(self.verbose))
         runner = runner if is_lazy(X) else runner.local
-        small = trees.in_memory and _job_bytes(X, _BYTES_PER_VALUE * trees.n_outputs) <= SMALL_JOB
-        allowed = _AMPLE if small and self.memory_budget is None else allowance(trees, self._resources(runner))
+        small = trees.in_memory and _job_bytes(X, _BYTES_PER_VALUE * (width or trees.n_outputs)) <= SMALL_JOB
+        allowed = _AMPLE if small and self.memory_budget is None else allowance(trees, self._resources(runner), width)
         schema = trees.encoding.schema
         block_bytes = min(2 * BLOCK_BYTES, allowed.rows * schema.n_features)
         table = as_table(X, parts, runner, classifies=self._classifies, schema=schema, block_bytes=block_bytes)

@@ -67,6 +67,8 @@ oob_score_ : float
     The out-of-bag score, if `oob_score` asked for it. Rows that every tree drew are left out.
 oob_evaluation_ : Evaluation
     All the usual out-of-bag scores, as `evaluate` gives them.
+pruning_curve_ : Series
+    For a forest that `prune` returned, the out-of-bag loss at each `min_samples_split` that it tried.
 estimators_ : sequence of sklearn.tree.{tree}
     Read-only views of the trees, made on demand. Indexing or iterating over the forest gives them too.
 estimators_samples_ : sequence of ndarray

@@ -7,6 +7,7 @@ from sklearn.base import RegressorMixin
 from dask_frf.estimators.base import BaseForest
 from dask_frf.estimators.docstrings import REGRESSOR
 from dask_frf.estimators.parameters import REGRESSOR_CONSTRAINTS
+from dask_frf.prediction.quantiles import checked_quantiles, predict_quantiles
 
 
 class RandomForestRegressor(RegressorMixin, BaseForest):
@@ -44,6 +45,26 @@ class RandomForestRegressor(RegressorMixin, BaseForest):
         storage_options: dict[str, Any] | None = None,
     ) -> None:
         self._keep(locals())
+
+    def predict_quantiles(self, X: Any, q: Any) -> Any:
+        """Predict quantiles of each row's target, as for a prediction interval.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            Of any kind that `fit` takes.
+        q : float or list of floats
+            From 0 to 1. `[0.05, 0.95]` gives a 90% interval.
+
+        Returns
+        -------
+        quantiles : array of shape (n_rows, len(q)), or (n_rows,) for a single float
+            Each is a training target. For Dask or Zarr input it is lazy, with X's row chunks.
+        """
+        levels = checked_quantiles(q)
+        table, allowed = self._read(X, {}, levels.size)
+        found = predict_quantiles(self.forest_.drawn_trees, table, levels.reshape(-1), allowed)
+        return found if levels.ndim else found[:, 0]
 
     @property
     def oob_prediction_(self) -> Any:

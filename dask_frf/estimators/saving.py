@@ -26,6 +26,9 @@ def save(estimator: BaseForest, path: Any, storage_options: dict[str, Any] | Non
     state: dict[str, Any] = {"parameters": {name: _plain(value) for name, value in parameters.items()}}
     if hasattr(estimator, "oob_evaluation_"):
         state["out_of_bag"] = {"score": _plain(estimator.oob_score_), "figures": estimator.oob_evaluation_.to_dict()}
+    if hasattr(estimator, "pruning_curve_"):
+        curve = estimator.pruning_curve_
+        state["pruning_curve"] = {"sizes": curve.index.tolist(), "losses": curve.tolist()}
     estimator.forest_ = save_forest(estimator.forest_, state, Folder.at(path, storage_options))
     estimator._views = None  # they may read the files that were just replaced
 
@@ -54,4 +57,6 @@ def load(
     estimator._adopt(forest)
     if out_of_bag := state.get("out_of_bag"):
         estimator.oob_score_, estimator.oob_evaluation_ = out_of_bag["score"], evaluation_from(out_of_bag["figures"])
+    if curve := state.get("pruning_curve"):
+        estimator._adopt_curve(**curve)
     return estimator

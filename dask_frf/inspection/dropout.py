@@ -8,12 +8,13 @@ import numpy as np
 from dask_frf.inspection.imbalance import imbalance
 from dask_frf.inspection.panels import Panels, panels_for
 from dask_frf.inspection.report import Estimates, chosen_features, frame, pairs_of
-from dask_frf.inspection.study import Study, forest_of, prepare
-from dask_frf.inspection.sweep import Batch, sweep
+from dask_frf.inspection.study import forest_of, prepare
 from dask_frf.kernels.ballots import BALLOT, PANELS_ABREAST, Ballots, Desk, cast_ballots, score_ballots
 from dask_frf.kernels.losses import Ledger
 from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Forest, Trees
+from dask_frf.prediction.study import Study
+from dask_frf.prediction.sweep import Batch, sweep
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.inspection.judge import PANELS, stream_key
 from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.records import Array
 from dask_frf.model.draws import DROPOUT, Draws
 from dask_frf.model.forest import Forest
+from dask_frf.prediction.judge import PANELS, stream_key
 
 _FEWEST_TREES = {1: 21, 2: 10}  # on a panel, for one feature and for a pair
 

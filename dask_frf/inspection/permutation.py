@@ -4,15 +4,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.inspection.judge import SHUFFLES, stream_key
 from dask_frf.inspection.report import Estimates, chosen_features, frame, pairs_of
-from dask_frf.inspection.study import Study, forest_of, prepare
-from dask_frf.inspection.sweep import Batch, sweep
+from dask_frf.inspection.study import forest_of, prepare
 from dask_frf.kernels.forks import Forks, Polls, Variants, close_poll, poll, score_polls, shuffle
 from dask_frf.kernels.losses import Ledger
 from dask_frf.kernels.records import Array
 from dask_frf.kernels.walk import ABREAST, walkers
 from dask_frf.model.forest import Trees
+from dask_frf.prediction.judge import SHUFFLES, stream_key
+from dask_frf.prediction.study import Study
+from dask_frf.prediction.sweep import Batch, sweep
 
 if TYPE_CHECKING:
     import pandas as pd

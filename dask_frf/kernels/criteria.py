@@ -11,6 +11,7 @@ import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, uint64
 from dask_frf.kernels.lanes import Lanes, as_float, reinterpret, spread, where
+from dask_frf.kernels.lottery import Entry, write_entry
 from dask_frf.kernels.records import ENTROPY, MAX_ROWS, POISSON, SQUARES, Array, Nodes, Record, Rules
 
 WEIGHT, AMOUNT = 0, 1
@@ -178,10 +179,11 @@ def write_record(out: Nodes, at: int, link: int, weight: int, amount: int, n_row
     out.nodes[at]["link"] = link
     detail = out.details[at]
     detail["weight"], detail["amount"], detail["rows"], detail["gain"] = weight, amount, min(n_rows, MAX_ROWS), gain
+    detail["drawn"], detail["ticket"] = 0, 0
 
 
 @inlined
-def write_leaf(node: Node, moment: int, rules: Rules, out: Nodes, at: int) -> int:
+def write_leaf(node: Node, moment: int, winner: Entry, rules: Rules, out: Nodes, at: int) -> int:
     """Write a leaf's records from position `at`, and return the position after them."""
     if not rules.n_classes:
         amount = node.totals[AMOUNT]
@@ -189,6 +191,7 @@ def write_leaf(node: Node, moment: int, rules: Rules, out: Nodes, at: int) -> in
         out.nodes[at]["value"] = node.target if is_pure(node) else mean
         impurity = 0.0 if is_pure(node) else max(_impurity(node, moment, rules), 0.0)
         write_record(out, at, 0, node.weight, amount, node.rows, impurity)
+        write_entry(winner, out, at)
         return at + 1
     favourite = 0
     for k in range(1, node.n_channels):

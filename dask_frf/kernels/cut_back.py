@@ -10,6 +10,7 @@ import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, kernel
 from dask_frf.kernels.criteria import AMOUNT, WEIGHT, channel_count, describe, write_leaf
+from dask_frf.kernels.lottery import NO_ENTRY, better, read_entry
 from dask_frf.kernels.records import Array, Nodes, Rules
 
 DROPPED = -1
@@ -111,6 +112,7 @@ def _merge_leaves(tree: Nodes, start: int, stop: int, rules: Rules, work: Collap
     """Write the one leaf for a subtree's rows from position `to`, and return the position after it."""
     for channel in range(len(work.totals)):
         work.totals[channel] = 0
+    winner = NO_ENTRY
     for at in range(stop - 1, start - 1, -1):
         link, detail = int64(tree.nodes[at]["link"]), tree.details[at]
         if link > 0:
@@ -122,9 +124,10 @@ def _merge_leaves(tree: Nodes, start: int, stop: int, rules: Rules, work: Collap
         else:
             work.totals[WEIGHT] += detail["weight"]
             work.totals[AMOUNT] += detail["amount"]
+            winner = better(winner, read_entry(tree, at))
     # The node was split, so its rows share no target. Their second moment is gone, but not their impurity.
     node = describe(int64(tree.details[start]["rows"]), np.nan, work.totals, rules, work.channels, 0)
-    end = write_leaf(node, 0, rules, tree, to)
+    end = write_leaf(node, 0, winner, rules, tree, to)
     if not rules.n_classes:
         tree.details[to]["gain"] = work.impurity[start]
     return end

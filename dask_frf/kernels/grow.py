@@ -30,6 +30,7 @@ from dask_frf.kernels.histogram import (
     varies,
 )
 from dask_frf.kernels.lanes import BIN_LANES, WORD_LANES
+from dask_frf.kernels.lottery import NO_ENTRY, Lottery, draw
 from dask_frf.kernels.partition import gap_at, partition
 from dask_frf.kernels.records import LAST_BIN, MISSING, ROW, Array, Key, Nodes, Record, Rules
 from dask_frf.kernels.split import (
@@ -57,6 +58,7 @@ class Bag(NamedTuple):
     targets: Array
     features: Array  # FEATURE
     ranks: Array  # the tree's order for the levels of categorical features
+    lottery: Lottery
 
 
 class Root(NamedTuple):
@@ -205,5 +207,7 @@ def grow(bag: Bag, n_rows: int, root: Root, rules: Rules, work: Workspace, out: 
                 _postpone(work.pending[waiting + 1], derive(key, LEFT), start, middle, depth + 1, NONE)
                 waiting, at = waiting + 2, at + 1
                 continue
-        at = write_leaf(node, 0 if is_pure(node) else second_moment(rows, bag.targets, rules), rules, out, at)
+        moment = 0 if is_pure(node) else second_moment(rows, bag.targets, rules)
+        winner = NO_ENTRY if rules.n_classes else draw(rows, bag.targets, bag.lottery, NO_ENTRY)
+        at = write_leaf(node, moment, winner, rules, out, at)
     return at

@@ -6,6 +6,7 @@ from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.records import Array, Key
 
 LEFT, RIGHT = -1, -2  # counters for a node's children; those from 0 up draw its features
+TICKETS = -3  # a root's counter for the key of its tree's lottery
 
 
 @inlined

@@ -30,8 +30,11 @@ MAX_LINK = 2**31 - 1
 # What training knew of each record, kept apart because prediction does not read it. `weight` and
 # `amount` (a regression leaf's weighted target sum) are in fixed point. `rows` counts distinct
 # in-bag rows, up to MAX_ROWS. `gain` is a split's fall in weighted impurity, or the weighted impurity
-# that is left in a regression leaf.
-DETAIL = np.dtype([("weight", "<i8"), ("amount", "<i8"), ("rows", "<u4"), ("gain", "<f4")])
+# that is left in a regression leaf. Such a leaf also has the `ticket` that won its lottery. The bits of the
+# winner's target are `drawn` XOR those of the leaf's value, so that a pure leaf stores a 0, as all else does.
+DETAIL = np.dtype(
+    [("weight", "<i8"), ("amount", "<i8"), ("rows", "<u4"), ("gain", "<f4"), ("drawn", "<i8"), ("ticket", "<u4")]
+)
 MAX_ROWS = 2**32 - 1
 
 # An in-bag row. `weight` is a whole number, as a float for its range. `value` is the class, or for

@@ -8,6 +8,7 @@ from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.criteria import add_totals, channel_count, describe, second_moment, shared_target, write_leaf
 from dask_frf.kernels.grow import Bag, Root, Workspace
 from dask_frf.kernels.histogram import CELLS, PADDED_CELLS, Extent, cell_of, fill, gather, grid_over, varies
+from dask_frf.kernels.lottery import NO_ENTRY, draw
 from dask_frf.kernels.partition import partition
 from dask_frf.kernels.records import LAST_BIN, MISSING, Array, Key, Nodes, Record, Rules
 from dask_frf.kernels.split import consider, draw_feature, found_split, goes_left, may_split, wanted, write_split
@@ -21,6 +22,7 @@ class Partial(NamedTuple):
 
     totals: Array  # by channel; the last counts rows
     moment: Array  # of one element: the `second_moment`
+    winner: Array  # the best `Entry` in the lottery
     targets: Array  # the lowest and highest regression target, or NaN once two are known to differ
     histograms: Array  # [ask, channel, cell]
     least: Array  # [ask, cell]: the lowest bin seen in each cell
@@ -40,6 +42,7 @@ def empty_partial(n_asks: int, rules: Rules) -> Partial:
     return Partial(
         np.zeros(channels, np.int64),
         np.zeros(1, np.int64),
+        np.array(NO_ENTRY),
         np.array([np.inf, -np.inf]),
         np.zeros((n_asks, channels, PADDED_CELLS), np.int64),
         np.full((n_asks, PADDED_CELLS), LAST_BIN, np.uint16),
@@ -51,6 +54,7 @@ def merge(a: Partial, b: Partial) -> Partial:
     return Partial(
         a.totals + b.totals,
         a.moment + b.moment,
+        min(a.winner, b.winner, key=tuple),
         np.array([np.minimum(a.targets[0], b.targets[0]), np.maximum(a.targets[1], b.targets[1])]),
         a.histograms + b.histograms,
         np.minimum(a.least, b.least),
@@ -84,6 +88,9 @@ def tally(bag: Bag, rows: Array, asks: Array, rules: Rules, work: Workspace, par
     for channel in range(len(work.totals)):
         partial.totals[channel] += work.totals[channel]
     partial.moment[0] += second_moment(rows, bag.targets, rules)
+    if not rules.n_classes:
+        winner = partial.winner
+        winner[0], winner[1] = draw(rows, bag.targets, bag.lottery, (winner[0], winner[1]))
     target = shared_target(rows, bag.targets)
     partial.targets[0] = np.minimum(partial.targets[0], target)
     partial.targets[1] = np.maximum(partial.targets[1], target)
@@ -144,11 +151,11 @@ def resume(
     back narrowed to the bins that the rows really have. If that calls for a finer grid, the search
     stops there, because a branch would use the finer one.
     """
-    search = state[0]
+    search, winner = state[0], (partial.winner[0], partial.winner[1])
     target = partial.targets[0] if partial.targets[0] == partial.targets[1] else np.nan
     node = describe(partial.totals[-1], target, partial.totals, rules, work.channels, root.bag_weight)
     if not may_split(node, root.depth, rules):
-        return Verdict(write_leaf(node, partial.moment[0], rules, out, 0), 0, node.bag_weight)
+        return Verdict(write_leaf(node, partial.moment[0], winner, rules, out, 0), 0, node.bag_weight)
 
     stalled = False
     for k in range(len(asks)):
@@ -171,5 +178,5 @@ def resume(
     if wanted(search, node, rules) and search["drawn"] < len(features):
         return Verdict(0, 0, node.bag_weight)
     if not found_split(search, node, rules):
-        return Verdict(write_leaf(node, partial.moment[0], rules, out, 0), 0, node.bag_weight)
+        return Verdict(write_leaf(node, partial.moment[0], winner, rules, out, 0), 0, node.bag_weight)
     return Verdict(1, search["left_rows"], node.bag_weight)

@@ -10,6 +10,7 @@ import numpy as np
 
 from dask_frf.kernels.records import NODE, Array, Rules, Words, fields
 from dask_frf.kernels.walk import Window
+from dask_frf.model.drawn import DrawnNodes
 from dask_frf.model.draws import Draws
 from dask_frf.model.encoding import Encoding
 from dask_frf.runtime.paged import Rows, Spliced
@@ -96,6 +97,12 @@ class Forest:
                 gains += np.bincount(nodes["feature"][splits], details["gain"][splits], n_features)
             shares += gains / (gains.sum() or 1.0)
         return shares / (shares.sum() or 1.0)
+
+    @cached_property
+    def drawn_trees(self) -> Trees:
+        """A regressor's trees, with leaves that give their drawn target. They are stored if the others are."""
+        nodes = DrawnNodes(self.trees.nodes, self.details)
+        return self.trees._replace(nodes=nodes[:] if self.trees.in_memory else nodes)
 
     def loaded(self) -> "Forest":
         """The same forest, all in memory."""

@@ -226,7 +226,7 @@ def _check_bounds(forest: Forest) -> None:
     consistent = (
         divides(trees.bounds, trees.nodes, 1)
         and divides(encoding.cut_bounds, encoding.cuts, 0)
-        and (trees.nodes.dtype, trees.nodes.shape[1:], forest.details.shape) == ("<u4", (3,), (len(trees.nodes), 6))
+        and (trees.nodes.dtype, trees.nodes.shape[1:], forest.details.shape) == ("<u4", (3,), (len(trees.nodes), 9))
         and trees.ranks.shape[1] in (0, encoding.level_bounds[-1])
         and min(encoding.levels, default=0) >= 0
         and encoding.last_bins.max() < 2**16

@@ -20,6 +20,16 @@ Finish = Callable[[Trees, Array, Block], Any]  # makes a result of a block's mea
 NO_BLOCK = Block(None, {})
 
 
+class Poll(NamedTuple):
+    """What is made of the trees' votes."""
+
+    take: Callable[[Trees, Array, int], Array] = mean_votes  # from the bins, and the size of a window
+    width: int = 0  # its columns, if they are not the trees' outputs
+
+
+MEAN = Poll()
+
+
 class _Ready(NamedTuple):
     bins: Array
     rest: Block  # without its features
@@ -39,25 +49,25 @@ def best(trees: Trees, votes: Array, block: Block) -> Array:
     return votes[:, 0] if classes is None else classes[votes.argmax(axis=1)]
 
 
-def voting_tasks(trees: Trees, table: Table, finish: Finish, allowed: Allowance) -> list[Delayed]:
+def voting_tasks(trees: Trees, table: Table, finish: Finish, allowed: Allowance, poll: Poll = MEAN) -> list[Delayed]:
     """A task for each block, whose result is `finish` of its votes."""
     model = table.runner.share("forest", trees)
     ready = table.map("bin", _bin, model)
     together = not trees.in_memory and table.lengths is not None
     results = []
     for pack in packs(ready, table.lengths, allowed.rows) if together and table.lengths else [[each] for each in ready]:
-        votes = task("predict", _predict, model, *pack, finish=finish, allowed=allowed, owner=trees.owner)
+        votes = task("predict", _predict, model, *pack, finish=finish, poll=poll, allowed=allowed, owner=trees.owner)
         results += [task("prediction", getitem, votes, k) for k in range(len(pack))]
     return results
 
 
-def predict(trees: Trees, table: Table, finish: Finish, allowed: Allowance) -> Any:
+def predict(trees: Trees, table: Table, finish: Finish, allowed: Allowance, poll: Poll = MEAN) -> Any:
     if not table.lazy and len(table.pieces) == 1:  # a graph would take longer than the work
-        return _predict(trees, _bin(table.block(0), 0, trees), finish=finish, allowed=allowed)[0]
-    tasks = voting_tasks(trees, table, finish, allowed)
+        return _predict(trees, _bin(table.block(0), 0, trees), finish=finish, poll=poll, allowed=allowed)[0]
+    tasks = voting_tasks(trees, table, finish, allowed, poll)
     if not table.lazy:
         return np.concatenate(table.runner.compute(tasks, "Predicting"))
-    like = finish(trees, np.empty((0, trees.n_outputs)), NO_BLOCK)
+    like = finish(trees, np.empty((0, poll.width or trees.n_outputs)), NO_BLOCK)
     return lazy_array("predictions", tasks, table.lengths, like)
 
 
@@ -75,9 +85,11 @@ def _bin(block: Block, first: int, trees: Trees) -> _Ready:
     return _Ready(trees.encoding.bins(block), block._replace(values=None, levels={}))
 
 
-def _predict(trees: Trees, *blocks: _Ready, finish: Finish, allowed: Allowance, owner: Any = None) -> list[Any]:
+def _predict(
+    trees: Trees, *blocks: _Ready, finish: Finish, poll: Poll, allowed: Allowance, owner: Any = None
+) -> list[Any]:
     bins = np.concatenate([each.bins for each in blocks]) if len(blocks) > 1 else blocks[0].bins
-    votes, results = mean_votes(trees, bins, allowed.window), []
+    votes, results = poll.take(trees, bins, allowed.window), []
     for block in blocks:
         results.append(finish(trees, votes[: len(block.bins)], block.rest))
         votes = votes[len(block.bins) :]

@@ -27,11 +27,14 @@ def task_room(trees: Trees, resources: Resources) -> int:
     return max(resources.budget - held, resources.budget // 4) // resources.threads
 
 
-def allowance(trees: Trees, resources: Resources) -> Allowance:
-    """Each task reads a stored forest from end to end, so it should take as many rows as fit."""
+def allowance(trees: Trees, resources: Resources, width: int = 0) -> Allowance:
+    """Each task reads a stored forest from end to end, so it should take as many rows as fit.
+
+    `width` is the number of results for each row, if they are not the trees' outputs.
+    """
     per_task = task_room(trees, resources)
     encoding = trees.encoding
-    per_row = 3 * encoding.schema.n_features * encoding.dtype.itemsize + 16 * trees.n_outputs + 32
+    per_row = 3 * encoding.schema.n_features * encoding.dtype.itemsize + 16 * (width or trees.n_outputs) + 32
     window = min(per_task // 16, 32 << 20) // NODE.itemsize
     return Allowance(max(per_task // per_row, 1), max(window, 1))
 
@@ -43,20 +46,20 @@ def mean_votes(trees: Trees, bins: Array, window: int, voters: Callable[[int], A
     """
     votes = np.zeros((len(bins), trees.n_outputs))
     if voters is None:
-        _add_votes(trees, range(trees.n_trees), bins, np.arange(len(bins), dtype=np.uint32), window, votes)
+        add_votes(trees, range(trees.n_trees), bins, np.arange(len(bins), dtype=np.uint32), window, votes)
         votes /= trees.n_trees
         return votes
     counts = np.zeros(len(bins), np.uint32)
     for tree in range(trees.n_trees):
         chosen = voters(tree)
         counts += chosen
-        _add_votes(trees, range(tree, tree + 1), bins, np.flatnonzero(chosen).astype(np.uint32), window, votes)
+        add_votes(trees, range(tree, tree + 1), bins, np.flatnonzero(chosen).astype(np.uint32), window, votes)
     with np.errstate(invalid="ignore"):
         votes /= counts[:, None]
     return votes
 
 
-def _add_votes(trees: Trees, which: range, bins: Array, rows: Array, window: int, votes: Array) -> None:
+def add_votes(trees: Trees, which: range, bins: Array, rows: Array, window: int, votes: Array) -> None:
     walk = walkers(bins, rows)
     for part in trees.windows(which, window):
         vote(part, walk, trees.majority, votes)

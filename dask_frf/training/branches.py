@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.grow import Bag, Root, Workspace, grow, most_records, workspace
+from dask_frf.kernels.lottery import Lottery
 from dask_frf.kernels.records import Array, Words
 from dask_frf.model.binned import BinnedTable, spans
 from dask_frf.runtime.tasks import packs, task
@@ -129,9 +130,10 @@ def _grow_branches(
 def _load(table: BinnedTable, recipe: Recipe, sapling: Sapling, bucket: Bucket, out: Array) -> Bag:
     features = recipe.features_of(sapling.tree).copy()
     features["column"] = np.arange(len(features))
-    chunk, weights = bucket.read(table, len(features))
+    chunk, weights, numbers = bucket.read(table, len(features))
     recipe.fill_bag(Sapling(sapling.tree), chunk, weights, out)  # its class factors are in the weights already
-    return Bag(chunk.bins, chunk.targets, features, sapling.ranks)
+    lottery = Lottery(recipe.draws.root_key(sapling.tree), numbers=numbers)
+    return Bag(chunk.bins, chunk.targets, features, sapling.ranks, lottery)
 
 
 def _collect(table: BinnedTable, recipe: Recipe, route: Route, chunk_rows: int, out: Array) -> Bag:

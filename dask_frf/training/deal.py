@@ -1,7 +1,8 @@
 """Sort each tree's in-bag rows into buckets, one for each branch, through files in the scratch folder.
 
 A deal task writes one object for each tree. It holds a run for each bucket: the rows' bins, their
-labels or targets, their counts, and a checksum. A branch reads its run of every object.
+labels or targets, their counts, for regression their numbers, and a checksum. A branch reads its run of
+every object.
 """
 
 from typing import Any, NamedTuple
@@ -28,12 +29,13 @@ class Bucket(NamedTuple):
     tree: int
     runs: Array  # [deal task, (offset, rows)]
 
-    def read(self, table: BinnedTable, n_features: int) -> tuple[Binned, Array]:
-        """The rows, in the table's order and with the tree's own features, and their weights in its bag."""
+    def read(self, table: BinnedTable, n_features: int) -> tuple[Binned, Array, Array]:
+        """The rows, in the table's order and with the tree's own features, their weights in its bag, and numbers."""
         size = int(self.runs[:, 1].sum())
         bins, outcomes = np.empty((size, n_features), table.bins.dtype), np.empty(size, _outcomes(table).dtype)
-        counts = np.empty(size, np.float32)
-        row_bytes = bins[:1].nbytes + outcomes.itemsize + counts.itemsize
+        counts, numbers = np.empty(size, np.float32), np.empty(size if len(table.targets) else 0, np.uint32)
+        parts = bins, outcomes, counts, numbers
+        row_bytes = sum(part[:1].nbytes for part in parts)
         filled = 0
         for some in batches(np.flatnonzero(self.runs[:, 1]).tolist(), _RUNS_AT_ONCE):
             paths = [(self.folder / _name(self.tree, number)).path for number in some]
@@ -41,10 +43,11 @@ class Bucket(NamedTuple):
             ends = starts + lengths * row_bytes + _CHECKSUM_BYTES
             runs = self.folder.fs.cat_ranges(paths, starts.tolist(), ends.tolist(), on_error="raise")
             for path, run, length in zip(paths, runs, lengths, strict=True):
-                _unpack(run, [part[filled : filled + length] for part in (bins, outcomes, counts)], path)
+                _unpack(run, [part[filled : filled + length] for part in parts], path)
                 filled += length
         empty = table.chunk(range(0))._replace(bins=bins)
-        return empty._replace(labels=outcomes) if len(table.labels) else empty._replace(targets=outcomes), counts
+        chunk = empty._replace(labels=outcomes) if len(table.labels) else empty._replace(targets=outcomes)
+        return chunk, counts, numbers
 
 
 def deal(stage: Stage, trunks: list[Trunk], folder: Folder, phase: str) -> dict[tuple[int, int], Bucket]:
@@ -86,7 +89,8 @@ def _deal_rows(
             for slot, here in enumerate(sorter.sort(route, chunk)[1]):
                 runs[slot] = file.tell(), len(here)
                 picked, checksum = here["index"].astype(np.intp), 0
-                for part in bins.take(picked, axis=0), _outcomes(chunk).take(picked), here["weight"].copy():
+                numbers = (chunk.first + picked[: len(chunk.targets)]).astype(np.uint32)  # for the leaves' lottery
+                for part in bins.take(picked, axis=0), _outcomes(chunk).take(picked), here["weight"].copy(), numbers:
                     file.write(_as_bytes(part))
                     checksum = google_crc32c.extend(checksum, _as_bytes(part))
                 file.write(checksum.to_bytes(_CHECKSUM_BYTES, "little"))

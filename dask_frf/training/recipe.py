@@ -8,6 +8,7 @@ import numpy as np
 from dask_frf.kernels.criteria import channel_count, gain_scale
 from dask_frf.kernels.grow import Bag
 from dask_frf.kernels.levels import rank_levels, tally_levels
+from dask_frf.kernels.lottery import Lottery
 from dask_frf.kernels.records import FEATURE, NUMERIC, Array, Binned, Rules, Words
 from dask_frf.kernels.sampling import MAX_DRAWS, fill_bag
 from dask_frf.model.draws import Draws
@@ -61,7 +62,8 @@ class Recipe(NamedTuple):
         return self.features if self.dealt is None else self.features[self.dealt[tree]]
 
     def bag(self, sapling: Sapling, chunk: Binned) -> Bag:
-        return Bag(chunk.bins, chunk.targets, self.features_of(sapling.tree), sapling.ranks)
+        lottery = Lottery(self.draws.root_key(sapling.tree), chunk.first)
+        return Bag(chunk.bins, chunk.targets, self.features_of(sapling.tree), sapling.ranks, lottery)
 
     def fill_bag(self, sapling: Sapling, chunk: Binned, counts: Array, out: Array) -> Array:
         """The ROWs of a chunk that have a count, at the front of `out`."""

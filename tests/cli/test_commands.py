@@ -177,3 +177,12 @@ def test_importances_as_a_table_and_as_a_file(flags, measure, options):
     run(f"importance model table.csv {flags} --output found.csv")
     pd.testing.assert_frame_equal(pd.read_csv("found.csv"), expected, check_dtype=False)
     assert expected.iloc[0, 0] in run(f"importance model table.csv {flags}")
+
+
+def test_train_can_prune():
+    summary = run(f"train table.parquet {TRAIN} --prune")
+    pruned = RandomForestClassifier(20, oob_score=True, random_state=0).fit(X, LABELS).prune(X, LABELS)
+    assert_same_forest(load("model"), pruned)
+    assert f"to --min-samples-split {pruned.min_samples_split}:" in summary
+    assert f"{pruned.oob_score_:.4f}" in summary
+    assert "--prune cannot follow" in run(f"train table.parquet {TRAIN} --prune --no-bootstrap", fails=True)

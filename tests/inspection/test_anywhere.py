@@ -13,7 +13,7 @@ import pytest
 import scipy.sparse
 
 from dask_frf import RandomForestClassifier, inspection, load
-from dask_frf.inspection import sweep
+from dask_frf.prediction import sweep
 from dask_frf.runtime.budget import BudgetError
 from tests.forests import mixed_table
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, inspection
-from dask_frf.inspection.judge import SHUFFLES, stream_key
 from dask_frf.inspection.panels import panels_for
 from dask_frf.inspection.study import prepare
 from dask_frf.kernels.forks import shuffle
+from dask_frf.prediction.judge import SHUFFLES, stream_key
 from dask_frf.prediction.votes import mean_votes
 from tests.forests import mixed_table
 

@@ -5,18 +5,17 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dask_frf.inspection.judge import Judge
-from dask_frf.inspection.study import Study
 from dask_frf.kernels.losses import Ledger, Truth
 from dask_frf.kernels.records import Array, Binned
 from dask_frf.kernels.walk import Walkers, Window, walkers
 from dask_frf.model.binned import BinnedTable
-from dask_frf.model.encoding import Encoding
 from dask_frf.model.forest import Trees
+from dask_frf.prediction.chunks import binned_packs, end_to_end
+from dask_frf.prediction.judge import Judge
+from dask_frf.prediction.study import Study
 from dask_frf.prediction.votes import allowance, task_room
 from dask_frf.runtime.budget import BudgetError
-from dask_frf.runtime.tasks import FAN_IN, packs, reduction, task
-from dask_frf.table.block import Block
+from dask_frf.runtime.tasks import FAN_IN, reduction, task
 
 _FEWEST_POOLS, _MOST_POOLS, _POOLED_SUMS = 64, 512, 2**16
 _ROOM_IN_MEMORY = 64 << 20  # larger batches pay only if each must read the forest from storage
@@ -83,15 +82,15 @@ class _Limits(NamedTuple):
     n_pools: int
 
 
-def sweep(study: Study, experiment: Experiment, name: str) -> Totals:
+def sweep(study: Study, experiment: Experiment, name: str, read_by_batch: int = 0) -> Totals:
+    """If each batch reads so many bytes, whatever its size, it is worth making about that large."""
     table, trees = study.table, study.forest.trees
-    limits = _limits(study, experiment)
-    chunks = table.map("bin", _bin, table.runner.share("encoding", trees.encoding), judge=study.judge)
+    limits = _limits(study, experiment, read_by_batch)
     in_a_batch = limits.room // _row_bytes(experiment, trees, experiment.widths(trees)[0])
     shared = table.runner.share("forest", trees), table.runner.share(f"{name}-plan", experiment)
     parts = [
         task(name, _measure, *shared, *pack, judge=study.judge, limits=limits)
-        for pack in packs(chunks, np.diff(table.bounds), min(in_a_batch, table.n_rows / study.resources.cores))
+        for pack in binned_packs(study, in_a_batch)
     ]
     phase = name.replace("-", " ").capitalize()
     totals: Totals = table.runner.compute([reduction(f"merge-{name}", _add, parts)], phase, parts)[0]
@@ -100,7 +99,7 @@ def sweep(study: Study, experiment: Experiment, name: str) -> Totals:
     return totals
 
 
-def _limits(study: Study, experiment: Experiment) -> _Limits:
+def _limits(study: Study, experiment: Experiment, read_by_batch: int) -> _Limits:
     """Half of a task's room is for the experiment. The rest holds its blocks and a window of the forest."""
     trees, resources, n_measures = study.forest.trees, study.resources, experiment.terms.shape[1]
     n_pools = int(np.clip(_POOLED_SUMS // n_measures, _FEWEST_POOLS, _MOST_POOLS))  # by shape, never by budget
@@ -110,8 +109,11 @@ def _limits(study: Study, experiment: Experiment) -> _Limits:
     room = task_room(trees, resources)
     if room < least:
         needed = least * resources.threads + (trees.nodes.nbytes if trees.in_memory else 0)
-        raise BudgetError.needing(needed, resources.budget, "this measure", "measure fewer features")
-    room = min(room // 2 - fixed, max(_ROOM_IN_MEMORY, widest_row)) if trees.in_memory else room // 2 - fixed
+        remedy = "" if read_by_batch else "measure fewer features"
+        raise BudgetError.needing(needed, resources.budget, "this measure", remedy)
+    room = room // 2 - fixed
+    if trees.in_memory:
+        room = min(room, max(_ROOM_IN_MEMORY, widest_row, read_by_batch))
     return _Limits(room, allowance(trees, resources).window, n_pools)
 
 
@@ -119,13 +121,8 @@ def _row_bytes(experiment: Experiment, trees: Trees, width: int) -> int:
     return _ROW_BYTES + experiment.row_bytes(trees, width)
 
 
-def _bin(block: Block, first: int, encoding: Encoding, judge: Judge) -> Binned:
-    return judge.binned(block, first, encoding)
-
-
 def _measure(trees: Trees, experiment: Experiment, *chunks: Binned, judge: Judge, limits: _Limits) -> Totals:
-    first, parts = chunks[0].first, list(zip(*chunks, strict=True))[1:]
-    table = BinnedTable(*(np.concatenate(part) if len(part) > 1 else part[0] for part in parts))
+    first, table = chunks[0].first, BinnedTable(*end_to_end(chunks)[1:])
     ledger = Ledger(experiment.terms, experiment.signs, np.zeros((limits.n_pools, 2, experiment.terms.shape[1])))
     influences, done = np.zeros((trees.n_trees, 2)), 0
     width, widest = experiment.widths(trees)

@@ -1,22 +1,23 @@
 """The first pass: the table's fingerprint, its classes' weights, and a sample to draw shuffled values from."""
 
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.inspection.judge import DONORS, Judge, classes_of, stream_key, weights_of
 from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.records import Array
-from dask_frf.model.binned import combined, fingerprint
+from dask_frf.model.binned import fingerprint
 from dask_frf.model.encoding import Encoding
+from dask_frf.prediction.judge import DONORS, Judge, classes_of, stream_key, weights_of
 from dask_frf.runtime.tasks import reduction
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
 
 
 class Census(NamedTuple):
-    fingerprint: int
+    fingerprints: list[int]  # of the blocks
     class_weights: Array  # with a last entry for unknown classes, which is regression's only one
     donors: Array  # [donor, feature]: of the rows that have a weight, those with the lowest hashes, in that order
     hashes: Array
@@ -36,14 +37,14 @@ def _count(block: Block, first: int, encoding: Encoding, judge: Judge, n_donors:
     weighted = np.flatnonzero(weights)
     chosen = weighted[_lowest(hashes[weighted], n_donors)]
     class_weights = np.bincount(classes_of(chunk), weights, encoding.n_classes + 1)
-    return Census(fingerprint(chunk), class_weights, chunk.bins[chosen], hashes[chosen])
+    return Census([fingerprint(chunk)], class_weights, chunk.bins[chosen], hashes[chosen])
 
 
 def _merge(*parts: Census, n_donors: int) -> Census:
     fingerprints, class_weights, donors, hashes = zip(*parts, strict=True)
     chosen = _lowest(np.concatenate(hashes), n_donors)
     sample = np.concatenate(donors)[chosen], np.concatenate(hashes)[chosen]
-    return Census(combined(list(fingerprints)), np.sum(class_weights, axis=0), *sample)
+    return Census(list(chain(*fingerprints)), np.sum(class_weights, axis=0), *sample)
 
 
 def _lowest(hashes: Array, most: int) -> Array:
