@@ -164,8 +164,6 @@ def _summary(forest: Any, report: Any, task: str, target: str) -> str:
     }
     if hasattr(forest, "pruning_curve_"):
         losses, size = forest.pruning_curve_, forest.min_samples_split
-        lines["pruned"] = (
-            f"to --min-samples-split {size}: out-of-bag loss {losses[size]:.4g}, from {losses.iloc[0]:.4g}"
-        )
+        lines["pruned"] = f"to --min-samples-split {size}: a loss of {losses[size]:.4g}, from {losses.iloc[0]:.4g}"
     text = "\n".join(f"{name:<20}{value}" for name, value in lines.items())
     return f"{text}\n\nOut of bag:\n{forest.oob_evaluation_}" if forest.oob_score else text

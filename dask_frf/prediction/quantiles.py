@@ -18,12 +18,8 @@ _VOTES_IN_MEMORY = 2**23  # larger batches pay only if each must read the forest
 
 def checked_quantiles(q: Any) -> Array:
     levels = np.asarray(q)
-    if (
-        levels.dtype.kind not in "iuf"
-        or levels.ndim > 1
-        or not levels.size
-        or not np.all((levels >= 0) & (levels <= 1))
-    ):
+    are_numbers = levels.dtype.kind in "iuf" and levels.ndim <= 1 and levels.size
+    if not (are_numbers and 0 <= levels.min() <= levels.max() <= 1):
         raise ValueError(f"q={q!r} is not a quantile or a list of them. Give numbers from 0 to 1, as in [0.05, 0.95].")
     return levels.astype(np.float64)
 

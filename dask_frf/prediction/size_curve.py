@@ -12,6 +12,8 @@ from dask_frf.model.binned import spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.study import Study
 from dask_frf.prediction.sweep import Batch, sweep
+from dask_frf.prediction.votes import STORE_THE_FOREST
+from dask_frf.runtime.budget import BudgetError
 from dask_frf.runtime.paged import Rows
 
 _SORTING_BYTES = 32  # for each row, to put them in the order of their leaves
@@ -33,8 +35,10 @@ def size_curve(study: Study) -> SizeCurve:
     own = forest.rules.min_samples_split
     sizes = np.array([own, *(2**power for power in range(own.bit_length(), forest.n_rows.bit_length()))])
     if forest.trees.in_memory and study.table.runner.remote:  # workers get the details too
+        if forest.nbytes > resources.budget:
+            raise BudgetError.needing(2 * forest.nbytes, resources.budget, "this forest", STORE_THE_FOREST)
         study = study._replace(resources=resources._replace(budget=resources.budget - forest.details.nbytes))
-    totals = sweep(study, _Sizes(sizes, forest.details), "node-sizes", read_by_batch=forest.nbytes)
+    totals = sweep(study, _Sizes(sizes, forest.details), "node-sizes", read_by_batch=forest.nbytes, remedy="")
     return SizeCurve(sizes, totals.means())
 
 

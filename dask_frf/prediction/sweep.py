@@ -82,10 +82,15 @@ class _Limits(NamedTuple):
     n_pools: int
 
 
-def sweep(study: Study, experiment: Experiment, name: str, read_by_batch: int = 0) -> Totals:
-    """If each batch reads so many bytes, whatever its size, it is worth making about that large."""
+def sweep(
+    study: Study, experiment: Experiment, name: str, read_by_batch: int = 0, remedy: str = "measure fewer features"
+) -> Totals:
+    """If each batch reads so many bytes, whatever its size, it is worth making about that large.
+
+    `remedy` is the other way out of a budget that is too small.
+    """
     table, trees = study.table, study.forest.trees
-    limits = _limits(study, experiment, read_by_batch)
+    limits = _limits(study, experiment, read_by_batch, remedy)
     in_a_batch = limits.room // _row_bytes(experiment, trees, experiment.widths(trees)[0])
     shared = table.runner.share("forest", trees), table.runner.share(f"{name}-plan", experiment)
     parts = [
@@ -99,7 +104,7 @@ def sweep(study: Study, experiment: Experiment, name: str, read_by_batch: int = 
     return totals
 
 
-def _limits(study: Study, experiment: Experiment, read_by_batch: int) -> _Limits:
+def _limits(study: Study, experiment: Experiment, read_by_batch: int, remedy: str) -> _Limits:
     """Half of a task's room is for the experiment. The rest holds its blocks and a window of the forest."""
     trees, resources, n_measures = study.forest.trees, study.resources, experiment.terms.shape[1]
     n_pools = int(np.clip(_POOLED_SUMS // n_measures, _FEWEST_POOLS, _MOST_POOLS))  # by shape, never by budget
@@ -109,7 +114,6 @@ def _limits(study: Study, experiment: Experiment, read_by_batch: int) -> _Limits
     room = task_room(trees, resources)
     if room < least:
         needed = least * resources.threads + (trees.nodes.nbytes if trees.in_memory else 0)
-        remedy = "" if read_by_batch else "measure fewer features"
         raise BudgetError.needing(needed, resources.budget, "this measure", remedy)
     room = room // 2 - fixed
     if trees.in_memory:

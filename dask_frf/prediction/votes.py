@@ -10,6 +10,8 @@ from dask_frf.kernels.walk import vote, walkers
 from dask_frf.model.forest import Trees
 from dask_frf.runtime.budget import BudgetError, Resources
 
+STORE_THE_FOREST = "save the forest where the workers can read it, and load it while their client is active"
+
 
 class Allowance(NamedTuple):
     """What one voting task may hold."""
@@ -22,8 +24,7 @@ def task_room(trees: Trees, resources: Resources) -> int:
     """The bytes that one task may use beside the forest."""
     held = trees.nodes.nbytes if trees.in_memory else 0
     if held > resources.budget:
-        remedy = "save the forest where the workers can read it, and load it while their client is active"
-        raise BudgetError.needing(2 * held, resources.budget, "this forest", remedy)
+        raise BudgetError.needing(2 * held, resources.budget, "this forest", STORE_THE_FOREST)
     return max(resources.budget - held, resources.budget // 4) // resources.threads
 
 

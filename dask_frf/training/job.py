@@ -39,7 +39,7 @@ class Job:
 
     @property
     def growing_bytes(self) -> int:
-        """For each in-bag row: two ROWs, its gathered bins, its draws and number, and the records that it may end in."""
+        """For each in-bag row: two ROWs, its gathered bins, its draws and number, and the records it may end in."""
         record_bytes = RECORD_BYTES + CUTTING_BYTES * self.cut.is_needed
         return 2 * ROW.itemsize + 2 * (min(self.rules.max_features, BATCH) + 1) + 16 + most_records(1) * record_bytes
 

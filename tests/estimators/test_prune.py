@@ -84,6 +84,13 @@ def test_a_stored_forest_on_a_cluster_gives_the_same(kind, client, tmp_path):
         np.testing.assert_array_equal(getattr(pruned, votes).compute(), getattr(expected, votes))
 
 
+def test_a_forest_that_workers_cannot_hold_is_refused(client):
+    X, y, _ = mixed_table(300)
+    forest = RandomForestClassifier(5, random_state=0).fit(X, y)
+    with pytest.raises(ValueError, match="save the forest where the workers can read it"):
+        forest.set_params(memory_budget=forest.forest_.nbytes - 1).prune(dd.from_pandas(X, 2), y)
+
+
 def test_the_curve_is_saved_and_a_new_fit_drops_it(tmp_path):
     X, y, _ = mixed_table(300)
     pruned = RandomForestClassifier(5, random_state=0).fit(X, y).prune(X, y)
