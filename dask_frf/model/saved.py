@@ -173,6 +173,7 @@ def _facts_of(forest: Forest) -> dict[str, Any]:
     return {
         "feature_names": encoding.schema.names,
         "levels": [[column, names] for column, names in encoding.levels.items()],
+        "kinds": [[column, sorted(kinds)] for column, kinds in encoding.kinds.items()],
         "classes": None if encoding.classes is None else array_to_json(encoding.classes),
         "majority": forest.trees.majority,
         "seed": forest.draws.seed,
@@ -192,7 +193,8 @@ def _forest_of(facts: dict[str, Any], arrays: dict[str, Any]) -> Forest:
     levels, names = dict(facts["levels"]), facts["feature_names"]
     schema = Schema(len(arrays["cut_bounds"]) - 1, names and tuple(names), tuple(sorted(levels)))
     classes = facts["classes"] and array_from_json(facts["classes"])
-    encoding = Encoding(schema, arrays["cuts"], arrays["cut_bounds"], levels, classes)
+    kinds = {column: frozenset(held) for column, held in facts["kinds"]}
+    encoding = Encoding(schema, arrays["cuts"], arrays["cut_bounds"], levels, classes, kinds)
     bounds = arrays["tree_bounds"]
     trees = Trees(encoding, arrays["nodes"], bounds, arrays["ranks"].reshape(len(bounds) - 1, -1), facts["majority"])
     sampling = Sampling(facts["bootstrap"], *(np.array(facts[name], np.float64) for name in ("rates", "factors")))
