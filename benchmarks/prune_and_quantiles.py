@@ -58,7 +58,7 @@ def quantiles(options):
 
     for name in options.tables or sorted(REGRESSION):
         X, y = real(options.data, name)
-        for leaf in 1, 20:
+        for leaf in options.leaves:
             results = []
             for seed, train, (X_test, y_test) in splits(as_numbers(X, missing=-1), y, options.splits):
                 shared = {"n_estimators": options.trees, "min_samples_leaf": leaf, "random_state": seed, "n_jobs": -1}
@@ -76,6 +76,7 @@ if __name__ == "__main__":
     parser.add_argument("--tables", nargs="+")
     parser.add_argument("--trees", type=int, default=200)
     parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--leaves", type=int, nargs="+", default=[1, 20], help="least rows, for the quantiles")
     parser.add_argument("--scoring", help="for classifiers")
     options = parser.parse_args()
     parts[options.part](options)
