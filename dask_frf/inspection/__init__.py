@@ -1,9 +1,17 @@
-"""Which features matter to a forest, alone and in pairs.
+"""Which features matter to a forest, alone and in pairs, and to each of its predictions.
 
 Workers import this folder, so nothing in it imports scikit-learn or pandas until it is called.
 """
 
 from dask_frf.inspection.dropout import dropout_importance, dropout_interactions
 from dask_frf.inspection.permutation import permutation_importance, permutation_interactions
+from dask_frf.inspection.shap import Explanation, shap_values
 
-__all__ = ["dropout_importance", "dropout_interactions", "permutation_importance", "permutation_interactions"]
+__all__ = [
+    "Explanation",
+    "dropout_importance",
+    "dropout_interactions",
+    "permutation_importance",
+    "permutation_interactions",
+    "shap_values",
+]
