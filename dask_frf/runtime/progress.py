@@ -1,13 +1,22 @@
-"""Progress by phase: a bar in a terminal or notebook, and plain lines in a batch log."""
+"""Progress by phase: one bar each in a terminal or notebook, and plain lines in a batch log.
 
+Some phases come in parts, which their titles number. The trunk's passes ("Trunk, pass 2") share a bar that fills once
+for each, as nobody knows how many there will be. Waves ("Dealing, 2 of 5", "Branches, 2 of 5") fill one bar together.
+"""
+
+import re
+import shutil
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-_SECONDS_BETWEEN_LINES = 30
+_PART = re.compile(r"(?P<name>.*), (?:pass \d+|(?P<wave>\d+) of (?P<waves>\d+))")
+_DEALING_SHARE = 0.25  # of a wave's time, roughly
+_paused = threading.local()  # its `meter` waits for the next part of a phase
 
 
 @contextmanager
@@ -15,26 +24,136 @@ def progress(phase: str, steps: int, shown: bool) -> Iterator[Callable[[int], An
     """Yield a function that takes the number of steps just finished."""
     if not (shown and phase):
         yield lambda finished: None
-    elif sys.stderr.isatty() or "ipykernel" in sys.modules:
-        from tqdm import tqdm
-
-        layout = "{desc:<22}{percentage:3.0f}% {bar:30} {elapsed}, {remaining} left"
-        with tqdm(total=steps, desc=phase, bar_format=layout, file=None if sys.stderr.isatty() else sys.stdout) as bar:
-            yield bar.update
+        return
+    series, goal, last = _place(phase)
+    meter = _meter_for(series)
+    try:
+        meter.begin(phase, steps, goal)
+        yield meter.advance
+    except BaseException:
+        meter.close()
+        raise
+    meter.end()
+    if last:
+        meter.close()
     else:
-        log = _Log(phase, steps)
-        yield log.advance
-        print(f"{phase}: done in {time.monotonic() - log.start:.1f} s", file=sys.stderr, flush=True)
+        _paused.meter = meter
 
 
-class _Log:
-    def __init__(self, phase: str, steps: int) -> None:
-        self.phase, self.steps, self.done = phase, steps, 0
-        self.start = self.last_line = time.monotonic()
+def _place(title: str) -> tuple[str, float, bool]:
+    """The bar that a part belongs to, how full it leaves that bar, and whether it is known to be the last."""
+    part = _PART.fullmatch(title)
+    if not part:
+        return title, 1.0, True
+    if not part["wave"]:
+        return part["name"], 1.0, False
+    waves_done = int(part["wave"]) - (1 - _DEALING_SHARE) * (part["name"] == "Dealing")
+    goal = waves_done / int(part["waves"])
+    return "waves", goal, goal == 1
+
+
+def _meter_for(series: str) -> "_Meter":
+    meter: _Meter | None = vars(_paused).pop("meter", None)
+    if meter and meter.series == series:
+        return meter
+    if meter:
+        meter.close()
+    return (_Notebook if _in_a_notebook() else _Terminal if sys.stderr.isatty() else _Log)(series)
+
+
+def _in_a_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+class _Meter:
+    """How far a phase has come. Subclasses show it."""
+
+    seconds_between_updates = 0.2
+
+    def __init__(self, series: str) -> None:
+        self.series, self.share, self.refilled = series, 0.0, False
+        self.started = self.empty_at = self.shown_at = time.monotonic()
+
+    def begin(self, title: str, steps: int, goal: float) -> None:
+        self.title, self.goal, self.part_started = title, goal, time.monotonic()
+        if self.share >= goal:
+            self.share, self.empty_at, self.refilled = 0.0, self.part_started, True
+        self.steps_left, self.step = steps, (goal - self.share) / max(steps, 1)
 
     def advance(self, finished: int) -> None:
-        self.done, now = self.done + finished, time.monotonic()
-        if finished and now - self.last_line >= _SECONDS_BETWEEN_LINES:
-            left = timedelta(seconds=round((now - self.start) * (self.steps / self.done - 1)))
-            print(f"{self.phase}: {self.done / self.steps:.0%}, about {left} left", file=sys.stderr, flush=True)
-            self.last_line = now
+        if not finished:
+            return
+        self.steps_left -= finished
+        self.share = self.goal - self.step * max(self.steps_left, 0)
+        if time.monotonic() - self.shown_at >= self.seconds_between_updates:
+            self.shown_at = time.monotonic()
+            self.show()
+
+    def end(self) -> None:
+        self.share = self.goal
+
+    def time_left(self) -> str:
+        seconds = (time.monotonic() - self.empty_at) * (1 / self.share - 1)
+        return f"{timedelta(seconds=round(seconds))} left" + " in this pass" * self.refilled
+
+    def show(self) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        pass
+
+
+class _Log(_Meter):
+    seconds_between_updates = 30
+
+    def show(self) -> None:
+        print(f"{self.title}: {self.share:.0%}, about {self.time_left()}", file=sys.stderr, flush=True)
+
+    def end(self) -> None:
+        super().end()
+        print(f"{self.title}: done in {time.monotonic() - self.part_started:.1f} s", file=sys.stderr, flush=True)
+
+
+class _Bar(_Meter):
+    def begin(self, title: str, steps: int, goal: float) -> None:
+        super().begin(title, steps, goal)
+        self.show()
+
+    def end(self) -> None:
+        super().end()
+        self.show()
+
+    def text(self, unicode: bool = True) -> str:
+        from tqdm import tqdm
+
+        layout = "{desc:<24}{percentage:3.0f}% |{bar:12}|"
+        bar = tqdm.format_meter(self.share, 1, 0, prefix=self.title, ascii=not unicode, bar_format=layout)
+        elapsed = timedelta(seconds=round(time.monotonic() - self.started))
+        return f"{bar} {elapsed}" + (f", {self.time_left()}" if 0 < self.share < 1 else "")
+
+
+class _Terminal(_Bar):
+    drawn = 0  # characters
+
+    def show(self) -> None:
+        text = self.text(unicode="utf" in (sys.stderr.encoding or "").lower())
+        room = shutil.get_terminal_size().columns - 1  # a line that wraps cannot be drawn over
+        print("\r" + text.ljust(self.drawn)[:room], end="", file=sys.stderr, flush=True)
+        self.drawn = len(text)
+
+    def close(self) -> None:
+        print(file=sys.stderr, flush=True)
+
+
+class _Notebook(_Bar):
+    """An output that is replaced in place. It needs no widgets, and a saved notebook keeps only its last state."""
+
+    output: Any = None
+
+    def show(self) -> None:
+        content = {"text/plain": self.text()}
+        if self.output is None:
+            self.output = sys.modules["IPython"].display.display(content, raw=True, display_id=True)
+        else:
+            self.output.update(content, raw=True)

@@ -1,0 +1,158 @@
+import io
+import sys
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from dask_frf import RandomForestClassifier
+from dask_frf.runtime import progress as module
+from dask_frf.runtime.progress import progress
+
+
+class Screen(io.StringIO):
+    encoding = "utf-8"
+
+    def isatty(self):
+        return True
+
+    @property
+    def lines(self):
+        """What a terminal would show."""
+        lines = []
+        for written in self.getvalue().split("\n"):
+            line = ""
+            for text in written.split("\r"):
+                line = text + line[len(text) :]
+            lines.append(line.rstrip())
+        return lines
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(module, "_paused", threading.local())
+    monkeypatch.setenv("COLUMNS", "80")
+    return clock
+
+
+@pytest.fixture
+def screen(monkeypatch):
+    screen = Screen()
+    monkeypatch.setattr(module, "sys", SimpleNamespace(stderr=screen, modules={}))
+    return screen
+
+
+@pytest.fixture
+def work(clock):
+    def work(title, steps=4, seconds_each=10):
+        with progress(title, steps, True) as advance:
+            for _ in range(steps):
+                clock.now += seconds_each
+                advance(1)
+
+    return work
+
+
+def test_a_bar_shows_the_time_left_until_it_is_full(screen, clock):
+    with progress("Binning", 4, True) as advance:
+        advance(0)
+        assert screen.lines == ["Binning                   0% |            | 0:00:00"]
+        clock.now += 10
+        advance(1)
+        assert screen.lines == ["Binning                  25% |███         | 0:00:10, 0:00:30 left"]
+    assert screen.lines == ["Binning                 100% |████████████| 0:00:10", ""]
+
+
+def test_passes_share_a_line(screen, work):
+    for number in range(1, 13):
+        work(f"Trunk, pass {number}")
+    work("Scoring")
+    assert [line[:14] for line in screen.lines] == ["Trunk, pass 12", "Scoring       ", ""]
+    assert screen.lines[0].endswith("0:08:00")
+    assert "0:07:30, 0:00:30 left in this pass" in screen.getvalue()
+
+
+@pytest.mark.parametrize("dealt", [True, False])
+def test_the_time_left_covers_all_the_waves(screen, work, dealt):
+    for number in range(1, 6):
+        if dealt:
+            work(f"Dealing, {number} of 5", steps=1)
+        work(f"Branches, {number} of 5", steps=3 if dealt else 4)
+        if number == 2:
+            assert screen.lines[0].endswith("0:01:20, 0:02:00 left")
+    assert screen.lines == ["Branches, 5 of 5        100% |████████████| 0:03:20", ""]
+
+
+def test_a_repeated_phase_gets_a_new_line(screen, work):
+    work("Predicting")
+    work("Predicting", steps=0)
+    assert [line[24:28] for line in screen.lines] == ["100%", "100%", ""]
+
+
+def test_a_failure_ends_the_line_where_it_was(screen, work):
+    work("Branches, 1 of 2")
+    with pytest.raises(KeyboardInterrupt), progress("Branches, 2 of 2", 4, True):
+        raise KeyboardInterrupt
+    work("Branches, 1 of 1")
+    assert [line[24:28] for line in screen.lines] == [" 50%", "100%", ""]
+
+
+def test_quick_steps_are_not_each_drawn(screen, work):
+    work("Binning", steps=1000, seconds_each=0.001)
+    assert screen.getvalue().count("\r") < 10
+
+
+def test_a_narrow_plain_terminal(screen, work, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    screen.encoding = "ascii"
+    work("Binning")
+    assert screen.getvalue().isascii()
+    assert max(map(len, screen.getvalue().splitlines())) == 39
+
+
+def test_a_log_gets_plain_lines_and_few(capsys, work):
+    work("Branches, 1 of 2", steps=2)
+    work("Branches, 2 of 2", steps=2)
+    assert capsys.readouterr().err.splitlines() == [
+        "Branches, 1 of 2: done in 20.0 s",
+        "Branches, 2 of 2: 75%, about 0:00:10 left",
+        "Branches, 2 of 2: done in 20.0 s",
+    ]
+
+
+def test_a_notebook_gets_one_output_for_each_phase(capsys, work, monkeypatch):
+    outputs = []
+
+    def display(content, raw, display_id):
+        outputs.append(content)
+        return SimpleNamespace(update=lambda new, raw: content.update(new))
+
+    ipython = SimpleNamespace(get_ipython=lambda: SimpleNamespace(kernel=1), display=SimpleNamespace(display=display))
+    monkeypatch.setitem(sys.modules, "IPython", ipython)
+    for title in "Binning", "Trunk, pass 1", "Trunk, pass 2", "Dealing, 1 of 1", "Branches, 1 of 1":
+        work(title)
+    assert [each["text/plain"][:24].strip() for each in outputs] == ["Binning", "Trunk, pass 2", "Branches, 1 of 1"]
+    assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(("title", "shown"), [("Binning", False), ("", True)])
+def test_nothing_is_shown_unless_asked_for_and_named(screen, title, shown):
+    with progress(title, 1, shown) as advance:
+        advance(1)
+    assert not screen.getvalue()
+
+
+def test_a_fit_out_of_core_takes_one_line_for_each_phase(screen):
+    X = np.random.default_rng(0).normal(size=(800_000, 4)).astype(np.float32)
+    forest = RandomForestClassifier(12, max_depth=4, memory_budget="14MB", n_jobs=1, random_state=0, verbose=1)
+    assert not forest.fit(X, X[:, 0] > X[:, 1]).report_.plan.table_in_memory
+    assert [line[:24].split(",")[0].strip() for line in screen.lines] == [
+        "Surveying",
+        "Binning",
+        "Trunk",
+        "Branches",
+        "",
+    ]
