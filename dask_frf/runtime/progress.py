@@ -72,13 +72,13 @@ class _Meter:
     seconds_between_updates = 0.2
 
     def __init__(self, series: str) -> None:
-        self.series, self.share, self.refilled = series, 0.0, False
+        self.series, self.share = series, 0.0
         self.started = self.empty_at = self.shown_at = time.monotonic()
 
     def begin(self, title: str, steps: int, goal: float) -> None:
         self.title, self.goal, self.part_started = title, goal, time.monotonic()
         if self.share >= goal:
-            self.share, self.empty_at, self.refilled = 0.0, self.part_started, True
+            self.share, self.empty_at = 0.0, self.part_started
         self.steps_left, self.step = steps, (goal - self.share) / max(steps, 1)
 
     def advance(self, finished: int) -> None:
@@ -95,7 +95,7 @@ class _Meter:
 
     def time_left(self) -> str:
         seconds = (time.monotonic() - self.empty_at) * (1 / self.share - 1)
-        return f"{timedelta(seconds=round(seconds))} left" + " in this pass" * self.refilled
+        return f"{timedelta(seconds=round(seconds))} left" + " in this pass" * (", pass " in self.title)
 
     def show(self) -> None:
         raise NotImplementedError
@@ -128,7 +128,8 @@ class _Bar(_Meter):
         from tqdm import tqdm
 
         layout = "{desc:<24}{percentage:3.0f}% |{bar:12}|"
-        bar = tqdm.format_meter(self.share, 1, 0, prefix=self.title, ascii=not unicode, bar_format=layout)
+        cells = " ╸━" if unicode else " -="  # full blocks would run into the lines above and below
+        bar = tqdm.format_meter(self.share, 1, 0, prefix=self.title, ascii=cells, bar_format=layout)
         elapsed = timedelta(seconds=round(time.monotonic() - self.started))
         return f"{bar} {elapsed}" + (f", {self.time_left()}" if 0 < self.share < 1 else "")
 

@@ -62,8 +62,8 @@ def test_a_bar_shows_the_time_left_until_it_is_full(screen, clock):
         assert screen.lines == ["Binning                   0% |            | 0:00:00"]
         clock.now += 10
         advance(1)
-        assert screen.lines == ["Binning                  25% |███         | 0:00:10, 0:00:30 left"]
-    assert screen.lines == ["Binning                 100% |████████████| 0:00:10", ""]
+        assert screen.lines == ["Binning                  25% |━━━         | 0:00:10, 0:00:30 left"]
+    assert screen.lines == ["Binning                 100% |━━━━━━━━━━━━| 0:00:10", ""]
 
 
 def test_passes_share_a_line(screen, work):
@@ -72,7 +72,8 @@ def test_passes_share_a_line(screen, work):
     work("Scoring")
     assert [line[:14] for line in screen.lines] == ["Trunk, pass 12", "Scoring       ", ""]
     assert screen.lines[0].endswith("0:08:00")
-    assert "0:07:30, 0:00:30 left in this pass" in screen.getvalue()
+    for elapsed in "0:00:10", "0:07:30":
+        assert f"{elapsed}, 0:00:30 left in this pass" in screen.getvalue()
 
 
 @pytest.mark.parametrize("dealt", [True, False])
@@ -83,7 +84,7 @@ def test_the_time_left_covers_all_the_waves(screen, work, dealt):
         work(f"Branches, {number} of 5", steps=3 if dealt else 4)
         if number == 2:
             assert screen.lines[0].endswith("0:01:20, 0:02:00 left")
-    assert screen.lines == ["Branches, 5 of 5        100% |████████████| 0:03:20", ""]
+    assert screen.lines == ["Branches, 5 of 5        100% |━━━━━━━━━━━━| 0:03:20", ""]
 
 
 def test_a_repeated_phase_gets_a_new_line(screen, work):
