@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
 
 from dask_frf.files.frames import TEXT_BYTES, check_same_columns, lazy_frame, rows_per_partition, select, to_pandas
 from dask_frf.files.options import ReadOptions
@@ -57,10 +58,12 @@ def read(source: Source, options: ReadOptions, columns: Collection[str] | None) 
 
 @contextmanager
 def _open(fs: AbstractFileSystem, path: str) -> Iterator[pq.ParquetFile]:
-    with fs.open(path, "rb") as stream:
+    # Reading hops between columns, so a remote file's one read-ahead block would be fetched again at each hop.
+    options, buffer = ({}, 2**16) if isinstance(fs, LocalFileSystem) else ({"cache_type": "none"}, 2**20)
+    with fs.open(path, "rb", **options) as stream:
         try:
             # Without a buffer size, pyarrow loads each column of a row group whole.
-            yield pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True)
+            yield pq.ParquetFile(stream, buffer_size=buffer, pre_buffer=False, page_checksum_verification=True)
         except (pa.ArrowInvalid, OSError) as error:
             raise ValueError(f"{path} is damaged or is not Parquet (see --format): {error}") from error
 

@@ -2,14 +2,15 @@
 
 import glob
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from fsspec import AbstractFileSystem
-from fsspec.core import url_to_fs
 from fsspec.utils import infer_compression
 
 from dask_frf.files.options import FORMATS, ReadOptions
+from dask_frf.runtime.store import file_system
 
 SUFFIXES = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".data"), "csv"),
@@ -28,10 +29,7 @@ class Source:
 
 
 def locate(location: str, storage_options: dict | None) -> tuple[AbstractFileSystem, str]:
-    try:
-        fs, path = url_to_fs(str(location), **(storage_options or {}))
-    except ImportError as error:
-        raise ValueError(f"This kind of URL needs another package: {error}") from error
+    fs, path = file_system(location, storage_options)
     return fs, path.rstrip("/")
 
 
@@ -50,9 +48,11 @@ def find(location: str, options: ReadOptions) -> Source:
         pattern, root = root, re.split(r"[*?\[]", root)[0].rpartition("/")[0]
         paths = _visible([path for match in fs.glob(pattern) for path in fs.find(match)], root)
     else:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            fs.info(root)  # Raises what the tests above hide, such as a refused key.
         raise FileNotFoundError(f"{root} does not exist.")
     if not paths:
-        raise FileNotFoundError(f"No files were found at {location}.")
+        raise FileNotFoundError(f"No files were found at {fs._strip_protocol(location)}.")
     format = options.format or _format(paths)
     options.check_applies_to(format)
     return Source(fs, root, sorted(set(paths), key=_natural), format)

@@ -11,9 +11,10 @@ import pandas as pd
 import zarr
 from dask.dataframe.utils import clear_known_categories
 from fsspec import AbstractFileSystem
-from fsspec.implementations.local import LocalFileSystem
 
 from dask_frf.files.frames import lazy_frame, select
+from dask_frf.runtime.paged import zarr_store
+from dask_frf.runtime.store import Folder
 
 KEY = "dask_frf_table"
 VERSION = 1
@@ -21,7 +22,7 @@ ARRAY_ROLES = ("values", "missing", "categories")
 
 
 def store_at(fs: AbstractFileSystem, path: str) -> Any:
-    return path if isinstance(fs, LocalFileSystem) else fs.get_mapper(path)
+    return zarr_store(Folder(fs, path))
 
 
 def read_manifest(fs: AbstractFileSystem, root: str) -> dict[str, Any] | None:

@@ -14,6 +14,7 @@ import pandas as pd
 import zarr
 from dask.dataframe.utils import has_known_categories
 from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from dask_frf.files.frames import rows_per_partition
@@ -31,21 +32,35 @@ def write_zarr(parts: Iterable[pd.DataFrame], meta: pd.DataFrame, fs: AbstractFi
         manifest = _write_arrays(iter(parts), meta, fs, new)
         _check_replaceable(fs, root)  # Again, since writing may have taken hours.
         if fs.exists(root):
-            fs.mv(root, old, recursive=True)
+            _move(fs, root, old)
         try:
-            fs.mv(new, root, recursive=True)
+            _move(fs, new, root)
             # After the move, which on an object store is a copy in no particular order.
             group = {"zarr_format": 3, "node_type": "group", "attributes": {KEY: manifest}}
             fs.pipe_file(f"{root}/zarr.json", json.dumps(group).encode())
         except BaseException:
             _remove(fs, root)
             if fs.exists(old):
-                fs.mv(old, root, recursive=True)
+                _move(fs, old, root)
             raise
         _remove(fs, old)
     finally:
         _remove(fs, new)
     return manifest["rows"]
+
+
+def _move(fs: AbstractFileSystem, source: str, target: str) -> None:
+    if isinstance(fs, LocalFileSystem):
+        fs.mv(source, target, recursive=True)
+        return
+    # A recursive move would try to copy the folders too, which are not objects.
+    if paths := _files(fs, source):
+        fs.copy(paths, [target + path.removeprefix(source) for path in paths])
+    _remove(fs, source)
+
+
+def _files(fs: AbstractFileSystem, folder: str) -> list[str]:
+    return [path for path, entry in fs.find(folder, detail=True).items() if entry["type"] == "file"]
 
 
 def _remove(fs: AbstractFileSystem, path: str) -> None:

@@ -132,6 +132,11 @@ def _running_tasks(dask_worker: Any) -> list[Any]:
 
 
 def _is_lost_contact(reply: Any) -> bool:
+    """A dead worker refuses the connection. One whose link is cut says nothing, until Dask gives up."""
+    if isinstance(reply, OSError) and str(reply).startswith(
+        ("Timed out trying to connect", "Timed out during handshake")
+    ):
+        return True
     return isinstance(reply, CommClosedError | TimeoutError) or isinstance(
         getattr(reply, "__cause__", None), CommClosedError
     )

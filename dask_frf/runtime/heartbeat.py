@@ -22,7 +22,8 @@ def beating(folder: Folder) -> Iterator[None]:
 
     def keep_beating() -> None:
         while not stopped.wait(_SECONDS_BETWEEN_BEATS):
-            with contextlib.suppress(OSError):  # the work itself will report storage that stays out of reach
+            # The work itself will report storage that stays out of reach. Not all of S3's errors are OSErrors.
+            with contextlib.suppress(Exception):
                 beat()
 
     beat()

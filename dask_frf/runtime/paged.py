@@ -4,17 +4,21 @@ import errno
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import zarr
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from fsspec.implementations.local import LocalFileSystem
 from zarr.buffer.cpu import NDBuffer
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.storage import FsspecStore, LocalStore, StorePath, WrapperStore
 
 from dask_frf.runtime.store import Folder, StoreError
+
+_REMOTE_PAGES_AT_ONCE = 4  # their round trips overlap
 
 
 class _NoGaps(WrapperStore[Any]):
@@ -27,10 +31,16 @@ class _NoGaps(WrapperStore[Any]):
         return found
 
 
-def _zarr_store(folder: Folder) -> Any:
+def zarr_store(folder: Folder) -> Any:
     if isinstance(folder.fs, LocalFileSystem):
         return LocalStore(folder.path)
-    return FsspecStore.from_mapper(folder.fs.get_mapper(folder.path))
+    return FsspecStore(_asynchronous(folder.fs), path=folder.path)
+
+
+@lru_cache(maxsize=16)
+def _asynchronous(fs: Any) -> Any:
+    """Zarr would make a copy of the file system for each thread, with connections that nobody closes."""
+    return AsyncFileSystemWrapper(fs, asynchronous=True, skip_instance_cache=True)
 
 
 @dataclass(frozen=True)
@@ -50,7 +60,7 @@ class Paged:
         cls, folder: Folder, shape: tuple[int, ...], dtype: npt.DTypeLike, page: int, codec: BloscCodec | None = None
     ) -> "Paged":
         array = zarr.create_array(
-            _zarr_store(folder),
+            zarr_store(folder),
             shape=(whole_pages(shape[0], page), *shape[1:]),
             chunks=(page, *shape[1:]),
             dtype=np.dtype(dtype),
@@ -61,25 +71,30 @@ class Paged:
 
     @classmethod
     def open(cls, folder: Folder) -> "Paged":
-        array = zarr.open_array(_zarr_store(folder), mode="r", zarr_format=3)
+        array = zarr.open_array(zarr_store(folder), mode="r", zarr_format=3)
         return cls(folder, array.chunks[0], array.metadata.to_dict())
 
     def _array(self, store: Any) -> Any:
         return zarr.Array.from_dict(StorePath(store), self.metadata).with_config({"write_empty_chunks": True})
 
+    @property
+    def _step(self) -> int:
+        """Rows to hand Zarr at once. It holds all their encoded pages, so they are few."""
+        return self.page * (1 if isinstance(self.folder.fs, LocalFileSystem) else _REMOTE_PAGES_AT_ONCE)
+
     def write(self, address: int, rows: npt.NDArray[Any]) -> None:
-        array = self._array(_zarr_store(self.folder))
-        for start in range(0, len(rows), self.page):  # one at a time: Zarr would hold many encoded pages
-            page = rows[start : start + self.page]
-            if len(page) < self.page:  # Zarr would read a partly covered chunk before it writes
-                page = np.concatenate([page, np.zeros((self.page - len(page), *page.shape[1:]), page.dtype)])
-            array[address + start : address + start + self.page] = page
+        array = self._array(zarr_store(self.folder))
+        for start in range(0, len(rows), self._step):
+            pages = rows[start : start + self._step]
+            if spare := -len(pages) % self.page:  # Zarr would read a partly covered chunk before it writes
+                pages = np.concatenate([pages, np.zeros((spare, *pages.shape[1:]), pages.dtype)])
+            array[address + start : address + start + len(pages)] = pages
 
     def read_into(self, address: int, out: npt.NDArray[Any]) -> None:
-        array = self._array(_NoGaps(_zarr_store(self.folder)))
+        array = self._array(_NoGaps(zarr_store(self.folder)))
         at, stop = address, address + len(out)
         while at < stop:
-            end = min(stop, whole_pages(at + 1, self.page))
+            end = min(stop, at - at % self.page + self._step)
             try:
                 target = NDBuffer.from_numpy_array(out[at - address : end - address])
                 array.get_basic_selection(slice(at, end), out=target)

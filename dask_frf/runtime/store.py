@@ -14,12 +14,30 @@ from typing import Any
 import fsspec
 from dask.utils import format_bytes
 from fsspec.implementations.local import LocalFileSystem
+from fsspec.spec import AbstractBufferedFile
 
 from dask_frf.runtime.runner import Runner
+
+# Other processes write where we read, so a remembered listing is soon wrong. An open file holds one block.
+_S3_DEFAULTS = {"use_listings_cache": False, "default_block_size": 16 << 20}
 
 
 class StoreError(OSError):
     """Stored data is missing or damaged, or cannot be reached."""
+
+
+def file_system(location: Any, storage_options: dict[str, Any] | None) -> tuple[Any, str]:
+    """The file system of a path or URL, and the path within it."""
+    options = storage_options or {}
+    if re.match(r"s3a?://", str(location)):
+        if re.match(r"s3a?://[^/]*:.*@", str(location)):
+            # s3fs would take them for part of the bucket's name, and repeat them in its errors.
+            raise ValueError("An S3 URL cannot hold credentials. Put them in the environment or in storage_options.")
+        options = _S3_DEFAULTS | options
+    try:
+        return fsspec.url_to_fs(str(location), **options)
+    except ImportError as error:
+        raise ValueError(f"This kind of URL needs another package: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -31,13 +49,14 @@ class Folder:
 
     @classmethod
     def at(cls, location: Any, storage_options: dict[str, Any] | None = None) -> "Folder":
-        return cls(*fsspec.url_to_fs(str(location), **storage_options or {}))
+        return cls(*file_system(location, storage_options))
 
     def __truediv__(self, name: str) -> "Folder":
         return Folder(self.fs, f"{self.path.rstrip('/')}/{name}")
 
     def make(self) -> None:
-        self.fs.makedirs(self.path, exist_ok=True)
+        if "s3" not in self.fs.protocol:  # which has no folders, and would make a bucket of a mistyped name
+            self.fs.makedirs(self.path, exist_ok=True)
 
     def names(self) -> list[str]:
         """What it holds, which is nothing if it does not exist."""
@@ -61,9 +80,15 @@ class Folder:
     def writing(self, name: str) -> Iterator[Any]:
         """Open a file that appears whole or not at all, even if two tasks write it at once."""
         final = (self / name).path
-        if not isinstance(self.fs, LocalFileSystem):  # an object store commits on close
+        if not isinstance(self.fs, LocalFileSystem):
             with self.fs.open(final, "wb") as file:
-                yield file
+                try:
+                    yield file
+                except BaseException:
+                    if isinstance(file, AbstractBufferedFile):  # closing would commit what has been written so far
+                        file.closed = True
+                        file.discard()
+                    raise
             return
         draft = f"{final}.{uuid.uuid4().hex}.partial"
         try:
