@@ -1,13 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo notebooks test test-cluster test-notebooks lint
 
 demo: .venv/has-demo
 	$(BIN)/python -m dask_frf.demo
 
+notebooks: .venv/has-notebooks
+	$(BIN)/jupyter lab --ip 127.0.0.1 notebooks
+
 test: .venv/has-test
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# Needs root, for network namespaces.
+test-cluster: .venv/has-test-cluster
+	tests/deploy/run.sh $(BIN)/python
+
+test-notebooks: .venv/has-test-notebooks
+	set -e; for notebook in $(wildcard notebooks/*.ipynb); do \
+		PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute --timeout 900 $$notebook; \
+	done
 
 lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .
