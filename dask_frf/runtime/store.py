@@ -8,7 +8,6 @@ import uuid
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import fsspec
@@ -53,6 +52,10 @@ class Folder:
 
     def __truediv__(self, name: str) -> "Folder":
         return Folder(self.fs, f"{self.path.rstrip('/')}/{name}")
+
+    def exists(self) -> bool:
+        """Workers can run this. They would take S3's own method for a coroutine, and await it on the wrong loop."""
+        return bool(self.fs.exists(self.path))
 
     def make(self) -> None:
         if "s3" not in self.fs.protocol:  # which has no folders, and would make a bucket of a mistyped name
@@ -127,7 +130,7 @@ class Scratch:
     def check_reach(self, runner: Runner) -> None:
         with self.folder.writing("reachable") as file:
             file.write(b"yes")
-        seen = runner.everywhere(partial(self.folder.fs.exists, (self.folder / "reachable").path))
+        seen = runner.everywhere((self.folder / "reachable").exists)
         if not all(seen.values()):
             blind = ", ".join(address for address, sees in seen.items() if not sees)
             raise StoreError(

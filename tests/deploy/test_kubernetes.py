@@ -64,7 +64,7 @@ def test_pods_are_confined_and_services_are_private():
 
 
 def test_the_jobs_commands_run_as_written(credentials, storage, s3, objects, tmp_path):
-    X, y, _ = mixed_table(1000)
+    X, y, _ = mixed_table(300)
     s3.pipe_file("forests/train.parquet", X.assign(label=y).to_parquet())
     from_the_operator = {"DASK_SCHEDULER_ADDRESS": "tcp://127.0.0.1:8786", "DASK_WORKER_NAME": "train-worker"}
     variables = credentials | from_the_operator | {"POD_IP": "127.0.0.1"}
