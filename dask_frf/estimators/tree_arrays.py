@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import entr
 from sklearn.tree._tree import NODE_DTYPE, TREE_UNDEFINED, Tree
 
+from dask_frf.export.ensemble import thresholds
 from dask_frf.kernels.criteria import gain_scale
-from dask_frf.kernels.records import ENTROPY, MISSING, NUMERIC, Array, Rules
-from dask_frf.model.encoding import Encoding
+from dask_frf.kernels.records import ENTROPY, MISSING, Array, Rules
 from dask_frf.model.forest import Forest
 from dask_frf.prediction.leaves import NO_NODE, children, node_numbers
 
@@ -43,7 +43,7 @@ def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
     nodes = np.zeros(len(weights), NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = sides
     nodes["feature"] = nodes["threshold"] = TREE_UNDEFINED
-    nodes["feature"][inner], nodes["threshold"][inner] = splits["feature"], _thresholds(splits, encoding)
+    nodes["feature"][inner], nodes["threshold"][inner] = splits["feature"], thresholds(splits, encoding)
     nodes["missing_go_to_left"][inner] = splits["offset"] == MISSING
     nodes["impurity"] = _impurities(values, gains / weights.clip(min=1), forest.rules)
     nodes["n_node_samples"][numbers] = details["rows"]
@@ -68,16 +68,6 @@ def _subtree_sums(amounts: Array, sides: Array, levels: list[Array]) -> Array:
     for splits in reversed(levels):
         amounts[splits] += amounts[sides[:, splits]].sum(axis=0)
     return amounts
-
-
-def _thresholds(splits: Array, encoding: Encoding) -> Array:
-    """The cut above the last bin that goes left. It is infinite where only missing values are split off."""
-    features, last = splits["feature"], splits["offset"].astype(np.int64) + splits["span"]
-    thresholds = np.where(last == MISSING, -np.inf, np.inf)
-    numeric = encoding.rank_starts[features] == NUMERIC
-    cut = numeric & (last > MISSING) & (last < encoding.last_bins[features])
-    thresholds[cut] = encoding.cuts[encoding.cut_bounds[features[cut]] + last[cut] - 1]
-    return np.where(numeric, thresholds, np.nan)
 
 
 def _impurities(values: Array, mean_gains: Array, rules: Rules) -> Array:

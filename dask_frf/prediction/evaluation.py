@@ -1,8 +1,9 @@
 """The figures that a tally gives. They are defined as in `sklearn.metrics`."""
 
 import math
+import re
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 from dask_frf.kernels.records import Array
 from dask_frf.prediction.metrics import THRESHOLDS, ClassTally, RegressionTally, Sparse, Tally, ratio
 
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # in a label, a terminal would act on these
 _LARGEST_SHOWN = 12  # classes in a printed confusion matrix
 
 
@@ -18,6 +20,9 @@ _LARGEST_SHOWN = 12  # classes in a printed confusion matrix
 class _Figures:
     n_rows: int  # scored
     n_unscored: int  # out of bag: rows that every tree drew
+
+    def __repr__(self) -> str:
+        return str(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that is valid JSON, with None for a figure that is undefined."""
@@ -28,7 +33,7 @@ class _Figures:
         return [f"{'rows':<20}{rows}", *(f"{name.replace('_', ' '):<20}{value:.4f}" for name, value in figures.items())]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class RegressionEvaluation(_Figures):
     r2: float
     rmse: float
@@ -42,7 +47,7 @@ class RegressionEvaluation(_Figures):
         return "\n".join(self._lines(R2=self.r2, RMSE=self.rmse, MAE=self.mae))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ClassEvaluation(_Figures):
     """Precision, recall and F1 are means over the classes that occur or are predicted.
 
@@ -58,9 +63,9 @@ class ClassEvaluation(_Figures):
     roc_auc: float
     average_precision: float
     log_loss: float
-    classes: list[dict[str, Any]] = field(repr=False)
-    confusions: list[dict[str, Any]] = field(repr=False)
-    cutoffs: list[dict[str, Any]] = field(repr=False)
+    classes: list[dict[str, Any]]
+    confusions: list[dict[str, Any]]
+    cutoffs: list[dict[str, Any]]
 
     @property
     def score(self) -> float:
@@ -99,9 +104,8 @@ class ClassEvaluation(_Figures):
         if len(self.classes) == 2:
             rarer = min(self.classes, key=lambda each: each["support"])["class"]
             tables.append(self.thresholds.query("`class` == @rarer", local_dict={"rarer": rarer}).iloc[1::2])
-        return "\n\n".join(
-            ["\n".join(lines), *(each.to_string(float_format="{:.4f}".format, max_rows=40) for each in tables)]
-        )
+        shown = (each.to_string(float_format="{:.4f}".format, max_rows=40) for each in tables)
+        return _CONTROL.sub(lambda found: repr(found[0])[1:-1], "\n\n".join(["\n".join(lines), *shown]))
 
 
 Evaluation = ClassEvaluation | RegressionEvaluation

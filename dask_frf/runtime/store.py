@@ -1,6 +1,7 @@
 """Folders, local or remote, and the scratch space of a fit."""
 
 import contextlib
+import os
 import re
 import shutil
 import tempfile
@@ -110,7 +111,10 @@ class Scratch:
 
     def __init__(self, parent: Folder | None) -> None:
         self.folder = (parent or Folder.at(tempfile.gettempdir())) / f"dask-frf-{uuid.uuid4().hex}"
-        self.folder.make()
+        if parent:
+            self.folder.make()
+        else:  # every user of the machine can look into the temporary folder
+            os.mkdir(self.folder.path, 0o700)
         self.remove = weakref.finalize(self, self.folder.remove)
 
     def __reduce__(self) -> Any:

@@ -40,7 +40,7 @@ class Forecast:
             "peak memory": f"at most {format_bytes(self.peak_memory)} a process, of {format_bytes(self.memory_budget)}",
             "scratch space": f"at most {format_bytes(self.scratch_space)}" if self.scratch_space else "none",
             "saved model": f"about {format_bytes(self.likely_model_size)} if the data is noisy, else less",
-            "model in memory": f"at most {format_bytes(self.largest_model_size)}",
+            "if loaded whole": f"at most {format_bytes(self.largest_model_size)}",
         }
         return "\n".join(f"{name:<20}{value}" for name, value in lines.items())
 

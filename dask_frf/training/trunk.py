@@ -51,13 +51,15 @@ def _shares(job: Job, plan: Plan) -> list[range]:
 
 def _prepare(stage: Stage, saplings: list[Sapling], step: Preparation) -> list[Sapling]:
     job, plan, prepared = stage.job, stage.plan, []
-    for some in batches(saplings, max(plan.partial_bytes // max(job.level_bytes, job.histogram_bytes), 1)):
+    size = max(plan.partial_bytes // max(job.level_bytes, job.histogram_bytes), 1)
+    for number, some in enumerate(batches(saplings, size), 1):
         shared = *stage.shared, stage.runner.share("saplings", some)
         parts = [
             task(step.name, combiner.bag_sums, *shared, step=step, rows=rows, chunk_rows=plan.chunk_rows)
             for rows in _shares(job, plan)
         ]
-        sums = stage.runner.compute([reduction("combine", combiner.combine_sums, parts)], "Surveying bags", parts)[0]
+        merged = reduction("combine", combiner.combine_sums, parts)
+        sums = stage.runner.compute([merged], f"Surveying bags, pass {number}", parts)[0]
         prepared += [step.apply(stage.recipe, *pair) for pair in zip(some, sums, strict=True)]
     return prepared
 

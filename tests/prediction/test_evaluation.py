@@ -128,3 +128,10 @@ def test_lazy_out_of_bag_votes_refuse_rows_that_have_changed(tmp_path):
     da.from_array(X[::-1], 200).to_zarr(tmp_path / "X.zarr", mode="w")
     with pytest.raises(ValueError, match="have changed since the fit"):
         forest.oob_prediction_.compute()
+
+
+def test_a_label_cannot_send_commands_to_a_terminal():
+    X, y = np.arange(40.0)[:, None], np.repeat(["\x1b[2Jgone", "plain"], 20)
+    shown = repr(RandomForestClassifier(5).fit(X, y).evaluate(X, y))
+    assert "\x1b" not in shown
+    assert r"\x1b[2Jgone" in shown

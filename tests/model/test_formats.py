@@ -1,0 +1,30 @@
+"""What a release has saved opens in every later one. `format_1/` must never be made again."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dask_frf import load
+from dask_frf.files import read_table
+
+SAVED = Path(__file__).parent / "format_1"
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Generated rows, beside what the models said of them when they were saved."""
+    return read_table(SAVED / "table.zarr").compute()
+
+
+def test_a_classifier(table):
+    forest = load(SAVED / "classifier.frf")
+    np.testing.assert_array_equal(forest.predict_proba(table), table[[f"share of {name}" for name in forest.classes_]])
+    assert forest.oob_evaluation_.confusion.to_numpy().sum() == forest.oob_evaluation_.n_rows
+    assert (forest.n_estimators, forest.min_samples_leaf) == (12, 4)
+
+
+def test_a_regressor(table):
+    forest = load(SAVED / "regressor.frf")
+    np.testing.assert_array_equal(forest.predict(table), table["predicted"])
+    np.testing.assert_array_equal(forest.predict_quantiles(table, [0.9])[:, 0], table["upper"])
