@@ -62,7 +62,7 @@ class RandomForestRegressor(RegressorMixin, BaseForest):
             Each is a training target. For Dask or Zarr input it is lazy, with X's row chunks.
         """
         levels = checked_quantiles(q)
-        table, allowed = self._read(X, {}, levels.size)
+        table, allowed = self._read(X, {}, 2 * levels.size)  # the results, and as many draws
         found = predict_quantiles(self.forest_.drawn_trees, table, levels.reshape(-1), allowed)
         return found if levels.ndim else found[:, 0]
 

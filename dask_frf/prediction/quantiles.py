@@ -28,7 +28,6 @@ def predict_quantiles(drawn: Trees, table: Table, levels: Array, allowed: Allowa
     """As `[row, level]`, for trees whose leaves hold their drawn targets. It is lazy if the table is."""
     # The least draw that has such a share at or below it. Rounding keeps 0.07 x 100 from passing 7.
     ranks = np.ceil((levels * drawn.n_trees).round(6)).astype(np.intp).clip(min=1) - 1
-    # A row is allowed twice the room that its results take, and a batch's draws get the other half.
     n_votes = min(allowed.rows * len(ranks), _VOTES_IN_MEMORY if drawn.in_memory else sys.maxsize)
     poll = Poll(partial(_ranked_draws, ranks=ranks, batch=max(n_votes // drawn.n_trees, 1)), len(ranks))
     return predict(drawn, table, shares, allowed, poll)
@@ -42,5 +41,7 @@ def _ranked_draws(trees: Trees, bins: Array, window: int, ranks: Array, batch: i
         for tree, votes in enumerate(draws):
             add_votes(trees, range(tree, tree + 1), bins[here], rows, window, votes)
         draws.sort(axis=0)
-        found[here] = draws[ranks, :, 0].T
+        for column, rank in enumerate(ranks):
+            found[here, column] = draws[rank, :, 0]
+        del draws, votes  # before the next batch's are made
     return found
