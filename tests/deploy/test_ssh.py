@@ -19,6 +19,7 @@ from tests.forests import assert_same_forest, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 RECIPES = ROOT / "deploy" / "ssh"
+PHASES = ["histograms", "deal", "branch", "out-of-bag"]
 X, Y, _ = mixed_table(3000)
 
 
@@ -79,16 +80,16 @@ def dask_ssh(home, addresses):
 
 
 class Cutter(WorkerPlugin):
-    """Takes a host's link down as its worker starts a task of some name."""
+    """Takes a host's link down as its worker starts a task of some phase, or of a later one if it is given none."""
 
-    def __init__(self, address, task):
-        self.address, self.task = address, task
+    def __init__(self, address, phase):
+        self.address, self.phases = address, PHASES[PHASES.index(phase) :]
 
     def setup(self, worker):
         self.is_here = worker.ip == self.address
 
     def transition(self, key, start, finish, **_):
-        if self.is_here and finish == "executing" and key_split(key) == self.task:
+        if self.is_here and finish == "executing" and key_split(key) in self.phases:
             subprocess.run(["ip", "link", "set", "eth0", "down"], check=True)
 
 
