@@ -23,7 +23,10 @@ class _Commands(click.Group):
                 return super().invoke(context)
             except BrokenPipeError:
                 raise
-            except (ValueError, OSError) as error:
+            except Exception as error:
+                # S3's errors, such as for missing credentials, are of classes of their own.
+                if not (isinstance(error, ValueError | OSError) or type(error).__module__.startswith("botocore")):
+                    raise
                 raise click.ClickException(str(error)) from error
 
 
