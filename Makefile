@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo notebooks test test-cluster test-notebooks lint
+.PHONY: demo notebooks test test-cluster test-notebooks test-wheel lint
 
 demo: .venv/has-demo
 	$(BIN)/python -m dask_frf.demo
@@ -20,6 +20,14 @@ test-notebooks: .venv/has-test-notebooks
 	set -e; for notebook in $(wildcard notebooks/*.ipynb); do \
 		PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute --timeout 900 $$notebook; \
 	done
+
+# The package as users get it: built, installed on its own, and run away from this folder.
+test-wheel: | $(BIN)/python
+	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir "$$away" .; \
+	cd "$$away"; $(PYTHON) -m venv venv; venv/bin/pip install --quiet *.whl; \
+	printf 'size,kind\n1,small\n2,small\n8,large\n9,large\n' > table.csv; \
+	venv/bin/dask-frf train table.csv --target kind --model model.frf
 
 lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .

@@ -1,7 +1,7 @@
 """Fit, score out of bag, save, load and predict on a Zarr table that is larger than the cluster's memory.
 
-Two one-thread workers run the job with 1 GiB each, and again with ample memory. Every run is a new
-process with an empty Numba cache. The default size needs about 25 GB of free disk. Linux only.
+Two one-thread workers run the job with 1 GiB each, and the fit again with ample memory. Every run is a new
+process with an empty Numba cache. The default size needs about 30 GB of free disk. Linux only.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from itertools import pairwise
 from pathlib import Path
 
 CHUNK_ROWS = 500_000
+SMALL = "1GiB"
 
 
 def write_table(folder, n_rows):
@@ -56,18 +57,19 @@ def run(folder, task, n_trees, memory_limit, verbose):
             marks = [time.perf_counter()]
             forest = kind(n_trees, oob_score=True, random_state=0, work_dir=scratch, verbose=verbose).fit(X, y)
             marks.append(time.perf_counter())
-            forest.save(f"{scratch}/model.frf")
-            marks.append(time.perf_counter())
-            del forest
-            forest = dask_frf.load(f"{scratch}/model.frf")
-            marks.append(time.perf_counter())
-            forest.predict(X).to_zarr(f"{scratch}/predictions.zarr")
-            marks.append(time.perf_counter())
+            if memory_limit == SMALL:
+                forest.save(f"{scratch}/model.frf")
+                marks.append(time.perf_counter())
+                del forest
+                forest = dask_frf.load(f"{scratch}/model.frf")
+                marks.append(time.perf_counter())
+                forest.predict(X).to_zarr(f"{scratch}/predictions.zarr")
+                marks.append(time.perf_counter())
 
             events = [event for topic in client.get_events().values() for _, event in topic]
             pauses = sum(isinstance(event, dict) and event.get("status") == "paused" for event in events)
             restarts = len(set(client.run(os.getpid).values()) - set(workers.values()))
-            steps = " | ".join(f"{later - earlier:.0f}" for earlier, later in pairwise(marks))
+            steps = " | ".join(f"{later - earlier:.0f}" for earlier, later in pairwise(marks)) + " |" * (5 - len(marks))
             print(
                 f"| {task} | {n_trees} | {memory_limit} | {steps} | {max(client.run(peak_mib).values())} "
                 f"| {peak_mib()} | {pauses} | {restarts} | {len(forest.forest_.trees.nodes):,} "
@@ -94,5 +96,5 @@ if __name__ == "__main__":
             "| task | trees | worker limit | fit with out-of-bag, s | save | load | predict | worker peak, MiB ", end=""
         )
         print("| client peak | pauses | restarts | nodes | out-of-bag score |\n" + "|---" * 13 + "|", flush=True)
-        for job in ("classification", 8, "1GiB"), ("classification", 8, options.ample), ("regression", 2, "1GiB"):
+        for job in ("classification", 8, SMALL), ("classification", 8, options.ample), ("regression", 2, SMALL):
             in_new_process(run, Path(name), *job, options.verbose)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dask_frf.inspection.study import forest_of, prepare
-from dask_frf.inspection.sweep import Batch, sweep
 from dask_frf.kernels.compiler import kernel
 from dask_frf.kernels.losses import Ledger, Truth, enter, find_losses
 from dask_frf.kernels.records import Array
 from dask_frf.kernels.walk import vote
 from dask_frf.model.forest import Trees
+from dask_frf.prediction.sweep import Batch, sweep
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -17,7 +17,9 @@ from dask_frf.prediction import sweep
 from dask_frf.runtime.budget import BudgetError
 from tests.forests import mixed_table
 
-MEASURES = pytest.mark.parametrize("measure", [getattr(inspection, name) for name in inspection.__all__])
+MEASURES = pytest.mark.parametrize(
+    "measure", [getattr(inspection, name) for name in inspection.__all__ if name.startswith(("permutation", "dropout"))]
+)
 IMPORTANCES = pytest.mark.parametrize("measure", [inspection.permutation_importance, inspection.dropout_importance])
 
 

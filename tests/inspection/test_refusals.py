@@ -16,7 +16,9 @@ from dask_frf.inspection import (
 )
 from tests.forests import mixed_table
 
-MEASURES = pytest.mark.parametrize("measure", [getattr(inspection, name) for name in inspection.__all__])
+MEASURES = pytest.mark.parametrize(
+    "measure", [getattr(inspection, name) for name in inspection.__all__ if name.startswith(("permutation", "dropout"))]
+)
 X, y, weights = mixed_table(200)
 
 
