@@ -22,7 +22,7 @@ def run(n_chunks, n_workers):
 
     cloudpickle.register_pickle_by_value(larger_than_memory)  # the scheduler cannot import it
     warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
-    X = da.random.default_rng(0).standard_normal((n_chunks * CHUNK_ROWS, 18), "f4", chunks=(CHUNK_ROWS, 18))
+    X = da.random.default_rng(0).standard_normal((n_chunks * CHUNK_ROWS, 18), chunks=(CHUNK_ROWS, 18)).astype("f4")
     y = X[:, 0] + X[:, 1] * X[:, 2] > 0
     cluster = SubprocessCluster(
         host="127.0.0.1",
