@@ -50,8 +50,8 @@ class Tree:
         self.bag_weight, self.grown = sum(row.weight for row in bag), 0
         self.rival, self.slack = rival, 1e-12 * sum(abs(amount) for row in bag for amount in row.sums)
 
-    def gain(self, left, right):
-        """The fall in weighted impurity, or None if the split is not allowed."""
+    def score(self, left, right):
+        """The fall in weighted impurity times the node's weight, or None if the split is not allowed."""
         rules = self.rules
         wl, wr = (sum(row.weight for row in side) for side in (left, right))
         if min(len(left), len(right)) < rules.min_samples_leaf or min(wl, wr) < rules.min_leaf_share * self.bag_weight:
@@ -64,12 +64,12 @@ class Tree:
             terms = [
                 s * math.log(s / w / ((sl + sr) / (wl + wr))) for sl, sr in sums for s, w in ((sl, wl), (sr, wr)) if s
             ]
-            return max(sum(terms), 0) / (math.log(2) if rules.criterion == ENTROPY else 1)
+            return max(sum(terms), 0) * (wl + wr) / (math.log(2) if rules.criterion == ENTROPY else 1)
         gaps = [float(sl) * float(wr) - float(sr) * float(wl) for sl, sr in sums]
         squares = 0.0
         for gap in gaps:
             squares += gap * gap
-        return squares / (float(wl) * float(wr)) / float(wl + wr)
+        return squares / (float(wl) * float(wr))
 
     def candidates(self, rows, feature):
         """(first, last) for each way to split, in the order that settles ties."""
@@ -86,7 +86,7 @@ class Tree:
 
     def options(self, rows, key):
         """Every allowed split that the node looks at, as (merit, gain, feature, first, last)."""
-        found, tried, weight = [], 0, sum(row.weight for row in rows)
+        found, tried, weight = [], 0, float(sum(row.weight for row in rows))
         for feature in shuffled(self.features, key):
             if tried >= self.rules.max_features and found:
                 break
@@ -94,9 +94,9 @@ class Tree:
                 continue
             tried += 1
             for first, last in self.candidates(rows, feature):
-                gain = self.gain(*self.sides(rows, feature, first, last))
-                if gain is not None:
-                    found.append((gain + self.bonus[feature] * float(weight), gain, feature, first, last))
+                score = self.score(*self.sides(rows, feature, first, last))
+                if score is not None:
+                    found.append((score + self.bonus[feature] * weight * weight, score / weight, feature, first, last))
         return found
 
     @staticmethod
@@ -107,7 +107,7 @@ class Tree:
     def best(self, options):
         """The first with the highest merit, unless the `rival` tree chose one that ties with it up to rounding."""
         best, rival = max(options, key=lambda option: option[0]), self.rival[self.grown : self.grown + 1]
-        tied = [each for each in options if rival and each[2:] == rival[0][:3] and each[0] >= best[0] - self.slack]
+        tied = [each for each in options if rival and each[2:] == rival[0][:3] and each[1] >= best[1] - self.slack]
         return tied[0] if tied else best
 
     def grow(self, rows, key, depth):

@@ -32,6 +32,7 @@ class Node(NamedTuple):
     n_weighing: int  # the first so many channels add up to the weight
     first_scored: int  # the channels from this one on enter the score
     bag_weight: int  # the weight of its tree's root
+    counts_rows: bool  # whether its histograms need their last channel
 
 
 def channel_count(rules: Rules) -> int:
@@ -80,16 +81,17 @@ def shared_target(rows: Array, targets: Array) -> float:
 @inlined
 def describe(n_rows: int, target: float, totals: Array, rules: Rules, channels: Array, bag_weight: int) -> Node:
     """`bag_weight` may be 0 for a root."""
+    counts_rows = rules.min_samples_leaf > 1
     if not rules.n_classes:
-        channels[0], channels[1] = WEIGHT, AMOUNT
-        return Node(n_rows, totals[WEIGHT], target, totals, channels, 2, 1, 1, bag_weight or totals[WEIGHT])
+        channels[0], channels[1], weight = WEIGHT, AMOUNT, totals[WEIGHT]
+        return Node(n_rows, weight, target, totals, channels, 2, 1, 1, bag_weight or weight, counts_rows)
     weight = present = 0
     for label in range(rules.n_classes):
         channels[uint64(present)] = label
         present += totals[label] > 0
         weight += totals[label]
     first_scored = 1 if present == 2 and rules.criterion == SQUARES else 0  # two classes have equal squares
-    return Node(n_rows, weight, target, totals, channels, present, present, first_scored, bag_weight or weight)
+    return Node(n_rows, weight, target, totals, channels, present, present, first_scored, bag_weight or weight, counts_rows)
 
 
 @inlined
@@ -142,11 +144,11 @@ def cut_score(summed: Lanes, weights: tuple[Lanes, Lanes], rules: Rules) -> Lane
 
 
 @inlined
-def gain_of(score: float, node: Node, rules: Rules) -> float:
-    """The fall in weighted impurity, from a `cut_score`."""
+def gain_per_score(node: Node, rules: Rules) -> tuple[int, float]:
+    """The fall in weighted impurity for each unit of `cut_score`, as a fraction."""
     if rules.criterion == SQUARES:
-        return score * (2 if node.n_weighing == 2 else 1) / node.weight
-    return score / _LOG_2 if rules.criterion == ENTROPY else score
+        return 2 if node.n_weighing == 2 else 1, float(node.weight)
+    return 1, _LOG_2 if rules.criterion == ENTROPY else 1.0
 
 
 def gain_scale(rules: Rules) -> float:

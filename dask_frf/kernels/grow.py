@@ -18,21 +18,24 @@ from dask_frf.kernels.criteria import (
 from dask_frf.kernels.hashing import LEFT, RIGHT, derive
 from dask_frf.kernels.histogram import (
     CELLS,
-    PADDED_CELLS,
     SMALL,
+    Grid,
+    bin_ranked,
     cells_for,
-    clear,
     fill,
     fill_small,
     gather,
     grid_over,
+    last_bin,
     measure,
+    measure_small,
     varies,
 )
-from dask_frf.kernels.lanes import BIN_LANES, WORD_LANES
+from dask_frf.kernels.lanes import BIN_LANES, choose
 from dask_frf.kernels.lottery import NO_ENTRY, Lottery, draw
 from dask_frf.kernels.partition import gap_at, partition
-from dask_frf.kernels.records import LAST_BIN, MISSING, ROW, Array, Key, Nodes, Record, Rules
+from dask_frf.kernels.records import ROW, Array, Key, Nodes, Record, Rules
+from dask_frf.kernels.sheet import FULL, Laid, Sheet, blank_sheet, lay
 from dask_frf.kernels.split import (
     NONE,
     SEARCH,
@@ -76,9 +79,8 @@ class Workspace(NamedTuple):
     columns: Array  # [slot, row]: a batch of features, and the best so far
     picked: Array
     slots: Array
-    histogram: Array
-    cell_bins: Array
-    carried: Array
+    grids: Array  # by feature, as the (shift, origin) of its latest histogram
+    sheet: Sheet
     totals: Array
     channels: Array
     order: Array
@@ -95,9 +97,8 @@ def workspace(max_rows: int, n_features: int, rules: Rules) -> Workspace:
         columns=np.empty((batch + 1, max_rows + BIN_LANES), np.uint16),
         picked=np.empty(batch, np.uint32),
         slots=np.empty(batch, np.uint32),
-        histogram=_aligned_zeros(channels, PADDED_CELLS),
-        cell_bins=np.empty(SMALL, np.uint16),
-        carried=_aligned_zeros(channels, WORD_LANES),
+        grids=np.empty((n_features, 2), np.int32),
+        sheet=blank_sheet(rules),
         totals=np.empty(channels, np.int64),
         channels=np.empty(channels, np.uint32),
         order=np.arange(n_features, dtype=np.uint32),
@@ -106,13 +107,6 @@ def workspace(max_rows: int, n_features: int, rules: Rules) -> Workspace:
         search=np.empty(1, SEARCH),
         pending=np.empty(max_rows + 1, _PENDING),
     )
-
-
-def _aligned_zeros(height: int, width: int) -> Array:
-    """int64 zeros whose lanes never straddle two cache lines."""
-    words = np.zeros(height * width + WORD_LANES, np.int64)
-    skip = -words.ctypes.data // words.itemsize % WORD_LANES
-    return words[skip : skip + height * width].reshape(height, width)
 
 
 def most_records(n_rows: int) -> int:
@@ -134,42 +128,58 @@ def _draw_batch(search: Record, key: Key, n_features: int, start: int, size: int
 
 
 @inlined
-def _search(bag: Bag, rows: Array, start: int, key: Key, node: Node, rules: Rules, work: Workspace) -> tuple[int, int]:
-    """Leave the best split in `work.search`. Return its column's slot, and the last bin of its cell."""
-    search, with_rows = work.search[0], rules.min_samples_leaf > 1
+def _try_feature(
+    bag: Bag, rows: Array, picked: int, column: Array, laid: Laid, node: Node, rules: Rules, work: Workspace
+) -> Laid:
+    """Put a feature's histogram on the sheet, unless it is constant."""
+    if len(rows) <= SMALL:
+        n_cells, (is_varied, has_missing) = len(rows), measure_small(column, len(rows))
+        if not is_varied:
+            return laid
+        fill_small(column, rows, rules, node.counts_rows, work.sheet.sums, laid[1])
+    else:
+        extent = measure(column, len(rows))
+        if not varies(extent):
+            return laid
+        grid = grid_over(extent.low, extent.high, CELLS if bag.features[picked]["one_level"] else cells_for(len(rows)))
+        work.grids[picked, 0], work.grids[picked, 1] = grid.shift, grid.origin
+        n_cells, has_missing = grid.n_cells, extent.has_missing
+        fill(column, rows, grid, rules, node.counts_rows, work.sheet.sums, laid[1])
+    return lay(work.sheet, laid, n_cells, bag.features, picked, has_missing, node)
+
+
+@inlined
+def _search(bag: Bag, rows: Array, start: int, key: Key, node: Node, rules: Rules, work: Workspace) -> int:
+    """Leave the best split in `work.search`, and return the slot of its column."""
+    search, kept = work.search[0], len(work.picked)
     search["drawn"], search["tried"], search["feature"] = 0, 0, NONE
-    kept, limit = len(work.picked), MISSING
     while wanted(search, node, rules) and search["drawn"] < len(bag.features):
         size = min(wanted(search, node, rules), len(work.picked))
         size = _draw_batch(search, key, len(bag.features), start, size, kept, work)
         gather(bag.bins, rows, bag.features, work.picked[:size], bag.ranks, work.columns, work.slots)
+        laid = 0, 0
         for k in range(size):
-            picked, column = work.picked[k], work.columns[work.slots[k]]
-            extent = measure(column, len(rows))
-            if not varies(extent):
-                # Nodes come in the order of their rows, so this covers exactly the node's subtree.
+            picked, before = work.picked[k], laid
+            laid = _try_feature(bag, rows, picked, work.columns[work.slots[k]], laid, node, rules, work)
+            if laid[0] > before[0]:
+                search["tried"] += 1
+            else:  # nodes come in the order of their rows, so this covers exactly the node's subtree
                 work.constant_until[picked] = start + len(rows)
-                continue
-            if len(rows) <= SMALL:
-                n_cells = len(rows)
-                fill_small(column, rows, rules, with_rows, work.histogram, work.cell_bins)
-            else:
-                grid = grid_over(
-                    extent.low, extent.high, CELLS if bag.features[picked]["one_level"] else cells_for(len(rows))
-                )
-                n_cells = grid.n_cells
-                fill(column, rows, grid, rules, with_rows, work.histogram)
-            if consider(
-                search, bag.features, picked, work.histogram, n_cells, extent.has_missing, node, rules, work.carried
-            ):
-                kept, cell = int64(work.slots[k]), search["cell"]
-                if len(rows) <= SMALL:
-                    limit = int64(work.cell_bins[cell])
-                else:
-                    limit = min(grid.origin + (cell << grid.shift), LAST_BIN)
-            clear(work.histogram, n_cells, node)
+            if laid[0] and (k + 1 == size or laid[1] >= FULL or rules.has_bonus):
+                consider(search, bag.features, work.sheet, laid, node, rules)
+                laid = 0, 0
+        for k in range(size):
+            kept = choose(work.picked[k] == search["feature"], int64(work.slots[k]), kept)
     undo_draws(search["drawn"], work.order, work.swaps)
-    return kept, limit
+    return kept
+
+
+@inlined
+def _best_gap(column: Array, n_rows: int, work: Workspace) -> tuple[int, int]:
+    """The occupied bins on either side of the best cut."""
+    cell, grid = work.search[0]["cell"], work.grids[work.search[0]["feature"]]
+    limit = bin_ranked(cell, column, n_rows) if n_rows <= SMALL else last_bin(cell, Grid(grid[0], grid[1], 0))
+    return gap_at(column, n_rows, limit)
 
 
 @inlined
@@ -198,10 +208,9 @@ def grow(bag: Bag, n_rows: int, root: Root, rules: Rules, work: Workspace, out: 
         node = describe(len(rows), shared_target(rows, bag.targets), work.totals, rules, work.channels, bag_weight)
         bag_weight = node.bag_weight
         if may_split(node, root.depth + depth, rules):
-            slot, limit = _search(bag, rows, start, key, node, rules, work)
+            column = work.columns[_search(bag, rows, start, key, node, rules, work)]
             if found_split(work.search[0], node, rules):
-                column = work.columns[slot]
-                write_split(work.search[0], bag.features, gap_at(column, len(rows), limit), node, out, at)
+                write_split(work.search[0], bag.features, _best_gap(column, len(rows), work), node, rules, out, at)
                 middle = start + partition(column, rows, out.nodes[at], work.rows[1 - (depth & 1)][start:stop])
                 _postpone(work.pending[waiting], derive(key, RIGHT), middle, stop, depth + 1, at)
                 _postpone(work.pending[waiting + 1], derive(key, LEFT), start, middle, depth + 1, NONE)

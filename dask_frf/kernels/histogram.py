@@ -10,10 +10,11 @@ import numpy as np
 from numba.cpython.unsafe import numbers
 
 from dask_frf.kernels.compiler import inlined, int64, uint64
-from dask_frf.kernels.criteria import Node, add_row
+from dask_frf.kernels.criteria import add_row
 from dask_frf.kernels.lanes import (
     BIN_LANES,
     WORD_LANES,
+    choose,
     count,
     highest,
     lane_numbers,
@@ -21,7 +22,6 @@ from dask_frf.kernels.lanes import (
     lowest,
     prefetch,
     spread,
-    store,
     where,
 )
 from dask_frf.kernels.records import LAST_BIN, MISSING, NUMERIC, Array, Rules
@@ -111,30 +111,45 @@ def cell_of(bin_: int, grid: Grid) -> int:
 
 
 @inlined
-def fill(column: Array, rows: Array, grid: Grid, rules: Rules, with_rows: bool, histogram: Array) -> None:
-    for i in range(len(rows)):
-        add_row(histogram, cell_of(column[i], grid), rows[i], rules)
-    if with_rows:
-        for i in range(len(rows)):
-            histogram[len(histogram) - 1, uint64(cell_of(column[i], grid))] += 1
+def last_bin(cell: int, grid: Grid) -> int:
+    return min(grid.origin + (cell << grid.shift), LAST_BIN)
 
 
 @inlined
-def fill_small(column: Array, rows: Array, rules: Rules, with_rows: bool, histogram: Array, cell_bins: Array) -> None:
-    """Give each row the cell of its rank, which sorts the rows without a branch."""
+def fill(column: Array, rows: Array, grid: Grid, rules: Rules, with_rows: bool, sums: Array, start: int) -> None:
+    """Add the rows to a histogram that starts at `sums[:, start]`."""
+    for i in range(len(rows)):
+        add_row(sums, start + cell_of(column[i], grid), rows[i], rules)
+    if with_rows:
+        for i in range(len(rows)):
+            sums[len(sums) - 1, uint64(start + cell_of(column[i], grid))] += 1
+
+
+@inlined
+def measure_small(column: Array, n_rows: int) -> tuple[bool, bool]:
+    """Whether the bins vary, and whether any is missing."""
+    bins = load(column, 0)
+    used = lane_numbers(bins) < n_rows
+    return count(used & (bins == column[0])) < n_rows, count(used & (bins == MISSING)) > 0
+
+
+@inlined
+def fill_small(column: Array, rows: Array, rules: Rules, with_rows: bool, sums: Array, start: int) -> None:
+    """As `fill`, but each row gets the cell of its rank, which sorts the rows without a branch."""
     bins = load(column, 0)
     bins = where(lane_numbers(bins) < len(rows), bins, LAST_BIN)
     for i in range(len(rows)):
-        cell = count(bins < column[i])
-        add_row(histogram, cell, rows[i], rules)
-        cell_bins[cell] = column[i]
+        cell = start + count(bins < column[i])
+        add_row(sums, cell, rows[i], rules)
         if with_rows:
-            histogram[len(histogram) - 1, cell] += 1
+            sums[len(sums) - 1, uint64(cell)] += 1
 
 
 @inlined
-def clear(histogram: Array, n_cells: int, node: Node) -> None:
-    for start in range(0, n_cells, WORD_LANES):
-        store(histogram[len(histogram) - 1], start, 0)
-        for k in range(node.n_channels):
-            store(histogram[node.channels[k]], start, 0)
+def bin_ranked(rank: int, column: Array, n_rows: int) -> int:
+    """The bin to which `fill_small` gave this cell."""
+    bins, found = load(column, 0), MISSING
+    bins = where(lane_numbers(bins) < n_rows, bins, LAST_BIN)
+    for i in range(n_rows):
+        found = choose(count(bins < column[i]) == rank, int64(column[i]), found)
+    return found

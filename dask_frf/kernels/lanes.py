@@ -12,6 +12,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -20,6 +21,13 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 Lanes = Any
 WORD_LANES = 8  # of int64 or float64
 BIN_LANES = 32  # of uint16
+
+
+def aligned_zeros(height: int, width: int) -> Any:
+    """int64 zeros whose lanes never straddle two cache lines."""
+    words = np.zeros(height * width + WORD_LANES, np.int64)
+    skip = -words.ctypes.data // words.itemsize % WORD_LANES
+    return words[skip : skip + height * width].reshape(height, width)
 
 
 class LanesType(types.Type):

@@ -1,13 +1,13 @@
 """The one split search. It is a resumable step, so that branches and the trunk can share it.
 
-A search draws features while `wanted` asks for more, and shows each one's histogram to `consider`.
+A search draws features while `wanted` asks for more, and shows their histograms to `consider`.
 A branch does that in a loop; the trunk waits for a pass over the table in between.
 """
 
 import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, uint64
-from dask_frf.kernels.criteria import Node, channel_score, cut_score, gain_of, is_pure, write_record
+from dask_frf.kernels.criteria import Node, channel_score, cut_score, gain_per_score, is_pure, write_record
 from dask_frf.kernels.hashing import below, derive
 from dask_frf.kernels.lanes import (
     WORD_LANES,
@@ -24,9 +24,8 @@ from dask_frf.kernels.lanes import (
     where,
 )
 from dask_frf.kernels.records import LAST_BIN, MISSING, Array, Key, Nodes, Record, Rules
+from dask_frf.kernels.sheet import MISSING_LEFT, ONE_CELL, Laid, Sheet, erase, strip_at
 
-# What goes left. The first two take the cells up to the best one, with or without the missing values.
-MISSING_LEFT, MISSING_RIGHT, ONE_CELL = 0, 1, 2
 NONE = -1
 
 SEARCH = np.dtype(
@@ -34,8 +33,8 @@ SEARCH = np.dtype(
         ("drawn", "i8"),
         ("tried", "i8"),  # features that varied: constant ones do not count toward max_features
         ("feature", "i8"),  # the best so far, or NONE
-        ("gain", "f8"),
-        ("merit", "f8"),  # the gain, plus the redundancy term
+        ("score", "f8"),
+        ("merit", "f8"),  # the score, plus the redundancy term
         ("cell", "i8"),
         ("side", "i8"),
         ("left_weight", "i8"),
@@ -77,49 +76,36 @@ def wanted(search: Record, node: Node, rules: Rules) -> int:
 
 
 @inlined
-def _go_left(histogram: Array, channel: int, start: int, side: int, carried: Array) -> Lanes:
+def _go_left(sheet: Sheet, channel: int, start: int) -> Lanes:
     """A channel's left sums for the next cuts: the paper's left dictionary, eight cuts at a time."""
-    cells = load(histogram[channel], start)
-    if side == ONE_CELL:
-        return cells
-    left = running_sum(cells) + load(carried[channel], 0)
-    store(carried[channel], 0, spread_last(left))
-    return left
+    sums, before = running_sum(load(sheet.sums[channel], start)), load(sheet.carried[channel], 0)
+    store(sheet.carried[channel], 0, before + spread_last(sums))
+    return before + sums
 
 
 @inlined
-def sweep(
-    histogram: Array, n_cells: int, side: int, node: Node, rules: Rules, carried: Array
-) -> tuple[float, int, int]:
-    """The best score (negative if there is no valid cut), its first cell and its left weight."""
-    counter = len(histogram) - 1
-    left_out = -1 if side == MISSING_RIGHT else 0
-    for k in range(node.first_scored, node.n_channels):
-        store(carried[node.channels[k]], 0, left_out * histogram[node.channels[k], MISSING])
-    store(carried[counter], 0, left_out * histogram[counter, MISSING])
-    carried_weight = 0
-    for k in range(node.n_weighing if side == MISSING_RIGHT else 0):
-        carried_weight -= histogram[node.channels[k], MISSING]
+def _sweep(sheet: Sheet, n_cells: int, node: Node, rules: Rules) -> tuple[float, int, int]:
+    """The best score (negative if there is no valid cut), its first cell and its left weight.
 
+    Strips add up to 0, so it leaves `sheet.carried` at 0, as it found it.
+    """
     lightest = max(int64(np.ceil(rules.min_leaf_share * node.bag_weight)), 1)
-    before, best, best_cell, best_weight = spread(carried_weight), spread(-1.0), spread(0), spread(0)
+    before, best, best_cell, best_weight = spread(0), spread(-1.0), spread(0), spread(0)
     for start in range(0, n_cells, WORD_LANES):
-        weight = load(histogram[node.channels[0]], start)
+        weight = load(sheet.sums[node.channels[0]], start)
         for k in range(1, node.n_weighing):
-            weight = weight + load(histogram[node.channels[k]], start)
-        if side != ONE_CELL:
-            weight = running_sum(weight) + before
-            before = spread_last(weight)
+            weight = weight + load(sheet.sums[node.channels[k]], start)
+        weight = running_sum(weight)
+        weight, before = before + weight, before + spread_last(weight)
         valid = (weight >= lightest) & (weight <= node.weight - lightest)
-        if rules.min_samples_leaf > 1:
-            rows = _go_left(histogram, counter, start, side, carried)
+        if node.counts_rows:
+            rows = _go_left(sheet, len(sheet.sums) - 1, start)
             valid = valid & (rows >= rules.min_samples_leaf) & (rows <= node.rows - rules.min_samples_leaf)
 
         weights, score = (as_float(weight), as_float(spread(node.weight) - weight)), spread(0.0)
         for k in range(node.first_scored, node.n_channels):
             channel = node.channels[k]
-            left = _go_left(histogram, channel, start, side, carried)
-            score = score + channel_score(left, node.totals[channel], weights, node, rules)
+            score = score + channel_score(_go_left(sheet, channel, start), node.totals[channel], weights, node, rules)
         score = cut_score(score, weights, rules)
 
         better = valid & (score > best)
@@ -133,43 +119,41 @@ def sweep(
 
 
 @inlined
-def consider(
-    search: Record,
-    features: Array,
-    picked: int,
-    histogram: Array,
-    n_cells: int,
-    has_missing: bool,
-    node: Node,
-    rules: Rules,
-    carried: Array,
-) -> bool:
-    """Try a feature that varies in the node, and say whether it is the best so far.
+def consider(search: Record, features: Array, sheet: Sheet, laid: Laid, node: Node, rules: Rules) -> bool:
+    """Try the strips, erase them, and say whether one had the best split so far.
 
     Ties go to the first feature drawn, then to missing values on the left, then to the lowest cut.
+    Features with a redundancy term must come one at a time.
     """
-    feature, improved = features[uint64(picked)], False
-    search["tried"] += 1
-    first_side = ONE_CELL if feature["one_level"] else MISSING_LEFT
-    last_side = max(first_side, MISSING_RIGHT if has_missing else MISSING_LEFT)
-    for side in range(first_side, last_side + 1):
-        score, cell, left_weight = sweep(histogram, n_cells, side, node, rules, carried)
-        gain = gain_of(score, node, rules)
-        merit = gain + feature["bonus"] * node.weight
-        if score >= 0 and (search["feature"] == NONE or merit > search["merit"]):
-            search["feature"], search["merit"], search["gain"] = picked, merit, gain
-            search["cell"], search["side"], search["left_weight"] = cell, side, left_weight
-            search["has_missing"], improved = has_missing, True
-    return improved
+    score, cell, left_weight = _sweep(sheet, laid[1], node, rules)
+    erase(sheet, laid, node)
+    strip, merit = strip_at(sheet, laid, cell), score
+    if rules.has_bonus:
+        times, over = gain_per_score(node, rules)
+        merit += features[strip["feature"]]["bonus"] * node.weight * over / times
+    if score < 0 or (search["feature"] != NONE and merit <= search["merit"]):
+        return False
+    search["feature"], search["merit"], search["score"] = strip["feature"], merit, score
+    search["cell"], search["side"], search["left_weight"] = cell - int64(strip["start"]), strip["side"], left_weight
+    search["has_missing"] = strip["has_missing"]
+    return True
+
+
+@inlined
+def _gain(search: Record, node: Node, rules: Rules) -> float:
+    times, over = gain_per_score(node, rules)
+    return float(search["score"] * times / over)
 
 
 @inlined
 def found_split(search: Record, node: Node, rules: Rules) -> bool:
-    return (search["feature"] != NONE) & (search["gain"] >= rules.min_gain * node.bag_weight)
+    return search["feature"] != NONE and (
+        not rules.min_gain or _gain(search, node, rules) >= rules.min_gain * node.bag_weight
+    )
 
 
 @inlined
-def write_split(search: Record, features: Array, gap: tuple[int, int], node: Node, out: Nodes, at: int) -> None:
+def write_split(search: Record, features: Array, gap: tuple[int, int], node: Node, rules: Rules, out: Nodes, at: int) -> None:
     """Write the best split, given the occupied bins on either side of its cut. Its link comes later."""
     under, over = gap
     if search["side"] == ONE_CELL:
@@ -182,7 +166,7 @@ def write_split(search: Record, features: Array, gap: tuple[int, int], node: Nod
         first = MISSING if missing_left else MISSING + 1
     split = out.nodes[at]
     split["feature"], split["offset"], split["span"] = features[search["feature"]]["number"], first, last - first
-    write_record(out, at, 1, node.weight, 0, node.rows, search["gain"])
+    write_record(out, at, 1, node.weight, 0, node.rows, _gain(search, node, rules))
 
 
 @inlined

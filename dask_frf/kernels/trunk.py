@@ -11,6 +11,7 @@ from dask_frf.kernels.histogram import CELLS, PADDED_CELLS, Extent, cell_of, fil
 from dask_frf.kernels.lottery import NO_ENTRY, draw
 from dask_frf.kernels.partition import partition
 from dask_frf.kernels.records import LAST_BIN, MISSING, Array, Key, Nodes, Record, Rules
+from dask_frf.kernels.sheet import lay
 from dask_frf.kernels.split import consider, draw_feature, found_split, goes_left, may_split, wanted, write_split
 
 # A histogram that a node needs: the feature, and bins known to enclose the node's rows.
@@ -102,7 +103,7 @@ def tally(bag: Bag, rows: Array, asks: Array, rules: Rules, work: Workspace, par
         gather(bag.bins, rows, bag.features, work.picked[:size], bag.ranks, work.columns, work.slots)
         for k in range(size):
             column, grid = work.columns[k], grid_over(asks[first + k]["low"], asks[first + k]["high"], CELLS)
-            fill(column, rows, grid, rules, True, partial.histograms[first + k])
+            fill(column, rows, grid, rules, True, partial.histograms[first + k], 0)
             least, most = partial.least[first + k], partial.most[first + k]
             for i in range(len(rows)):
                 cell = uint64(cell_of(column[i], grid))
@@ -141,6 +142,13 @@ def _left_rows(partial: Partial, ask: int, split: Record) -> int:
     return rows
 
 
+@inlined
+def _copy_histogram(histogram: Array, n_cells: int, out: Array) -> None:
+    for channel in range(len(histogram)):
+        for cell in range(n_cells):
+            out[channel, cell] = histogram[channel, cell]
+
+
 @kernel
 def resume(
     state: Array, asks: Array, partial: Partial, root: Root, features: Array, rules: Rules, work: Workspace, out: Nodes
@@ -167,12 +175,14 @@ def resume(
         if stalled or not wanted(search, node, rules):
             continue
         search["drawn"] += 1
-        histogram, picked = partial.histograms[k], ask["feature"]
-        if varies(extent) and consider(
-            search, features, picked, histogram, grid.n_cells, extent.has_missing, node, rules, work.carried
-        ):
+        if not varies(extent):
+            continue
+        search["tried"] += 1
+        _copy_histogram(partial.histograms[k], grid.n_cells, work.sheet.sums)
+        laid = lay(work.sheet, (0, 0), grid.n_cells, features, ask["feature"], extent.has_missing, node)
+        if consider(search, features, work.sheet, laid, node, rules):
             gap = int64(partial.most[k, search["cell"]]), _lowest_after(partial.least[k], search["cell"])
-            write_split(search, features, gap, node, out, 0)
+            write_split(search, features, gap, node, rules, out, 0)
             search["left_rows"] = _left_rows(partial, k, out.nodes[0])
 
     if wanted(search, node, rules) and search["drawn"] < len(features):
