@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from dask_frf.inspection.explainer import Explainer
 from dask_frf.kernels.lanes import WORD_LANES
-from dask_frf.kernels.records import DETAIL, NODE
+from dask_frf.kernels.records import NODE, REGRESSION_DETAIL
 from dask_frf.model.forest import Forest
 from dask_frf.runtime.budget import BudgetError, Resources
 from dask_frf.runtime.paged import Spliced, Stored
 
-_RECORD_BYTES = 2 * (NODE.itemsize + DETAIL.itemsize + 8)  # a window is read before the last one is let go
+_RECORD_BYTES = 2 * (NODE.itemsize + REGRESSION_DETAIL.itemsize + 8)  # a window is read before the last one is let go
 _FEWEST_RECORDS, _MOST_RECORDS = 1 << 10, 1 << 20
 _PAGE_COPIES = 3
 _RESULT_BYTES = 128 << 20  # the largest chunk that is worth making

@@ -1,23 +1,33 @@
-"""Put values into bins. Values and cuts compare as float64."""
+"""Put values into bins. The result is as if values and cuts compared as float64."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
-from dask_frf.kernels.records import MISSING, Array
+from dask_frf.kernels.lanes import LANE_BYTES, count, load
+from dask_frf.kernels.records import MISSING, Array, Record
 
-_ABREAST = 64  # searches that advance together, so that their loads overlap
+_ABREAST = 256  # searches that advance together, so that their loads overlap
+_TILE = 32  # columns whose cuts stay in the cache while all the rows pass
+
+# Where a column's `n_cuts` and `n_cells` start, its grid, and the most cuts that one of its cells has.
+_COLUMN = np.dtype(
+    [(name, "i8") for name in ("cuts", "n_cuts", "cells", "n_cells", "crowd")] + [("origin", "f8"), ("scale", "f8")]
+)
 
 
 class Guide(NamedTuple):
-    """The cuts, and what shortens a search in them: an even grid over each column, with as many cells as cuts."""
+    """The cuts, and what shortens a search in them: an even grid over each column, with a few cuts to a cell."""
 
-    cuts: Array
-    bounds: Array  # column j has `cuts[bounds[j]:bounds[j + 1]]`
-    origins: Array  # by column
-    scales: Array
-    below: Array  # the number of cuts in earlier cells; column j starts at `bounds[j] + j`
+    cuts: Array  # in the values' precision; lanes of infinity follow each column's
+    columns: Array
+    below: Array  # [cell]: the column's cuts in earlier cells
+
+
+def is_single(dtype: np.dtype[Any]) -> bool:
+    """Whether float32 holds all such values, which halves their guide."""
+    return bool(np.can_cast(dtype, np.float32))
 
 
 @inlined
@@ -25,75 +35,96 @@ def _cell(value: float, origin: float, scale: float, n_cells: int) -> int:
     """It never falls as the value grows, which is all that the search relies on. NaN gets cell 0."""
     place = (value - origin) * scale
     place = place if place > 0.0 else 0.0
-    return uint64(int64(place if place < n_cells - 1 else n_cells - 1.0))
+    return np.int32(place if place < n_cells - 1 else n_cells - 1.0)  # type: ignore[return-value]
+
+
+@inlined
+def _draw_grid(cuts: Array, column: Record, below: Array) -> None:
+    tail = len(cuts) >> 13  # outliers would crowd all other cuts into one cell
+    origin, n_cells = cuts[tail], column["n_cells"]
+    column["origin"], column["scale"] = origin, n_cells / (np.float64(cuts[len(cuts) - 1 - tail]) - origin)
+    for k in range(len(cuts)):
+        below[uint64(_cell(cuts[k], column["origin"], column["scale"], n_cells))] += 1
+    total = 0
+    for cell in range(n_cells):
+        column["crowd"] = max(column["crowd"], below[cell])
+        below[cell], total = total, total + below[cell]
 
 
 @kernel
-def _fill_guide(guide: Guide) -> None:
-    all_cuts, bounds = guide.cuts, guide.bounds
-    for j in range(len(bounds) - 1):
-        cuts, below = all_cuts[bounds[j] : bounds[j + 1]], guide.below[bounds[j] + j : bounds[j + 1] + j + 1]
-        if len(cuts):
-            tail = len(cuts) >> 11  # outliers would crowd all other cuts into one cell
-            origin, scale = cuts[tail], len(cuts) / (cuts[len(cuts) - 1 - tail] - cuts[tail])
-            guide.origins[j], guide.scales[j] = origin, scale
-            for k in range(len(cuts)):
-                below[_cell(cuts[k], origin, scale, len(cuts)) + uint64(1)] += 1
-            for cell in range(len(cuts)):
-                below[cell + 1] += below[cell]
+def _fill_guide(exact: Array, guide: Guide) -> None:
+    first = 0
+    for j in range(len(guide.columns)):
+        column = guide.columns[j]
+        cuts = guide.cuts[column["cuts"] : column["cuts"] + column["n_cuts"]]
+        for k in range(len(cuts)):
+            cuts[k] = exact[first + k]
+            if cuts[k] > exact[first + k]:  # rounded down, a cut has the same values above it
+                cuts[k] = np.nextafter(cuts[k], np.float32(-np.inf))
+        first += len(cuts)
+        if column["n_cells"]:
+            _draw_grid(cuts, column, guide.below[column["cells"] :])
 
 
-def guide_to(cuts: Array, bounds: Array) -> Guide:
-    n_columns = len(bounds) - 1
-    guide = Guide(cuts, bounds, np.zeros(n_columns), np.zeros(n_columns), np.zeros(len(cuts) + n_columns, np.uint16))
-    _fill_guide(guide)
+def guide_to(cuts: Array, bounds: Array, single: bool) -> Guide:
+    """Column j has `cuts[bounds[j]:bounds[j + 1]]`."""
+    dtype, columns = np.dtype(np.float32 if single else np.float64), np.zeros(len(bounds) - 1, _COLUMN)
+    lanes, n_cuts = LANE_BYTES // dtype.itemsize, np.diff(bounds)
+    n_cells = np.where(n_cuts > lanes, 4 * n_cuts // lanes, 0)
+    columns["cuts"], columns["n_cuts"] = bounds[:-1] + lanes * np.arange(len(columns)), n_cuts
+    columns["cells"], columns["n_cells"] = n_cells.cumsum() - n_cells, n_cells
+    guide = Guide(np.full(len(cuts) + lanes * len(columns), np.inf, dtype), columns, np.zeros(n_cells.sum(), np.uint16))
+    _fill_guide(cuts, guide)
     return guide
 
 
 @inlined
-def _count_cuts_below(values: Array, cuts: Array, below: Array, origin: float, scale: float, found: Array) -> None:
-    """A binary search without branches, over as many cuts as the fullest of the values' cells has."""
-    crowd = 0
+def _narrow_down(values: Array, cuts: Array, column: Record, below: Array, found: Array) -> None:
+    """Find where one load of lanes has each value's place among the cuts, without a branch."""
+    origin, scale, n_cells, size = column["origin"], column["scale"], column["n_cells"], column["crowd"]
     for i in range(len(values)):
-        cell = _cell(values[i], origin, scale, len(cuts))
-        found[i], crowd = below[cell], max(crowd, int64(below[cell + uint64(1)]) - int64(below[cell]))
+        found[i] = _cell(values[i], origin, scale, n_cells)
+    last = np.uint32(column["n_cuts"] - size)
     for i in range(len(values)):
-        found[i] = min(found[i], uint64(len(cuts) - crowd))
-    size = uint64(crowd + 1)
-    while size > 1:
-        half = size >> uint64(1)
+        found[i] = min(below[found[i]], last)
+    while size > LANE_BYTES // cuts.itemsize:
+        half = size >> 1
         for i in range(len(values)):
-            found[i] += half * uint64(cuts[found[i] + half - uint64(1)] < values[i])
+            found[i] += half * (cuts[uint64(found[i] + half - 1)] < values[i])
         size -= half
 
 
 @inlined
-def _bin_batch(batch: Array, j: int, guide: Guide, found: Array) -> None:
-    cuts = guide.cuts[guide.bounds[j] : guide.bounds[j + 1]]
-    if len(cuts):
-        _count_cuts_below(batch, cuts, guide.below[guide.bounds[j] + j :], guide.origins[j], guide.scales[j], found)
-    for i in range(len(batch)):
-        found[i] = (found[i] if len(cuts) else uint64(0)) + uint64(1) if batch[i] == batch[i] else MISSING
+def _bin_batch(values: Array, j: int, guide: Guide, found: Array, out: Array) -> None:
+    column = guide.columns[j]
+    cuts, has_grid = guide.cuts[column["cuts"] :], column["n_cells"] > 0
+    if has_grid:
+        _narrow_down(values, cuts, column, guide.below[column["cells"] :], found)
+    for i in range(len(values)):
+        start = int64(found[i]) if has_grid else 0
+        bin_ = start + count(load(cuts, start) < values[i]) + 1
+        out[i] = bin_ if values[i] == values[i] else MISSING
 
 
 @kernel
 def _to_bins(values: Array, guide: Guide, batch: Array, found: Array, out: Array) -> None:
     n_rows, n_columns = values.shape
-    strip = max(_ABREAST, (1 << 17) // n_columns)  # few enough rows to stay in the cache for every column
-    for top in range(0, n_rows, strip):
-        for j in range(n_columns):
-            for first in range(top, min(top + strip, n_rows), _ABREAST):
-                size = min(_ABREAST, top + strip - first, n_rows - first)
+    for left in range(0, n_columns, _TILE):
+        for top in range(0, n_rows, _ABREAST):
+            size = min(_ABREAST, n_rows - top)
+            for j in range(left, min(left + _TILE, n_columns)):
                 for i in range(size):
-                    batch[i] = values[uint64(first + i), j]
-                _bin_batch(batch[:size], j, guide, found)
-                for i in range(size):
-                    out[uint64(first + i), j] = found[i]
+                    batch[i] = values[uint64(top + i), j]
+                _bin_batch(batch[:size], j, guide, found, out[top:, j])
+
+
+def _scratch(guide: Guide) -> tuple[Array, Array]:
+    return np.empty(_ABREAST, guide.cuts.dtype), np.empty(_ABREAST, np.uint32)
 
 
 def to_bins(values: Array, guide: Guide, out: Array) -> None:
     """Bins count from 1, and a value on a cut goes below it."""
-    _to_bins(values[: len(out)], guide, np.empty(_ABREAST), np.empty(_ABREAST, np.uint64), out)
+    _to_bins(values[: len(out)], guide, *_scratch(guide), out)
 
 
 @kernel
@@ -101,13 +132,13 @@ def _sparse_to_bins(data: Array, rows: Array, starts: Array, guide: Guide, found
     for j in range(len(starts) - 1):
         for first in range(starts[j], starts[j + 1], _ABREAST):
             batch = data[first : min(first + _ABREAST, starts[j + 1])]
-            _bin_batch(batch, j, guide, found)
+            _bin_batch(batch, j, guide, found, found)
             for i in range(len(batch)):
                 out[rows[first + i], j] = found[i]
 
 
 def sparse_to_bins(data: Array, rows: Array, starts: Array, guide: Guide, out: Array) -> None:
     """As `to_bins`, for the three arrays of a matrix in compressed columns."""
-    to_bins(np.zeros((1, out.shape[1])), guide, out[:1])
+    to_bins(np.zeros((1, out.shape[1]), guide.cuts.dtype), guide, out[:1])
     out[1:] = out[:1]
-    _sparse_to_bins(data.astype(np.float64), rows, starts, guide, np.empty(_ABREAST, np.uint64), out)
+    _sparse_to_bins(data.astype(guide.cuts.dtype), rows, starts, guide, _scratch(guide)[1], out)

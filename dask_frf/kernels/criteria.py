@@ -11,7 +11,7 @@ import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, uint64
 from dask_frf.kernels.lanes import Lanes, as_float, reinterpret, spread, where
-from dask_frf.kernels.lottery import Entry, write_entry
+from dask_frf.kernels.lottery import Entry, regression_detail, write_entry
 from dask_frf.kernels.records import ENTROPY, MAX_ROWS, POISSON, SQUARES, Array, Nodes, Record, Rules
 
 WEIGHT, AMOUNT = 0, 1
@@ -91,7 +91,9 @@ def describe(n_rows: int, target: float, totals: Array, rules: Rules, channels: 
         present += totals[label] > 0
         weight += totals[label]
     first_scored = 1 if present == 2 and rules.criterion == SQUARES else 0  # two classes have equal squares
-    return Node(n_rows, weight, target, totals, channels, present, present, first_scored, bag_weight or weight, counts_rows)
+    return Node(
+        n_rows, weight, target, totals, channels, present, present, first_scored, bag_weight or weight, counts_rows
+    )
 
 
 @inlined
@@ -177,11 +179,13 @@ def _impurity(node: Node, moment: int, rules: Rules) -> float:
 
 
 @inlined
-def write_record(out: Nodes, at: int, link: int, weight: int, amount: int, n_rows: int, gain: float) -> None:
-    out.nodes[at]["link"] = link
-    detail = out.details[at]
-    detail["weight"], detail["amount"], detail["rows"], detail["gain"] = weight, amount, min(n_rows, MAX_ROWS), gain
-    detail["drawn"], detail["ticket"] = 0, 0
+def write_record(out: Nodes, at: int, link: int, weight: int, n_rows: int, gain: float, rules: Rules) -> None:
+    out.nodes[uint64(at)]["link"] = link
+    detail = out.details[uint64(at)]
+    detail["weight"], detail["rows"], detail["gain"] = weight, min(n_rows, MAX_ROWS), gain
+    if not rules.n_classes:
+        more = regression_detail(out, at)
+        more["amount"], more["drawn"], more["ticket"] = 0, 0, 0
 
 
 @inlined
@@ -192,7 +196,8 @@ def write_leaf(node: Node, moment: int, winner: Entry, rules: Rules, out: Nodes,
         mean = rules.centre + amount / node.weight / rules.scale
         out.nodes[at]["value"] = node.target if is_pure(node) else mean
         impurity = 0.0 if is_pure(node) else max(_impurity(node, moment, rules), 0.0)
-        write_record(out, at, 0, node.weight, amount, node.rows, impurity)
+        write_record(out, at, 0, node.weight, node.rows, impurity, rules)
+        regression_detail(out, at)["amount"] = amount
         write_entry(winner, out, at)
         return at + 1
     favourite = 0
@@ -202,5 +207,5 @@ def write_leaf(node: Node, moment: int, winner: Entry, rules: Rules, out: Nodes,
     for k in range(node.n_channels):
         label, more = int64(node.channels[k - (k <= favourite) if k else favourite]), k + 1 < node.n_channels
         out.nodes[at + k]["value"] = node.totals[label] / node.weight
-        write_record(out, at + k, -(2 * label + more), node.totals[label], 0, node.rows, 0.0)
+        write_record(out, at + k, -(2 * label + more), node.totals[label], node.rows, 0.0, rules)
     return at + node.n_channels

@@ -10,7 +10,7 @@ import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, kernel
 from dask_frf.kernels.criteria import AMOUNT, WEIGHT, channel_count, describe, write_leaf
-from dask_frf.kernels.lottery import NO_ENTRY, better, read_entry
+from dask_frf.kernels.lottery import NO_ENTRY, better, read_entry, regression_detail
 from dask_frf.kernels.records import Array, Nodes, Rules
 
 DROPPED = -1
@@ -123,7 +123,7 @@ def _merge_leaves(tree: Nodes, start: int, stop: int, rules: Rules, work: Collap
             work.totals[-link >> 1] += detail["weight"]
         else:
             work.totals[WEIGHT] += detail["weight"]
-            work.totals[AMOUNT] += detail["amount"]
+            work.totals[AMOUNT] += regression_detail(tree, at)["amount"]
             winner = better(winner, read_entry(tree, at))
     # The node was split, so its rows share no target. Their second moment is gone, but not their impurity.
     node = describe(int64(tree.details[start]["rows"]), np.nan, work.totals, rules, work.channels, 0)

@@ -19,6 +19,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 Lanes = Any
+LANE_BYTES = 64
 WORD_LANES = 8  # of int64 or float64
 BIN_LANES = 32  # of uint16
 
@@ -79,7 +80,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, l
 
 
 def _of(dtype: Any) -> LanesType:
-    return LanesType(dtype, 512 // dtype.bitwidth)
+    return LanesType(dtype, 8 * LANE_BYTES // dtype.bitwidth)
 
 
 @_primitive(lambda array, at: _of(array.dtype), types.Array, types.Integer)
@@ -197,7 +198,7 @@ def _define_arithmetic(operation: Any, on_integers: str, on_floats: str) -> None
 def _define_comparison(operation: Any, symbol: str) -> None:
     def emit(context: Any, builder: Any, sig: Any, left: Any, right: Any) -> Any:
         dtype = sig.args[0].dtype
-        kind = "fcmp_ordered" if dtype == types.float64 else "icmp_signed" if dtype.signed else "icmp_unsigned"
+        kind = "fcmp_ordered" if dtype in types.real_domain else "icmp_signed" if dtype.signed else "icmp_unsigned"
         return getattr(builder, kind)(symbol, left, _spread(context, builder, right, sig.args[1], sig.args[0]))
 
     _define(operation, lambda left, right: LanesType(types.boolean, left.width), emit, LanesType, types.Type)

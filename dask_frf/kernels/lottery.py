@@ -12,7 +12,7 @@ import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, uint64
 from dask_frf.kernels.hashing import TICKETS, derive
-from dask_frf.kernels.records import Array, Key, Nodes
+from dask_frf.kernels.records import REGRESSION_DETAIL, Array, Key, Nodes, Record
 
 Entry = tuple[int, int]  # a ticket above 32 bits that break ties, and the bits of the row's target
 NO_ENTRY = (2**63 - 1, 0)
@@ -62,13 +62,19 @@ def draw(rows: Array, targets: Array, lottery: Lottery, best: Entry) -> Entry:
 
 
 @inlined
+def regression_detail(tree: Nodes, at: int) -> Record:
+    """The view lets a kernel compile for a classifier too, where this never runs."""
+    return tree.details.view(REGRESSION_DETAIL)[uint64(at)]
+
+
+@inlined
 def read_entry(tree: Nodes, leaf: int) -> Entry:
-    detail = tree.details[leaf]
+    detail = regression_detail(tree, leaf)
     return _entry(int64(detail["ticket"]), detail["drawn"] ^ _bits(tree.nodes[leaf]["value"]))
 
 
 @inlined
 def write_entry(winner: Entry, tree: Nodes, leaf: int) -> None:
     """The leaf must have its value already."""
-    detail = tree.details[leaf]
+    detail = regression_detail(tree, leaf)
     detail["ticket"], detail["drawn"] = winner[0] >> 32, winner[1] ^ _bits(tree.nodes[leaf]["value"])

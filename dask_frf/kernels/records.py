@@ -27,14 +27,13 @@ NODE = np.dtype(
 )
 MAX_LINK = 2**31 - 1
 
-# What training knew of each record, kept apart because prediction does not read it. `weight` and
-# `amount` (a regression leaf's weighted target sum) are in fixed point. `rows` counts distinct
-# in-bag rows, up to MAX_ROWS. `gain` is a split's fall in weighted impurity, or the weighted impurity
-# that is left in a regression leaf. Such a leaf also has the `ticket` that won its lottery. The bits of the
-# winner's target are `drawn` XOR those of the leaf's value, so that a pure leaf stores a 0, as all else does.
-DETAIL = np.dtype(
-    [("weight", "<i8"), ("amount", "<i8"), ("rows", "<u4"), ("gain", "<f4"), ("drawn", "<i8"), ("ticket", "<u4")]
-)
+# What training knew of each record, kept apart because prediction does not read it. `weight` is in fixed point.
+# `rows` counts distinct in-bag rows, up to MAX_ROWS. `gain` is a split's fall in weighted impurity, or the
+# weighted impurity that is left in a regression leaf.
+DETAIL = np.dtype([("weight", "<i8"), ("rows", "<u4"), ("gain", "<f4")])
+# A regression leaf also has its weighted target sum, in fixed point, and the `ticket` that won its lottery. The bits
+# of the winner's target are `drawn` XOR those of the leaf's value, so that a pure leaf stores a 0, as a split does.
+REGRESSION_DETAIL = np.dtype([*DETAIL.descr, ("amount", "<i8"), ("drawn", "<i8"), ("ticket", "<u4")])
 MAX_ROWS = 2**32 - 1
 
 # An in-bag row. `weight` is a whole number, as a float for its range. `value` is the class, or for
@@ -80,11 +79,19 @@ class Rules(NamedTuple):
     reach: float = 1.0  # no target is farther from the centre
 
 
+def detail_layout(rules: Rules) -> np.dtype[Any]:
+    return DETAIL if rules.n_classes else REGRESSION_DETAIL
+
+
+def record_bytes(rules: Rules) -> int:
+    return NODE.itemsize + detail_layout(rules).itemsize
+
+
 class Nodes(NamedTuple):
     """A tree, a part of one, or several in a row."""
 
     nodes: Array  # NODE
-    details: Array  # DETAIL
+    details: Array  # DETAIL or REGRESSION_DETAIL
 
 
 class Words(NamedTuple):
@@ -94,11 +101,12 @@ class Words(NamedTuple):
     details: Array
 
     @classmethod
-    def empty(cls, length: int) -> "Words":
-        return cls(np.empty((length, NODE.itemsize // 4), "<u4"), np.empty((length, DETAIL.itemsize // 4), "<u4"))
+    def empty(cls, length: int, rules: Rules) -> "Words":
+        return cls(*(np.empty((length, layout.itemsize // 4), "<u4") for layout in (NODE, detail_layout(rules))))
 
     def fields(self) -> Nodes:
-        return Nodes(fields(self.nodes, NODE), fields(self.details, DETAIL))
+        layout = DETAIL if self.details.shape[1] == DETAIL.itemsize // 4 else REGRESSION_DETAIL
+        return Nodes(fields(self.nodes, NODE), fields(self.details, layout))
 
     def head(self, length: int) -> "Words":
         return Words(self.nodes[:length], self.details[:length])

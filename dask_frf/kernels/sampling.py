@@ -14,6 +14,8 @@ from dask_frf.kernels.hashing import derive
 from dask_frf.kernels.records import Array, Binned, Key, Rules
 
 MAX_DRAWS = 15  # more than 32 bits of chance can give at a rate of 1; it bounds the fixed-point sums
+_USUAL_DRAWS = 3  # 2% of rows get more
+_INVERSES = 1 / np.arange(MAX_DRAWS + 1).clip(min=1)
 
 
 class Sampling(NamedTuple):
@@ -29,16 +31,14 @@ class Sampling(NamedTuple):
 
 
 @inlined
-def _poisson(chance: float, rate: float, none: float) -> int:
-    """The inverse distribution function, given `none = exp(-rate)`. Only 2% of draws take a branch."""
-    one = none * rate
-    two = one * rate * 0.5
-    term = two * rate * (1 / 3)
-    draws = (chance >= none) + (chance >= none + one) + (chance >= none + one + two)
-    covered = none + one + two + term
-    while chance >= covered and draws < MAX_DRAWS:
-        draws += 1
-        term *= rate / draws
+def _poisson(bits: Key, rate: float, none: float, unasked: int) -> int:
+    """The inverse distribution function, given `none = exp(-rate)`. The first steps are `unasked`, with no branch."""
+    chance, draws, term, covered = np.uint32(bits >> uint64(32)) / 2**32, 0, none, none
+    for step in range(1, MAX_DRAWS + 1):
+        if step > unasked and chance < covered:
+            break
+        draws += chance >= covered
+        term *= rate * _INVERSES[step]
         covered += term
     return draws
 
@@ -49,7 +49,12 @@ def index_row(chunk: Binned, sampling: Sampling, key: Key, counts: Array) -> Non
 
     A rate above 1 draws at 1 and multiplies the count, so that heavy rows too are sometimes out of bag.
     """
-    drawn_at, none = 0.0, 1.0
+    drawn_at, none = min(sampling.rates[0], 1.0), math.exp(-min(sampling.rates[0], 1.0))
+    all_alike = len(sampling.rates) == 1 and not (len(chunk.weights) or len(chunk.groups) or len(sampling.factors))
+    if sampling.bootstrap and all_alike and sampling.rates[0] <= 1:  # the usual case, which then vectorises
+        for i in range(len(counts)):
+            counts[i] = _poisson(derive(key, chunk.first + i), drawn_at, none, MAX_DRAWS)
+        return
     for i in range(len(counts)):
         weight = chunk.weights[i] if len(chunk.weights) else 1.0
         rate = sampling.rates[chunk.labels[i] if len(sampling.rates) > 1 else 0]
@@ -60,7 +65,7 @@ def index_row(chunk: Binned, sampling: Sampling, key: Key, counts: Array) -> Non
                 drawn_at = min(rate, 1.0)
                 none = math.exp(-drawn_at)
             bits = derive(key, int64(chunk.groups[i]) if len(chunk.groups) else chunk.first + i)
-            count = _poisson(np.uint32(bits >> uint64(32)) / 2**32, drawn_at, none)
+            count = _poisson(bits, drawn_at, none, _USUAL_DRAWS)
             if rate > 1:
                 count = np.floor(count * rate + np.uint32(bits) / 2**32)
         if len(sampling.factors):

@@ -153,7 +153,9 @@ def found_split(search: Record, node: Node, rules: Rules) -> bool:
 
 
 @inlined
-def write_split(search: Record, features: Array, gap: tuple[int, int], node: Node, rules: Rules, out: Nodes, at: int) -> None:
+def write_split(
+    search: Record, features: Array, gap: tuple[int, int], node: Node, rules: Rules, out: Nodes, at: int
+) -> None:
     """Write the best split, given the occupied bins on either side of its cut. Its link comes later."""
     under, over = gap
     if search["side"] == ONE_CELL:
@@ -166,7 +168,7 @@ def write_split(search: Record, features: Array, gap: tuple[int, int], node: Nod
         first = MISSING if missing_left else MISSING + 1
     split = out.nodes[at]
     split["feature"], split["offset"], split["span"] = features[search["feature"]]["number"], first, last - first
-    write_record(out, at, 1, node.weight, 0, node.rows, _gain(search, node, rules))
+    write_record(out, at, 1, node.weight, node.rows, _gain(search, node, rules), rules)
 
 
 @inlined

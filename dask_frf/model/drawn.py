@@ -1,6 +1,6 @@
 """A regressor's nodes, with each leaf's drawn target in place of its mean."""
 
-from dask_frf.kernels.records import DETAIL, NODE, Array, fields
+from dask_frf.kernels.records import NODE, REGRESSION_DETAIL, Array, fields
 from dask_frf.runtime.paged import Rows, Spliced
 
 _MOST_DETAILS = 1 << 18  # read at a time
@@ -17,8 +17,8 @@ class DrawnNodes(Spliced):
     def __getitem__(self, rows: slice) -> Array:
         nodes, first = super().__getitem__(rows), rows.indices(len(self))[0]
         values = fields(nodes, NODE)["value"].view("<i8")
-        page = min(len(nodes) * NODE.itemsize // DETAIL.itemsize + 1, _MOST_DETAILS)  # no more bytes than the nodes
+        page = min(nodes.nbytes // REGRESSION_DETAIL.itemsize + 1, _MOST_DETAILS)  # no more bytes than the nodes
         for start in range(0, len(nodes), page):
             some = values[start : start + page]
-            some ^= fields(self.details[first + start : first + start + len(some)], DETAIL)["drawn"]
+            some ^= fields(self.details[first + start : first + start + len(some)], REGRESSION_DETAIL)["drawn"]
         return nodes

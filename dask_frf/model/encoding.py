@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.bins import Guide, guide_to, sparse_to_bins, to_bins
+from dask_frf.kernels.bins import Guide, guide_to, is_single, sparse_to_bins, to_bins
 from dask_frf.kernels.records import MISSING, NUMERIC, RARE, Array, Binned
 from dask_frf.table.block import Block, Coded
 from dask_frf.table.schema import NUMBERS, Kinds, Schema, in_words
@@ -55,8 +55,12 @@ class Encoding:
         return starts
 
     @cached_property
-    def _guide(self) -> Guide:
-        return guide_to(self.cuts, self.cut_bounds)
+    def _single_guide(self) -> Guide:
+        return guide_to(self.cuts, self.cut_bounds, single=True)
+
+    @cached_property
+    def _double_guide(self) -> Guide:
+        return guide_to(self.cuts, self.cut_bounds, single=False)
 
     @cached_property
     def _level_bins(self) -> dict[int, dict[str, int]]:
@@ -68,11 +72,12 @@ class Encoding:
 
     def bins(self, block: Block) -> Array:
         bins = np.empty(block.values.shape, self.dtype)
+        guide = self._single_guide if is_single(block.values.dtype) else self._double_guide
         if isinstance(block.values, np.ndarray):
-            to_bins(block.values, self._guide, bins)
+            to_bins(block.values, guide, bins)
         else:
             by_column = block.values.tocsc()
-            sparse_to_bins(by_column.data, by_column.indices, by_column.indptr, self._guide, bins)
+            sparse_to_bins(by_column.data, by_column.indices, by_column.indptr, guide, bins)
         for column, names in block.levels.items():
             known = self._level_bins[column]
             by_code = np.array([*(known.get(name, RARE) for name in names), MISSING], self.dtype)

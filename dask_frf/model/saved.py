@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from zarr.codecs import BloscCodec
 
-from dask_frf.kernels.records import NODE, Array, Rules, fields
+from dask_frf.kernels.records import NODE, Array, Rules, Words, fields
 from dask_frf.kernels.sampling import Sampling
 from dask_frf.kernels.walk import is_sound
 from dask_frf.model.draws import Draws
@@ -225,10 +225,13 @@ def _check_bounds(forest: Forest) -> None:
         steps_ok = bounds.dtype == np.int64 and len(bounds) > 1 and np.diff(bounds).min() >= least
         return bool(steps_ok and bounds[0] == 0 and bounds[-1] == len(rows))
 
+    def fits(rows: Rows, like: Array) -> bool:
+        return (rows.dtype, rows.shape) == (like.dtype, (len(trees.nodes), like.shape[1]))
+
     consistent = (
         divides(trees.bounds, trees.nodes, 1)
         and divides(encoding.cut_bounds, encoding.cuts, 0)
-        and (trees.nodes.dtype, trees.nodes.shape[1:], forest.details.shape) == ("<u4", (3,), (len(trees.nodes), 9))
+        and all(map(fits, (trees.nodes, forest.details), Words.empty(0, forest.rules)))
         and trees.ranks.shape[1] in (0, encoding.level_bounds[-1])
         and min(encoding.levels, default=0) >= 0
         and encoding.last_bins.max() < 2**16

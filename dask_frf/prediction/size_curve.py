@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.losses import Ledger
-from dask_frf.kernels.records import DETAIL, NODE, Array, Words
+from dask_frf.kernels.records import NODE, Array, Words
 from dask_frf.kernels.sizes import runs_for, score_sizes, vote_by_size
 from dask_frf.kernels.walk import descend
 from dask_frf.model.binned import spans
@@ -68,7 +68,7 @@ class _Sizes(NamedTuple):
     def run(self, batch: Batch, width: int, ledger: Ledger, influences: Array) -> int:
         trees, bins = batch.trees, batch.chunk.bins
         votes, counts = np.zeros((len(bins), trees.n_outputs, width)), np.zeros(len(bins), np.uint32)
-        page = max(batch.window * NODE.itemsize // (NODE.itemsize + DETAIL.itemsize), 1)
+        page = max(batch.window * NODE.itemsize // (NODE.itemsize + 4 * self.details.shape[1]), 1)
         for tree, walk, windows in batch.walks(bins):
             for window in windows:
                 descend(window, walk)

@@ -1,10 +1,12 @@
 """Grow whole subtrees, each in one task. Without a trunk, a branch is a whole tree."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.grow import Bag, Root, Workspace, grow, most_records, workspace
+from dask_frf.kernels.grow import Bag, Root, grow, most_records, workspace
 from dask_frf.kernels.lottery import Lottery
 from dask_frf.kernels.records import Array, Words
 from dask_frf.model.binned import BinnedTable, spans
@@ -27,9 +29,9 @@ class _Branch(NamedTuple):
 
 
 def grow_trees(stage: Stage, trees: list[int], yard: Yard, checkpoints: Checkpoints | None) -> list[Grown]:
-    length, call = most_records(stage.job.bag_rows), {"cut": stage.job.cut, "checkpoints": checkpoints}
+    length, shared = most_records(stage.job.bag_rows), _with_growers(stage, stage.job.cut)
     tasks = [
-        task("tree", _grow_trees, *stage.shared, slots={trees[k]: yard.slot(length) for k in some}, **call)
+        task("tree", _grow_trees, *shared, slots={trees[k]: yard.slot(length) for k in some}, checkpoints=checkpoints)
         for some in spans(range(len(trees)), stage.plan.task_trees)
     ]
     return [tree for some in stage.runner.compute(tasks, "Growing trees") for tree in some]
@@ -47,19 +49,18 @@ def grow_branches(
     # The largest go first, so that the last to finish are short.
     order = sorted(branches, key=lambda which: -branches[which].n_rows)
     groups = packs(order, (branches[which].n_rows for which in order), stage.plan.bucket_rows / 2)
+    shared, chunk_rows = _with_growers(stage, stage.job.cut.below_trunk), stage.plan.chunk_rows
     tasks = [
-        task(
-            "branch",
-            _grow_branches,
-            *stage.shared,
-            branches=[branches[which] for which in group],
-            chunk_rows=stage.plan.chunk_rows,
-            cut=stage.job.cut.below_trunk,
-        )
+        task("branch", _grow_branches, *shared, branches=[branches[which] for which in group], chunk_rows=chunk_rows)
         for group in groups
     ]
     parts = dict(zip(order, (part for some in stage.runner.compute(tasks, phase) for part in some), strict=True))
     return [_graft(trunk, parts) for trunk in trunks]
+
+
+def _with_growers(stage: Stage, cut: Cut) -> tuple[Any, Any]:
+    table, recipe = stage.shared
+    return table, task("workspaces", _Growers, recipe, cut=cut)
 
 
 def _graft(trunk: Trunk, branches: dict[tuple[int, int], Part]) -> Grown:
@@ -71,18 +72,21 @@ def _graft(trunk: Trunk, branches: dict[tuple[int, int], Part]) -> Grown:
 
 
 class _Grower:
-    """Keeps one task's scratch arrays from tree to tree."""
+    """Keeps its scratch arrays from tree to tree."""
 
     def __init__(self, recipe: Recipe, cut: Cut) -> None:
         self.recipe, self.cut, self.capacity = recipe, cut, -1
-        self.work: Workspace
+        self.work: Any
+        self.out: Any
+        self.out_fields: Any
 
     def room_for(self, n_rows: int) -> Array:
         """Where the next branch's rows go."""
         if n_rows > self.capacity:
+            self.work = self.out = self.out_fields = None  # before the larger ones are made
             self.capacity = n_rows + 4 * int(n_rows**0.5)  # so that the next bag is likely to fit too
             self.work = workspace(self.capacity, len(self.recipe.features), self.recipe.rules)
-            self.out = Words.empty(most_records(self.capacity))
+            self.out = Words.empty(most_records(self.capacity), self.recipe.rules)
             self.out_fields = self.out.fields()
         return self.work.rows[0]
 
@@ -94,36 +98,56 @@ class _Grower:
         return cut_subtree(records, self.cut, rules, root.bag_weight).records if self.cut.is_needed else records
 
 
+class _Growers:
+    """Lends growers to the tasks of one phase. Touching fresh memory would take a tenth of each task's time."""
+
+    def __init__(self, recipe: Recipe, cut: Cut) -> None:
+        self.recipe, self.cut = recipe, cut
+        self.idle: list[_Grower] = []
+
+    def __reduce__(self) -> Any:
+        return _Growers, (self.recipe, self.cut)  # each process has its own
+
+    @contextmanager
+    def lend(self) -> Iterator[_Grower]:
+        try:
+            grower = self.idle.pop()
+        except IndexError:
+            grower = _Grower(self.recipe, self.cut)
+        yield grower
+        self.idle.append(grower)
+
+
 def _grow_trees(
-    table: BinnedTable, recipe: Recipe, slots: dict[int, Slot], cut: Cut, checkpoints: Checkpoints | None
+    table: BinnedTable, growers: _Growers, slots: dict[int, Slot], checkpoints: Checkpoints | None
 ) -> list[Grown]:
-    everything, grower, grown = table.chunk(range(len(table.bins))), _Grower(recipe, cut), []
+    everything, recipe, grown = table.chunk(range(len(table.bins))), growers.recipe, []
     counts = np.empty(len(table.bins), np.float32)
-    for tree, slot in slots.items():
-        recipe.draws.index_row(tree, everything, counts)
-        sapling, room = Sapling(tree), grower.room_for(int(np.count_nonzero(counts > 0)))
-        for step in recipe.preparations:
-            sums = step.tally(recipe, sapling, everything, recipe.fill_bag(sapling, everything, counts, room))
-            sapling = step.apply(recipe, sapling, sums)
-        n_rows = len(recipe.fill_bag(sapling, everything, counts, room))
-        records = grower.grow(recipe.bag(sapling, everything), n_rows, Root(recipe.draws.root_key(tree)))
-        grown.append(Grown([slot.put(records)], sapling.ranks))
-        if checkpoints:
-            checkpoints.write(tree, grown[-1])
+    with growers.lend() as grower:
+        for tree, slot in slots.items():
+            recipe.draws.index_row(tree, everything, counts)
+            sapling, room = Sapling(tree), grower.room_for(int(np.count_nonzero(counts > 0)))
+            for step in recipe.preparations:
+                sums = step.tally(recipe, sapling, everything, recipe.fill_bag(sapling, everything, counts, room))
+                sapling = step.apply(recipe, sapling, sums)
+            n_rows = len(recipe.fill_bag(sapling, everything, counts, room))
+            records = grower.grow(recipe.bag(sapling, everything), n_rows, Root(recipe.draws.root_key(tree)))
+            grown.append(Grown([slot.put(records)], sapling.ranks))
+            if checkpoints:
+                checkpoints.write(tree, grown[-1])
     return grown
 
 
-def _grow_branches(
-    table: BinnedTable, recipe: Recipe, branches: list[_Branch], chunk_rows: int, cut: Cut
-) -> list[Part]:
-    grower, parts = _Grower(recipe, cut), []
-    for sapling, root, n_rows, source, slot in branches:
-        if isinstance(source, Bucket):
-            bag = _load(table, recipe, sapling, source, grower.room_for(n_rows))
-        else:
-            bag = _collect(table, recipe, source, chunk_rows, grower.room_for(n_rows))
-        parts.append(slot.put(grower.grow(bag, n_rows, root)))
-        del bag  # before the next is loaded
+def _grow_branches(table: BinnedTable, growers: _Growers, branches: list[_Branch], chunk_rows: int) -> list[Part]:
+    recipe, parts = growers.recipe, []
+    with growers.lend() as grower:
+        for sapling, root, n_rows, source, slot in branches:
+            if isinstance(source, Bucket):
+                bag = _load(table, recipe, sapling, source, grower.room_for(n_rows))
+            else:
+                bag = _collect(table, recipe, source, chunk_rows, grower.room_for(n_rows))
+            parts.append(slot.put(grower.grow(bag, n_rows, root)))
+            del bag  # before the next is loaded
     return parts
 
 

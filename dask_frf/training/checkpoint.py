@@ -33,7 +33,7 @@ class Checkpoints(NamedTuple):
         places = [(getattr(part.nodes, "address", _IN_THE_RECORD), part.length) for part in grown.parts]
         held: list[Any] = [part for part, elsewhere in zip(grown.parts, stored, strict=True) if not elsewhere]
         record = io.BytesIO()
-        np.savez(record, self.yard, np.array(places), grown.ranks, *concatenated([Words.empty(0), *held]))
+        np.savez(record, self.yard, np.array(places), grown.ranks, *concatenated(held))
         with (self.scratch / DONE).writing(f"{self.digest}-{tree}") as file:
             file.write(record.getbuffer())
 
@@ -69,7 +69,7 @@ def take_over(
     theirs = {ours._replace(scratch=folder): (folder / DONE).names() for folder in forerunners}
     sources = {tree: each for each in theirs for tree in each.finished() if tree in trees}
     tasks = [
-        task("resume", _copy, tree=tree, source=source, ours=ours, slot=yard.slot(most_records))
+        task("resume", _copy, tree=tree, source=source, ours=ours, like=yard.like, slot=yard.slot(most_records))
         for tree, source in sources.items()
     ]
     copies = runner.compute(tasks, "Resuming") if tasks else []
@@ -79,13 +79,11 @@ def take_over(
     return {tree: grown for tree, grown in zip(sources, copies, strict=True) if grown}
 
 
-def _copy(tree: int, source: Checkpoints, ours: Checkpoints, slot: Slot) -> Grown | None:
+def _copy(tree: int, source: Checkpoints, ours: Checkpoints, like: Words, slot: Slot) -> Grown | None:
     """None if the tree is damaged or gone, and must be grown after all."""
     try:
         found = source.read(tree)
-        columns = [
-            Spliced(parts, like) for parts, like in zip(zip(*found.parts, strict=True), Words.empty(0), strict=True)
-        ]
+        columns = list(map(Spliced, zip(*found.parts, strict=True), like))
         page, length = slot.arrays[0].page, len(columns[0])
         if length > slot.length:
             return None

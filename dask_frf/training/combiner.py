@@ -61,7 +61,7 @@ def choose_splits(partials: list[Partial], recipe: Recipe, questions: list[Quest
 
 def _resume(limb: Limb, asks: Array, partial: Partial, features: Array, rules: Rules, work: Workspace) -> Answer:
     """This changes `limb` and `asks`, which must be copies: a task may run again on the same inputs."""
-    limb.rows, out = int(partial.totals[-1]), Words.empty(channel_count(rules))
+    limb.rows, out = int(partial.totals[-1]), Words.empty(channel_count(rules), rules)
     if limb.rows <= CELLS:  # a root whose bag turned out small
         return Answer(limb, Verdict(0, 0, 0))
     out.nodes[0], out.details[0] = limb.records.nodes[0], limb.records.details[0]

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from dask_frf.kernels.records import Rules
+from dask_frf.kernels.records import Rules, record_bytes
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.paged import Rows
@@ -13,13 +13,11 @@ from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.store import Folder
 from dask_frf.runtime.tasks import packs, task
 from dask_frf.training.cut import CUTTING_BYTES, Cut, cut_subtree
-from dask_frf.training.job import RECORD_BYTES
 from dask_frf.training.large_cut import cut_sections
 from dask_frf.training.sections import Records, take_apart
 from dask_frf.training.workplace import scratch_space
 from dask_frf.training.yard import Part, Slot, Yard, fits_in_memory, loaded_if_small
 
-_SECTION_BYTES = 3 * RECORD_BYTES + CUTTING_BYTES  # for each record: as read, as written, and the last section's
 _FEWEST_RECORDS, _MOST_RECORDS = 256, 2**30  # in a section, whose places are 32-bit
 _WORTH_A_TASK = 200_000  # records
 
@@ -37,9 +35,10 @@ def with_min_samples_split(
             f"This forest was grown with min_samples_split={forest.rules.min_samples_split}, and cutting it back "
             f"cannot lower that to {min_samples_split}. Ask for a larger size, or fit again."
         )
-    room = min(max(resources.budget // (2 * resources.threads * _SECTION_BYTES), _FEWEST_RECORDS), _MOST_RECORDS)
+    per_record = 3 * record_bytes(forest.rules) + CUTTING_BYTES  # as read, as written, and the last section's
+    room = min(max(resources.budget // (2 * resources.threads * per_record), _FEWEST_RECORDS), _MOST_RECORDS)
     with scratch_space(work_dir, _runner_for(forest.trees, runner), not fits_in_memory(forest, resources)) as scratch:
-        yard = Yard(scratch, min(room, int(np.diff(forest.trees.bounds).max())))
+        yard = Yard(forest.rules, scratch, min(room, int(np.diff(forest.trees.bounds).max())))
         cut = Cut(min_rows=min_samples_split)
         trees, details = cut_back(forest.trees, forest.details, cut, forest.rules, runner, yard, room)
     rules = forest.rules._replace(min_samples_split=int(min_samples_split))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from dask.utils import format_bytes
 
 from dask_frf.runtime.budget import Resources
-from dask_frf.training.job import RECORD_BYTES, Job
+from dask_frf.training.job import Job
 from dask_frf.training.plan import Plan, peak_bytes
 
 # Measured on noisy tables, whose trees are large: records for each in-bag row, and saved bytes for each record.
@@ -73,9 +73,9 @@ def forecast(job: Job, plan: Plan, resources: Resources, source_passes: int, out
         memory_budget=resources.budget,
         peak_memory=peak_bytes(job, plan, resources),
         scratch_space=passing_bytes(job, plan)
-        + (not plan.forest_in_memory) * job.n_trees * job.tree_records * RECORD_BYTES,
+        + (not plan.forest_in_memory) * job.n_trees * job.tree_records * job.record_bytes,
         likely_model_size=int(job.n_trees * likely_records * _SAVED_BYTES[kind]),
-        largest_model_size=job.n_trees * finished * RECORD_BYTES,
+        largest_model_size=job.n_trees * finished * job.record_bytes,
     )
 
 

@@ -38,7 +38,7 @@ def new_trees(
     stage: Stage, trees: range, encoding: Encoding, scratch: Scratch, resumption: Resumption | None
 ) -> NewTrees:
     job, plan = stage.job, stage.plan
-    new_yard = partial(Yard, None if plan.forest_in_memory else scratch, min(plan.bucket_rows, job.bag_rows))
+    new_yard = partial(Yard, job.rules, None if plan.forest_in_memory else scratch, min(plan.bucket_rows, job.bag_rows))
     # A task that grows a whole tree also cuts it, but an earlier fit may have had a trunk.
     cut_later = job.cut.is_needed and (plan.trunk or bool(resumption and resumption.forerunners))
     name = "uncut" if cut_later else "trees"

@@ -8,15 +8,13 @@ import numpy as np
 from dask_frf.kernels.criteria import channel_count
 from dask_frf.kernels.grow import BATCH, most_records
 from dask_frf.kernels.histogram import PADDED_CELLS
-from dask_frf.kernels.records import DETAIL, NODE, ROW, Rules
+from dask_frf.kernels.records import ROW, Rules, record_bytes
 from dask_frf.model.encoding import Encoding
 from dask_frf.table.table import Table
 from dask_frf.training.cut import CUTTING_BYTES, Cut
 from dask_frf.training.settings import Settings
 from dask_frf.training.survey import Outline
 from dask_frf.training.weighting import expected_draws
-
-RECORD_BYTES = NODE.itemsize + DETAIL.itemsize
 
 
 @dataclass(frozen=True)
@@ -38,10 +36,14 @@ class Job:
         return self.n_rows * self.binned_row_bytes
 
     @property
+    def record_bytes(self) -> int:
+        return record_bytes(self.rules)
+
+    @property
     def growing_bytes(self) -> int:
         """For each in-bag row: two ROWs, its gathered bins, its draws and number, and the records it may end in."""
-        record_bytes = RECORD_BYTES + CUTTING_BYTES * self.cut.is_needed
-        return 2 * ROW.itemsize + 2 * (min(self.rules.max_features, BATCH) + 1) + 16 + most_records(1) * record_bytes
+        per_record = self.record_bytes + CUTTING_BYTES * self.cut.is_needed
+        return 2 * ROW.itemsize + 2 * (min(self.rules.max_features, BATCH) + 1) + 16 + most_records(1) * per_record
 
     @property
     def histogram_bytes(self) -> int:

@@ -25,10 +25,10 @@ class Limb:
 
     root: Root
     rows: int  # in its bag; for a tree's root, only a guess until the first pass
+    records: Words  # its best split so far, or its leaf
     ranges: dict[int, tuple[int, int]] = field(default_factory=dict)  # bins known to enclose it, by feature
     kind: str = "open"
     search: Array = field(default_factory=_new_search)
-    records: Words = field(default_factory=lambda: Words.empty(1))  # its best split so far, or its leaf
 
     @property
     def feature(self) -> int:
@@ -72,7 +72,7 @@ class Trunk:
         return [place for place, limb in enumerate(self.limbs) if limb.kind == kind]
 
     def route(self, places: list[int]) -> Route:
-        nodes, picked = np.zeros_like(Words.empty(len(self.limbs)).nodes), np.zeros(len(self.limbs), np.uint32)
+        nodes, picked = np.zeros((len(self.limbs), NODE.itemsize // 4), "<u4"), np.zeros(len(self.limbs), np.uint32)
         for place, (split, length) in self.linked_splits([1] * len(self.limbs)).items():
             if bisect_left(places, place) < bisect_left(places, place + length):
                 nodes[place], picked[place] = split.nodes[0], self.limbs[place].feature

@@ -8,7 +8,7 @@ from dask_frf.kernels.histogram import CELLS
 from dask_frf.kernels.records import NODE, ROW
 from dask_frf.runtime.budget import BudgetError, Resources
 from dask_frf.runtime.tasks import FAN_IN
-from dask_frf.training.job import RECORD_BYTES, Job
+from dask_frf.training.job import Job
 from dask_frf.training.survey import SORTED_AT_ONCE, sample_size
 
 _USABLE = 0.85  # of a budget; the rest is for the allocator and for transfers
@@ -62,7 +62,7 @@ def peak_bytes(job: Job, plan: Plan, resources: Resources) -> int:
     if not plan.table_in_memory:
         return resources.budget  # buckets are as large as it allows
     growing = resources.threads * min(plan.bucket_rows, job.bag_rows) * job.growing_bytes
-    forest = plan.forest_in_memory * job.n_trees * job.tree_records * (RECORD_BYTES + NODE.itemsize)
+    forest = plan.forest_in_memory * job.n_trees * job.tree_records * (job.record_bytes + NODE.itemsize)
     peak = _held_bytes(job) + job.table_bytes + max(job.table_bytes, growing + forest)
     return min(max(peak, _least_bytes(job, resources)[0]), resources.budget)
 
@@ -85,7 +85,7 @@ def make_plan(job: Job, resources: Resources) -> Plan:
     table_in_memory = table_bytes + max(table_bytes, threads * job.growing_bytes * job.bag_rows / 4) <= room
     room -= table_bytes if table_in_memory else 0
     # Its nodes are there twice while they are joined.
-    forest_bytes = job.n_trees * job.tree_records * (RECORD_BYTES + NODE.itemsize)
+    forest_bytes = job.n_trees * job.tree_records * (job.record_bytes + NODE.itemsize)
     forest_in_memory = forest_bytes <= room / 2
     per_task = (room - (forest_bytes if forest_in_memory else 0)) / threads
 

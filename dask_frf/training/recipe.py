@@ -120,16 +120,17 @@ def make_recipe(
     if table.schema.categorical and not settings.one_vs_rest:
         preparations.append(Preparation("level-sums", _level_sums, _rank))
     dealt = draws.tree_features(settings.n_estimators, n_features)
-    stump = _stump(by_class * totals.weights, totals, encoding.n_classes)
+    stump = _stump(by_class * totals.weights, totals, rules)
     return Recipe(draws, rules, features, dealt, encoding.last_bins, encoding.level_bounds, tuple(preparations), stump)
 
 
-def _stump(weights: Array, totals: Totals, n_classes: int) -> Words:
+def _stump(weights: Array, totals: Totals, rules: Rules) -> Words:
     """One leaf with the table's class shares, or its mean."""
     outputs = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-    stump = Words.empty(len(outputs))
+    stump = Words.empty(len(outputs), rules)
     stump.details[:] = 0
     leaf = stump.fields().nodes
     leaf["link"] = -(2 * outputs + (outputs != outputs[-1]))
-    leaf["value"] = (weights[outputs] if n_classes else totals.weighted_deviation) / weights.sum() + totals.centre
+    amounts = weights[outputs] if rules.n_classes else totals.weighted_deviation
+    leaf["value"] = amounts / weights.sum() + totals.centre
     return stump

@@ -6,7 +6,7 @@ import numpy as np
 
 from dask_frf.kernels.grow import Root
 from dask_frf.kernels.hashing import LEFT, RIGHT, derive_range
-from dask_frf.kernels.records import MISSING, Array
+from dask_frf.kernels.records import MISSING, Array, Words
 from dask_frf.kernels.trunk import ASK, draw_order
 from dask_frf.model.binned import spans
 from dask_frf.runtime.tasks import batches, reduction, task
@@ -27,7 +27,11 @@ def grow_trunks(stage: Stage, trees: list[int]) -> list[Trunk]:
     saplings = [Sapling(tree) for tree in trees]
     for step in stage.recipe.preparations:
         saplings = _prepare(stage, saplings, step)
-    trunks = [Trunk(each, [Limb(Root(stage.recipe.draws.root_key(each.tree)), job.bag_rows)]) for each in saplings]
+    roots = (Root(stage.recipe.draws.root_key(each.tree)) for each in saplings)
+    trunks = [
+        Trunk(each, [Limb(root, job.bag_rows, Words.empty(1, job.rules))])
+        for each, root in zip(saplings, roots, strict=True)
+    ]
     passes = count(1)
     while asked := _open_limbs(trunks, stage.recipe, max(plan.partial_bytes // job.histogram_bytes, 1)):
         questions = [
@@ -125,6 +129,7 @@ def _limbs_after(answer: Answer, features: Array, stage: Stage) -> list[Limb]:
     children = []
     for bins, rows, side in left, right:
         root = Root(derive_range(limb.root.key, side, 1)[0], limb.root.depth + 1, verdict.bag_weight)
-        children.append(Limb(root, rows, limb.ranges | {limb.feature: bins}, kind_for(rows)))
+        ranges = limb.ranges | {limb.feature: bins}
+        children.append(Limb(root, rows, Words.empty(1, stage.job.rules), ranges, kind_for(rows)))
     limb.ranges = {}
     return [limb, *children]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.records import Array, Words
+from dask_frf.kernels.records import Array, Rules, Words
 from dask_frf.model.forest import Forest
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.paged import Paged, Rows, Spliced, Stored, whole_pages
@@ -49,13 +49,15 @@ class Slot(NamedTuple):
         """As `put`, for records that come a run at a time and are known to fit."""
         if not self.arrays:
             return Part(*concatenated(run.copy() for run in runs))  # a run may be the head of a far larger array
-        page, written, waiting = self.arrays[0].page, 0, Words.empty(0)
+        page, written = self.arrays[0].page, 0
+        waiting: list[Words] = []
         for run in runs:
-            waiting = concatenated([waiting, run])
-            if ready := len(waiting.nodes) // page * page:
-                written = self._write(written, waiting.head(ready)).length
-                waiting = Words(waiting.nodes[ready:], waiting.details[ready:]).copy()
-        return self._write(written, waiting)
+            whole = concatenated([*waiting, run])
+            ready = len(whole.nodes) // page * page
+            written = self._write(written, whole.head(ready)).length
+            waiting = [Words(whole.nodes[ready:], whole.details[ready:]).copy()]
+            del whole  # before the next run is made
+        return self._write(written, waiting[0])
 
     def _write(self, after: int, records: Words) -> Part:
         """Add records `after` some whole pages, and return all that the slot now holds."""
@@ -65,11 +67,12 @@ class Slot(NamedTuple):
 
 
 class Yard:
-    def __init__(self, scratch: Scratch | None, branch_rows: int, folder: str = "trees") -> None:
+    def __init__(self, rules: Rules, scratch: Scratch | None, branch_rows: int, folder: str = "trees") -> None:
+        self.like = Words.empty(0, rules)
         self.scratch, self.page, self.next_address = scratch, min(max(branch_rows // 8, 256), _LARGEST_PAGE), 0
         self.arrays = tuple(
             Paged.create(scratch.folder / folder / name, (_ADDRESSES, words.shape[1]), words.dtype, self.page)
-            for name, words in Words.empty(0)._asdict().items()
+            for name, words in self.like._asdict().items()
             if scratch
         )
 
@@ -82,7 +85,7 @@ class Yard:
         """The parts' nodes and details, end to end. Prediction is fastest on nodes in one array."""
         nodes, details = (
             Spliced(column, like, self.scratch)
-            for column, like in zip(zip(*parts, strict=True), Words.empty(0), strict=True)
+            for column, like in zip(zip(*parts, strict=True), self.like, strict=True)
         )
         return nodes if self.scratch else nodes[:], details
 

@@ -1,9 +1,10 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from dask_frf.kernels.bins import guide_to, to_bins
+from dask_frf.kernels.bins import guide_to, is_single, to_bins
 from dask_frf.kernels.cuts import BinCount, find_cuts
 
 COLUMNS = arrays(np.float64, st.tuples(st.integers(1, 200), st.just(2)), elements=st.floats(), fill=st.floats())
@@ -11,19 +12,32 @@ COLUMNS = arrays(np.float64, st.tuples(st.integers(1, 200), st.just(2)), element
 
 def binned(values, cuts, sizes):
     bins = np.empty(values.shape, np.uint16)
-    to_bins(values, guide_to(cuts, np.cumsum([0, *sizes])), bins)
+    to_bins(values, guide_to(cuts, np.cumsum([0, *sizes]), is_single(values.dtype)), bins)
     return bins
 
 
-@given(sample=COLUMNS, others=COLUMNS, most=st.sampled_from([2, 7, 65_535]))
-def test_bins_equal_a_plain_search(sample, others, most):
+@pytest.mark.filterwarnings("ignore:overflow")
+@given(sample=COLUMNS, others=COLUMNS, most=st.sampled_from([2, 7, 65_535]), dtype=st.sampled_from(["f4", "f8"]))
+def test_bins_equal_a_plain_search(sample, others, most, dtype):
     cuts, sizes = find_cuts(sample, BinCount(most, False))
-    values = np.vstack([sample, others, np.column_stack([cuts, cuts])])
+    values = np.vstack([sample, others, np.column_stack([cuts, cuts])]).astype(dtype)
     for j, own in enumerate(np.split(cuts, sizes[:1])):
         assert len(own) < most
         assert (own[1:] > own[:-1]).all()
-        expected = np.where(np.isnan(values[:, j]), 0, np.searchsorted(own, values[:, j]) + 1)
+        expected = np.where(np.isnan(values[:, j]), 0, np.searchsorted(own, values[:, j].astype("f8")) + 1)
         np.testing.assert_array_equal(binned(values, cuts, sizes)[:, j], expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "i8"])
+def test_a_wide_table_with_many_crowded_cuts(dtype):
+    random = np.random.default_rng(0)
+    sample, values = (random.standard_cauchy((n_rows, 40)).clip(-3e3, 3e3) * 10 for n_rows in (20_000, 700))
+    cuts, sizes = find_cuts(sample, BinCount(65_535, False))
+    values = values.astype(dtype)
+    expected = [
+        np.searchsorted(own, values[:, j].astype("f8")) + 1 for j, own in enumerate(np.split(cuts, sizes.cumsum()[:-1]))
+    ]
+    np.testing.assert_array_equal(binned(values, cuts, sizes).T, expected)
 
 
 @given(COLUMNS)

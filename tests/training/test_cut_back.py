@@ -39,7 +39,9 @@ def table_for(criterion, n_rows=600):
 
 
 def cut_in_sections(forest, cut, room, scratch=None):
-    trees, details = cut_back(forest.trees, forest.details, cut, forest.rules, Runner(1), Yard(scratch, room), room)
+    trees, details = cut_back(
+        forest.trees, forest.details, cut, forest.rules, Runner(1), Yard(forest.rules, scratch, room), room
+    )
     return replace(forest, trees=trees, details=details)
 
 
@@ -222,7 +224,7 @@ def test_a_minimum_size_equals_a_refit(criterion, size):
     np.testing.assert_array_equal(cut.trees.nodes, refit.trees.nodes)
     for tree in range(2):
         ours, grown = cut.tree(tree).fields().details, refit.tree(tree).fields().details
-        for name in "weight", "amount", "rows":
+        for name in {"weight", "amount", "rows"} & {*ours.dtype.names}:
             np.testing.assert_array_equal(ours[name], grown[name])
         np.testing.assert_allclose(ours["gain"], grown["gain"], rtol=1e-4, atol=1e-9 * grown["gain"].max())
 
