@@ -155,4 +155,5 @@ class _Dropouts(NamedTuple):
             spare=np.empty(size),
             trees=np.empty(size + 1, np.uint32),
             total=np.empty(n_outputs, np.float32),
+            outputs=np.empty(n_outputs + 1, np.uint32),
         )

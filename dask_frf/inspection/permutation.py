@@ -6,7 +6,7 @@ import numpy as np
 
 from dask_frf.inspection.report import Estimates, chosen_features, frame, pairs_of
 from dask_frf.inspection.study import forest_of, prepare
-from dask_frf.kernels.forks import Forks, Polls, Variants, close_poll, poll, score_polls, shuffle
+from dask_frf.kernels.forks import VOTE, Forks, Polls, Variants, close_poll, poll, score_polls, shuffle
 from dask_frf.kernels.losses import Ledger
 from dask_frf.kernels.records import Array
 from dask_frf.kernels.walk import ABREAST, walkers
@@ -132,7 +132,7 @@ class _Shuffles(NamedTuple):
 
     def row_bytes(self, trees: Trees, width: int) -> int:
         bins = 2 * len(self.donors) * self.donors.itemsize
-        return bins + 8 * self.n_variants + 16 * trees.n_outputs + width * (8 * trees.n_outputs + 16)
+        return bins + 8 * self.n_variants + 24 * trees.n_outputs + width * (8 * trees.n_outputs + 16)
 
     def widths(self, trees: Trees) -> tuple[int, int]:
         return min(self.n_variants, 4 * trees.n_trees), self.n_variants
@@ -153,16 +153,16 @@ class _Shuffles(NamedTuple):
             close_poll(walk.rows, forks, n_forks, polls)
         needed = int(polls.n_slots.max())
         if needed <= width:
-            score_polls(polls, batch.truth, ledger, np.empty(self.n_variants), np.empty(self.n_variants))
+            score_polls(polls, batch.truth, ledger, np.empty((4, 1 + self.n_variants)))
         return needed
 
     def _polls(self, n_rows: int, width: int, n_outputs: int) -> Polls:
         return Polls(
-            votes=np.zeros((n_rows, n_outputs, 1)),
             voters=np.zeros(n_rows),
-            latest=np.zeros((n_rows, n_outputs)),
+            latest=np.empty((n_rows, n_outputs), VOTE),
+            n_latest=np.zeros(n_rows, np.uint32),
             last_fork=np.zeros((n_rows, self.n_variants), np.int32),
-            slots=np.zeros((n_rows, self.n_variants), np.int32),
+            slots=np.zeros((n_rows, self.n_variants), np.uint32),
             n_slots=np.zeros(n_rows, np.int32),
-            changes=np.zeros((n_rows, width, n_outputs, 1)),
+            votes=np.zeros((n_rows, n_outputs, 1 + width)),
         )

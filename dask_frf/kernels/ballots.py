@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.compiler import inlined, kernel, uint64
-from dask_frf.kernels.losses import ERROR, Ledger, Truth, enter, find_losses
+from dask_frf.kernels.losses import ERROR, SQUARED_ERROR, Ledger, Truth, enter, find_losses
 from dask_frf.kernels.records import Array
 from dask_frf.kernels.walk import ABREAST, Walkers, Window, descend_some, has_vote, take_vote
 
@@ -34,6 +34,7 @@ class Desk(NamedTuple):
     spare: Array
     trees: Array  # those that voted, and one to spare
     total: Array  # float32 [output]
+    outputs: Array  # those that the loss depends on, and one to spare
 
 
 @kernel
@@ -59,11 +60,24 @@ def _fill(values: Array, length: int, value: float) -> None:
 
 
 @inlined
-def _count_panels(cast: Array, seats: Array, desk: Desk) -> int:
+def _sum_up(cast: Array, truth: Truth, row: int, desk: Desk) -> Truth:
+    """Total one row's votes, and keep to the outputs that matter. Of many classes, most get no vote."""
+    _fill(desk.total, len(desk.total), 0.0)
+    for k in range(len(cast)):
+        desk.total[cast[k]["output"]] += cast[k]["value"]
+    n_outputs, right = 0, truth.outcomes[row] if truth.loss != SQUARED_ERROR else 0.0
+    for output in range(len(desk.total)):
+        desk.outputs[uint64(n_outputs)] = output
+        n_outputs += (desk.total[output] != 0) | (output == right)
+    return Truth(truth.loss, truth.outcomes, truth.weights, truth.pools, desk.outputs[:n_outputs])
+
+
+@inlined
+def _count_panels(cast: Array, outputs: Array, seats: Array, desk: Desk) -> int:
     """Add up one row's votes for each panel. Return how many trees voted."""
     n_panels, n_trees, voters = seats.shape[1], 0, desk.voters
     _fill(voters, n_panels, 0.0)
-    for output in range(len(desk.votes)):
+    for output in outputs:
         _fill(desk.votes[output], n_panels, 0.0)
     for k in range(len(cast)):
         tree, value = cast[k]["tree"], cast[k]["value"]
@@ -82,7 +96,7 @@ def _count_panels(cast: Array, seats: Array, desk: Desk) -> int:
 def _lean(cast: Array, n_trees: int, share: float, truth: Truth, row: int, desk: Desk, losses: Array) -> None:
     """For each tree that voted, the row's loss if its vote moved a `share` of the way to that tree's."""
     _fill(desk.voters, n_trees, 1.0)
-    for output in range(len(desk.votes)):
+    for output in truth.outputs:
         _fill(desk.votes[output], n_trees, desk.total[output] * (1 - share) / n_trees)
     t = uint64(0)
     for k in range(len(cast)):
@@ -94,9 +108,6 @@ def _lean(cast: Array, n_trees: int, share: float, truth: Truth, row: int, desk:
 @inlined
 def _credit(cast: Array, n_trees: int, truth: Truth, row: int, desk: Desk, influences: Array) -> None:
     """Add how much each tree lowers the row's loss, less their mean, to `influences[tree, (sum, sum of squares)]`."""
-    _fill(desk.total, len(desk.total), 0.0)
-    for k in range(len(cast)):
-        desk.total[cast[k]["output"]] += cast[k]["value"]
     if truth.loss == ERROR:  # a step, whose slope shows only over as wide a span as panels differ by
         away = toward = 1 / math.sqrt(n_trees)
         _lean(cast, n_trees, toward, truth, row, desk, desk.other_losses)
@@ -119,8 +130,9 @@ def score_ballots(ballots: Ballots, seats: Array, truth: Truth, ledger: Ledger, 
     """Enter each panel's loss. `seats[tree, panel]` is 1 if the tree sits on the panel, and else 0."""
     for row in range(len(ballots.counts)):
         cast = ballots.cast[row, : ballots.counts[row]]
-        n_trees = _count_panels(cast, seats, desk)
+        own = _sum_up(cast, truth, row, desk)
+        n_trees = _count_panels(cast, own.outputs, seats, desk)
         if n_trees > 1:  # a measure takes two panels or more
-            find_losses(truth, row, desk.votes, desk.voters, desk.losses[: ledger.terms.size], desk.spare)
-            enter(ledger, truth, row, desk.losses, desk.spare)
-            _credit(cast, n_trees, truth, row, desk, influences)
+            find_losses(own, row, desk.votes, desk.voters, desk.losses[: ledger.terms.size], desk.spare)
+            enter(ledger, own, row, desk.losses, desk.spare)
+            _credit(cast, n_trees, own, row, desk, influences)

@@ -6,12 +6,16 @@ until a shuffled value first turns the other way. Only there does it *fork*, and
 
 from typing import NamedTuple
 
+import numpy as np
+
 from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.hashing import below, derive
 from dask_frf.kernels.lanes import prefetch
 from dask_frf.kernels.losses import Ledger, Truth, enter, find_losses
 from dask_frf.kernels.records import Array, Key
 from dask_frf.kernels.walk import ABREAST, Walkers, Window, has_vote, keep_moving, line_up, step, take_vote
+
+VOTE = np.dtype([("output", "u8"), ("value", "f8")])
 
 
 class Variants(NamedTuple):
@@ -31,13 +35,13 @@ class Forks(NamedTuple):
 class Polls(NamedTuple):
     """Votes for some rows. A variant gets one of its row's slots when it first forks, so wide tables stay sparse."""
 
-    votes: Array  # [row, output, 1], summed over trees
     voters: Array  # [row]
-    latest: Array  # [row, output]: one tree's votes
+    latest: Array  # VOTE [row, number]: those of one tree
+    n_latest: Array  # [row]
     last_fork: Array  # [row, variant]: 1 + the last tree in which it forked, or 0
-    slots: Array  # [row, variant]: 1 + its slot, or 0
-    n_slots: Array  # [row]; above the room in `changes`, the polls are void
-    changes: Array  # [row, slot, output, 1]: the variant's votes less the row's
+    slots: Array  # [row, variant]; 0 until it forks
+    n_slots: Array  # [row]; with no room for the last in `votes`, the polls are void
+    votes: Array  # [row, output, slot]: the row's own in slot 0, and then each variant's less those
 
 
 @kernel
@@ -109,7 +113,7 @@ def _slot(forks: Forks, i: int, polls: Polls) -> int:
     if not polls.slots[row, variant]:
         polls.n_slots[row] += 1
         polls.slots[row, variant] = polls.n_slots[row]
-    return uint64(min(polls.slots[row, variant], polls.changes.shape[1]) - 1)
+    return uint64(min(polls.slots[row, variant], polls.votes.shape[2] - 1))
 
 
 @kernel
@@ -133,8 +137,9 @@ def poll(
         n_forks = _trace(window, tree, walk, stop - start, variants, forks, polls, n_forks)
         for i in range(uint64(start), uint64(stop)):
             while has_vote(window, walk, i):
-                output, value = take_vote(window, walk, i, majority)
-                polls.latest[walk.rows[i], output] += value
+                vote = polls.latest[walk.rows[i], polls.n_latest[walk.rows[i]]]
+                vote["output"], vote["value"] = take_vote(window, walk, i, majority)
+                polls.n_latest[walk.rows[i]] += 1
     for start in range(0, n_forks, ABREAST):
         stop = min(start + ABREAST, n_forks)
         line_up(window, -1, forks.walk, start, stop)
@@ -142,40 +147,42 @@ def poll(
         for i in range(uint64(start), uint64(stop)):
             while has_vote(window, forks.walk, i):
                 output, value = take_vote(window, forks.walk, i, majority)
-                polls.changes[forks.walk.rows[i], _slot(forks, i, polls), output, 0] += value
+                polls.votes[forks.walk.rows[i], output, _slot(forks, i, polls)] += value
     return n_forks
+
+
+@inlined
+def _add_latest(polls: Polls, row: int, slot: int, sign: float) -> None:
+    for k in range(polls.n_latest[row]):
+        polls.votes[row, polls.latest[row, k]["output"], slot] += sign * polls.latest[row, k]["value"]
 
 
 @kernel
 def close_poll(rows: Array, forks: Forks, n_forks: int, polls: Polls) -> None:
     """After a tree's last window, count its votes for the rows, and take them back from the variants that forked."""
-    n_outputs = polls.latest.shape[1]
     for i in range(n_forks):
-        row, slot = forks.walk.rows[i], _slot(forks, i, polls)
-        for output in range(n_outputs):
-            polls.changes[row, slot, output, 0] -= polls.latest[row, output]
+        _add_latest(polls, forks.walk.rows[i], _slot(forks, i, polls), -1.0)
     for row in rows:
+        _add_latest(polls, row, 0, 1.0)
         polls.voters[row] += 1
-        for output in range(n_outputs):
-            polls.votes[row, output, 0] += polls.latest[row, output]
-            polls.latest[row, output] = 0.0
+        polls.n_latest[row] = 0
 
 
 @kernel
-def score_polls(polls: Polls, truth: Truth, ledger: Ledger, losses: Array, spare: Array) -> None:
-    """Enter each variant's loss, less its row's own."""
+def score_polls(polls: Polls, truth: Truth, ledger: Ledger, scratch: Array) -> None:
+    """Enter each variant's loss, less its row's own. `scratch` is `[4, 1 + variant]`."""
+    voters, by_slot, losses, spare = scratch[0], scratch[1], scratch[2], scratch[3]
     for row in range(len(polls.votes)):
-        votes, voters = polls.votes[row], polls.voters[row : row + 1]
-        if not voters[0]:
+        votes, n_versions = polls.votes[row], polls.n_slots[row] + 1
+        if not polls.voters[row]:
             continue
-        find_losses(truth, row, votes, voters, losses[:1], spare)
-        own = losses[0]
-        for variant in range(len(losses)):
-            losses[variant] = 0.0
-            if polls.slots[row, variant]:
-                changed = polls.changes[row, polls.slots[row, variant] - 1]
-                for output in range(len(votes)):
-                    changed[output, 0] += votes[output, 0]
-                find_losses(truth, row, changed, voters, losses[variant : variant + 1], spare)
-                losses[variant] -= own
+        for slot in range(n_versions):
+            voters[slot] = polls.voters[row]
+        for output in range(len(votes)):
+            own, changes = votes[output, 0], votes[output, 1:]
+            for slot in range(n_versions - 1 if own else 0):
+                changes[slot] += own
+        find_losses(truth, row, votes, voters, by_slot[:n_versions], spare)
+        for variant in range(polls.slots.shape[1]):
+            losses[variant] = by_slot[polls.slots[row, variant]] - by_slot[0]
         enter(ledger, truth, row, losses, spare)

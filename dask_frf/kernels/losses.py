@@ -15,6 +15,7 @@ class Truth(NamedTuple):
     outcomes: Array  # float64 targets, or class numbers
     weights: Array
     pools: Array  # which of the `Ledger`'s independent pools each row adds to
+    outputs: Array  # uint32, rising. Wrong classes that have no votes may be left out
 
 
 class Ledger(NamedTuple):
@@ -35,7 +36,7 @@ def find_losses(truth: Truth, row: int, votes: Array, voters: Array, losses: Arr
     if truth.loss == ERROR:
         for v in range(n_versions):
             spare[v] = -1.0
-        for output in range(len(votes)):
+        for output in truth.outputs:
             wrong = 0.0 if output == outcome else 1.0
             for v in range(n_versions):
                 losses[v] = wrong if votes[output, v] > spare[v] else losses[v]
@@ -46,7 +47,7 @@ def find_losses(truth: Truth, row: int, votes: Array, voters: Array, losses: Arr
     for v in range(n_versions):
         losses[v], spare[v] = 0.0, 1.0 / voters[v]
     scale = 0.5 if len(votes) == 2 else 1.0  # the usual Brier score of two classes looks at one of them
-    for output in range(len(votes)):
+    for output in truth.outputs:
         wanted = outcome if truth.loss == SQUARED_ERROR else 1.0 if output == outcome else 0.0
         for v in range(n_versions):
             miss = votes[output, v] * spare[v] - wanted

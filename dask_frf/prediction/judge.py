@@ -59,11 +59,12 @@ class Judge(NamedTuple):
             return np.arange(len(chunk.bins), dtype=np.uint32)
         return np.flatnonzero(self.draws.out_of_bag(tree, chunk)).astype(np.uint32)
 
-    def truth(self, chunk: Binned, n_pools: int) -> Truth:
+    def truth(self, chunk: Binned, n_pools: int, n_outputs: int) -> Truth:
         """A group's rows share a pool, so the pools are independent where the rows are not."""
         hashes = derive_range(stream_key(self.seed, POOLS), chunk.first, len(chunk.bins))
         if len(chunk.groups):
             hashes[:] = stream_key(self.seed, POOLS)
             hash_rows(chunk.groups[:, None], np.ones(1, np.uint64), hashes)
         outcomes = np.array(chunk.targets if self.loss == SQUARED_ERROR else chunk.labels, np.float64)
-        return Truth(self.loss, outcomes, weights_of(chunk) / self.divisors[classes_of(chunk)], hashes % n_pools)
+        weights = weights_of(chunk) / self.divisors[classes_of(chunk)]
+        return Truth(self.loss, outcomes, weights, hashes % n_pools, np.arange(n_outputs, dtype=np.uint32))

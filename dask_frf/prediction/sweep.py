@@ -135,7 +135,7 @@ def _measure(trees: Trees, experiment: Experiment, *chunks: Binned, judge: Judge
         if not done and width < widest and trees.in_memory:  # a wrong guess then wastes little
             size = min(size, _TRIAL_ROWS)
         chunk = table.chunk(range(done, done + size))._replace(first=first + done)
-        batch = Batch(trees, judge, limits.window, chunk, judge.truth(chunk, limits.n_pools))
+        batch = Batch(trees, judge, limits.window, chunk, judge.truth(chunk, limits.n_pools, trees.n_outputs))
         needed = experiment.run(batch, width, ledger, influences)
         if needed <= width:
             done += len(chunk.bins)

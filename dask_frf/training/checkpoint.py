@@ -17,7 +17,7 @@ from dask_frf.runtime.paged import Paged, Spliced, Stored
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.store import Folder, StoreError
 from dask_frf.runtime.tasks import task
-from dask_frf.training.yard import Grown, Part, Slot, Yard, concatenated
+from dask_frf.training.yard import Grown, Part, Slot, Yard
 
 DONE = "done"
 _IN_THE_RECORD = -1  # in place of a part's address
@@ -33,7 +33,7 @@ class Checkpoints(NamedTuple):
         places = [(getattr(part.nodes, "address", _IN_THE_RECORD), part.length) for part in grown.parts]
         held: list[Any] = [part for part, elsewhere in zip(grown.parts, stored, strict=True) if not elsewhere]
         record = io.BytesIO()
-        np.savez(record, self.yard, np.array(places), grown.ranks, *concatenated(held))
+        np.savez(record, self.yard, np.array(places), grown.ranks, *map(np.concatenate, zip(*held, strict=True)))
         with (self.scratch / DONE).writing(f"{self.digest}-{tree}") as file:
             file.write(record.getbuffer())
 
