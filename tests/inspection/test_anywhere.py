@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tracemalloc
 
 import dask.array as da
 import dask.dataframe as dd
@@ -16,6 +15,7 @@ from dask_frf import RandomForestClassifier, inspection, load
 from dask_frf.prediction import sweep
 from dask_frf.runtime.budget import BudgetError
 from tests.forests import mixed_table
+from tests.memory import peak_of
 
 MEASURES = pytest.mark.parametrize(
     "measure", [getattr(inspection, name) for name in inspection.__all__ if name.startswith(("permutation", "dropout"))]
@@ -110,12 +110,7 @@ def test_wide_table_with_many_classes_stays_in_budget(measure):
     forest = forest_for(X, y, 44).set_params(n_jobs=1)
     expected = measure(forest, X, y)
     budget = 64 << 20  # rows x features x classes would take 1.6 GB
-    tracemalloc.start()
-    try:
-        found = measure(forest.set_params(memory_budget=budget), X, y)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    found, peak = peak_of(lambda: measure(forest.set_params(memory_budget=budget), X, y))
     assert peak < budget
     assert_same(found, expected)
 

@@ -1,6 +1,5 @@
 import gc
 import re
-import tracemalloc
 from fractions import Fraction
 from math import comb
 
@@ -19,6 +18,7 @@ from dask_frf.inspection.explainer import Explainer
 from dask_frf.kernels.records import NUMERIC
 from dask_frf.runtime.budget import BudgetError
 from tests.forests import mixed_table
+from tests.memory import peak_of
 
 
 def fitted(n_classes=3, n_rows=400, n_trees=3, **parameters):
@@ -211,14 +211,6 @@ def needed_budget(forest, X):
     return int(re.search(r"at least (\d+) bytes", str(refusal.value))[1])
 
 
-def peak_of(call):
-    tracemalloc.start()
-    try:
-        return call(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize("lazy", [False, True])
 def test_a_wide_table_with_many_classes_keeps_to_the_budget_that_a_refusal_names(lazy):
     X = np.random.default_rng(0).normal(size=(300, 200))
@@ -238,10 +230,15 @@ def test_a_wide_table_with_many_classes_keeps_to_the_budget_that_a_refusal_names
 def test_a_tree_that_is_larger_than_the_budget(tmp_path):
     X, y = np.random.default_rng(0).normal(size=(2, 250_000, 2))
     forest = RandomForestRegressor(1, bootstrap=False, random_state=0, n_jobs=1).fit(X, y[:, 0])
-    expected = shap_values(forest, X[:8])
+    rows = X[:8]
+    expected = shap_values(forest, rows)
     forest.save(tmp_path / "model")
-    stored = load(tmp_path / "model", memory_budget=1000).set_params(memory_budget="8MB", n_jobs=1)
-    explanation, peak = peak_of(lambda: shap_values(stored, X[:8]))
+
+    def explain():
+        stored = load(tmp_path / "model", memory_budget=1000).set_params(memory_budget="8MB", n_jobs=1)
+        return shap_values(stored, rows)
+
+    explanation, peak = peak_of(explain)
     assert peak < 8e6 < forest.forest_.nbytes
     assert_same(explanation, expected)
 

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tracemalloc
 
 import dask
 import dask.array as da
@@ -18,6 +17,7 @@ import zarr
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
 from tests.forests import assert_same_forest, mixed_table
+from tests.memory import peak_of
 
 N_ROWS = 500
 
@@ -204,11 +204,7 @@ def test_labels_that_are_not_text_still_match_by_name(labels):
 def test_sparse_input_is_never_dense_as_floats():
     X = sp.random_array((20_000, 1_000), density=0.002, rng=0, format="csr")
     y = np.arange(20_000) % 2
-    forest(max_depth=2).fit(X[:10_000], y[:10_000]).predict(X[:9])  # compiling takes memory too
-    tracemalloc.start()
-    forest(max_depth=2).fit(X, y).predict(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    _, peak = peak_of(lambda: forest(max_depth=2, n_jobs=2).fit(X, y).predict(X))
     assert peak < 20_000 * 1_000 * 4
 
 

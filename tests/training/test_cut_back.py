@@ -1,5 +1,4 @@
 import gc
-import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from dask_frf.training.cut import Cut
 from dask_frf.training.cut_back import cut_back, with_min_samples_split
 from dask_frf.training.yard import Yard
 from tests.forests import assert_same_forest, mixed_table
+from tests.memory import peak_of
 
 CRITERIA = ["gini", "entropy", "squared_error", "poisson"]
 LIMITS = [{"max_leaf_nodes": 12}, {"ccp_alpha": 0.004}, {"max_leaf_nodes": 40, "ccp_alpha": 0.004}]
@@ -197,12 +197,7 @@ def test_a_large_tree_is_never_held_whole(tmp_path, cut):
     X, y = np.random.default_rng(0).random((2, 100_000))
     full = forest_for("squared_error", n_estimators=1, bootstrap=False).fit(X[:, None], X + y / 1000).forest_
     expected = cut_in_sections(full, cut, room=len(full.details))
-    tracemalloc.start()
-    try:
-        stored = cut_in_sections(full, cut, 8000, Scratch(Folder.at(tmp_path)))
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+    stored, peak = peak_of(lambda: cut_in_sections(full, cut, 8000, Scratch(Folder.at(tmp_path))))
     assert peak < expected.nbytes
     assert_same_records(stored, expected)
 

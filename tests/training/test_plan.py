@@ -1,7 +1,6 @@
 """Memory is a budget."""
 
 import re
-import tracemalloc
 
 import dask.array as da
 import numpy as np
@@ -11,6 +10,7 @@ from dask_frf import RandomForestClassifier, RandomForestRegressor, load
 from dask_frf.runtime.budget import BudgetError
 from dask_frf.training import fit
 from tests.forests import assert_same_forest
+from tests.memory import peak_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 
@@ -30,7 +30,7 @@ def noisy(n_rows, kind):
 
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
-def test_a_small_budget_sends_a_table_through_zarr_within_that_budget(kind, plans, tmp_path):
+def test_a_small_budget_sends_a_table_through_zarr_within_that_budget(kind, tmp_path):
     (X, y), budget = noisy(800_000, kind), 17_000_000
     da.from_array(X, 20_000).to_zarr(tmp_path / "X.zarr")
     da.from_array(y, 20_000).to_zarr(tmp_path / "y.zarr")
@@ -38,23 +38,18 @@ def test_a_small_budget_sends_a_table_through_zarr_within_that_budget(kind, plan
     ample = kind(**parameters).fit(X, y)
     expected = ample.predict(X)
 
-    def whole_job(rows):
-        X, y = (da.from_zarr(tmp_path / name)[:rows] for name in ("X.zarr", "y.zarr"))
+    def whole_job():
+        X, y = (da.from_zarr(tmp_path / name) for name in ("X.zarr", "y.zarr"))
         forest = kind(**parameters, memory_budget=budget, work_dir=tmp_path / "work").fit(X, y)
         forest.save(tmp_path / "model")
         loaded = load(tmp_path / "model", memory_budget=budget).set_params(n_jobs=1)
         loaded.predict(X).to_zarr(tmp_path / "predicted.zarr", mode="w", compute=False).compute(num_workers=1)
-        return loaded
+        return forest.report_.plan, loaded.forest_.trees.in_memory
 
-    whole_job(400_000)  # compiling is not part of the budget
-    tracemalloc.start()
-    try:
-        forest = whole_job(len(X))
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    (plan, loaded_whole), peak = peak_of(whole_job)
     assert peak < budget < X.nbytes
-    assert (plans[-1].table_in_memory, plans[-1].forest_in_memory, forest.forest_.trees.in_memory) == (False,) * 3
+    assert not (plan.table_in_memory or plan.forest_in_memory or loaded_whole)
+    forest = load(tmp_path / "model")
     assert_same_forest(ample, forest)
     assert forest.oob_score_ == pytest.approx(ample.oob_score_, abs=1e-12)
     np.testing.assert_array_equal(da.from_zarr(tmp_path / "predicted.zarr"), expected)
