@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_frf.kernels.records import Array
+from dask_frf.table.excerpt import read_out
 from dask_frf.table.schema import MAX_CLASSES, Kinds, Schema
 
 LARGEST = 1e100  # of targets and weights, so that their squares and products stay finite
@@ -54,6 +55,7 @@ class Reader(NamedTuple):
     guessed: tuple[int, ...] = ()  # features that are categorical only because they hold text
 
     def read(self, X: Any, parts: dict[str, Any]) -> Block:
+        X = read_out(X)
         parts = parts | {role: X[name] for role, name in self.named.items()}
         for role, part in parts.items():
             check_chunk(X.shape[0], len(part), role)

@@ -7,11 +7,13 @@ import numpy as np
 
 from dask_frf.runtime.runner import Runner
 from dask_frf.table.block import Reader, is_plain, is_sparse
-from dask_frf.table.schema import MAX_FEATURES, Schema, names_of, some
+from dask_frf.table.excerpt import Excerpt, read_out
+from dask_frf.table.schema import MAX_FEATURES, Schema, all_kinds, names_of, some
 from dask_frf.table.table import Table
 
 BLOCK_BYTES = 32 << 20
 _WORTH_A_THREAD = 20_000  # values
+_TYPED_AT_ONCE = 2**14  # rows
 
 
 def _is(value: Any, module: str, *types: str) -> bool:
@@ -24,14 +26,16 @@ def is_lazy(value: Any) -> bool:
 
 
 def is_frame(value: Any) -> bool:
+    if isinstance(value, Excerpt):
+        return value.is_frame
     return _is(value, "pandas", "DataFrame") or _is(value, "dask.dataframe", "DataFrame")
 
 
 def familiar(value: Any) -> Any:
-    """A NumPy, pandas or Dask collection."""
+    """A NumPy, SciPy, pandas or Dask collection, or an `Excerpt` that reads as a pandas frame."""
     if isinstance(value, np.ndarray):
         return np.asarray(value) if isinstance(value, np.matrix) else value
-    if is_lazy(value) or _is(value, "pandas", "DataFrame", "Series"):
+    if isinstance(value, Excerpt) or is_lazy(value) or _is(value, "pandas", "DataFrame", "Series"):
         return value
     if _is(value, "zarr", "Array"):
         import dask.array
@@ -40,12 +44,14 @@ def familiar(value: Any) -> Any:
     if _is(value, "xarray", "DataArray"):
         return value.data
     if _is(value, "scipy.sparse", "sparray", "spmatrix"):
-        return value.tocsr() if value.ndim == 2 else value.toarray()
+        if value.ndim != 2:
+            return value.toarray()
+        return value if value.format in ("csr", "csc", "coo") else value.tocsr()
     if _is(value, "polars", "LazyFrame"):
         raise TypeError("A Polars LazyFrame is not supported. Collect it, or read its files with dask.dataframe.")
-    if _is(value, "polars", "DataFrame", "Series") or _is(value, "pyarrow", "Table", "RecordBatch"):
-        return value.to_pandas(split_blocks=True) if value.shape[1:] else value.to_pandas()
-    if _is(value, "pyarrow", "Array", "ChunkedArray"):
+    if _is(value, "polars", "DataFrame") or _is(value, "pyarrow", "Table", "RecordBatch"):
+        return Excerpt(value)
+    if _is(value, "polars", "Series") or _is(value, "pyarrow", "Array", "ChunkedArray"):
         return value.to_pandas()
     array = np.asarray(value)
     if array.dtype.kind not in "US":
@@ -80,7 +86,7 @@ def as_table(
     labels = [label for label in X.columns if label not in named.values()] if is_frame(X) else None
     guessed: tuple[int, ...] = ()
     if schema is None:
-        schema, guessed = _schema_of(X.drop(columns=list({*named.values()})) if named else X, categorical, runner)
+        schema, guessed = _schema_of(X, list({*named.values()}), categorical, runner)
     elif labels is None:
         schema.check_width(X.shape[1])
     else:  # a feature may serve as the weights or the groups too
@@ -90,6 +96,8 @@ def as_table(
     row_bytes = schema.n_features * (X.dtype.itemsize if not is_frame(X) and not schema.categorical else 8)
     if is_sparse(getattr(X, "_meta", X)):
         row_bytes = 2 * schema.n_features  # it grows only when it is binned
+        if not is_lazy(X):  # an entry has a value and one or two indices
+            row_bytes = max(row_bytes, X.nnz * (X.dtype.itemsize + 8) // max(X.shape[0], 1))
     if is_lazy(X):
         from dask_frf.table.lazy import lazy_table
 
@@ -119,7 +127,7 @@ def as_table(
 def rows_of(values: Any, start: int, stop: int) -> Any:
     if start == 0 and stop >= values.shape[0]:
         return values
-    return getattr(values, "iloc", values)[start:stop]
+    return (Excerpt(values) if is_sparse(values) else getattr(values, "iloc", values))[start:stop]
 
 
 def no_rows(schema: Schema) -> ValueError:
@@ -140,7 +148,7 @@ def check_lengths(n_rows: int, length: int, role: str) -> None:
 def _column(values: Any, role: str) -> Any:
     if is_sparse(values):
         raise ValueError(f"A sparse {role} is not supported. Pass a dense column.")
-    values = familiar(values)
+    values = read_out(familiar(values))
     if values.ndim == 2 and values.shape[1] == 1:
         return values[values.columns[0]] if is_frame(values) else values[:, 0]
     if values.ndim != 1:
@@ -157,9 +165,14 @@ def _check_named(X: Any, named: dict[str, str]) -> None:
             raise ValueError(f"{role}={name!r} is not a column of X. It has {some(list(X.columns))}.")
 
 
-def _schema_of(X: Any, categorical: Any, runner: Runner) -> tuple[Schema, tuple[int, ...]]:
-    """Also return the features that are categorical only because they hold text."""
-    n_features = len(X.columns) if is_frame(X) else X.shape[1]
+def _schema_of(X: Any, others: list[str], categorical: Any, runner: Runner) -> tuple[Schema, tuple[int, ...]]:
+    """The `others` are not features. Also return the features that are categorical only because they hold text."""
+
+    def features(rows: Any) -> Any:
+        return read_out(rows).drop(columns=others) if others else read_out(rows)
+
+    example = features(X._meta if is_lazy(X) else X[:0] if isinstance(X, Excerpt) else X)
+    n_features = (example if is_frame(X) else X).shape[1]
     if n_features != n_features:
         raise ValueError("Dask does not know how many columns X has. Call X.compute_chunk_sizes() first.")
     if n_features == 0:
@@ -167,19 +180,21 @@ def _schema_of(X: Any, categorical: Any, runner: Runner) -> tuple[Schema, tuple[
         raise ValueError(f"X has 0 feature(s) (shape=({rows}, 0)) while a minimum of 1 is required.")
     if n_features > MAX_FEATURES:
         raise ValueError(f"X has {n_features:,} features, and the limit is {MAX_FEATURES:,}. Is it transposed?")
-    schema = Schema(n_features, names_of(X.columns) if is_frame(X) else None, ())
+    schema = Schema(n_features, names_of(example.columns) if is_frame(X) else None, ())
     declared = set() if categorical is None else set(schema.positions(categorical, "categorical_features"))
     text: set[int] = set()
-    example = X._meta if is_lazy(X) else X
     if not (is_plain(example) or is_sparse(example)):
         from dask_frf.table.frames import as_frame, level_columns, object_kinds
 
         frame = as_frame(example if is_frame(X) else np.empty((0, n_features), X.dtype))
-        objects = object_kinds(frame if is_lazy(X) else X)
+        objects = object_kinds(frame.iloc[:0] if is_lazy(X) or is_frame(X) else X[:0])
         if objects and is_lazy(X):
             from dask_frf.table.lazy import kinds_at
 
-            objects = kinds_at(X, list(objects), runner)
+            objects = kinds_at(features(X), list(objects), runner)
+        elif objects:
+            runs = (rows_of(X, start, start + _TYPED_AT_ONCE) for start in range(0, X.shape[0], _TYPED_AT_ONCE))
+            objects = all_kinds(object_kinds(features(run)) for run in runs)
         categories, text = level_columns(frame, objects)
         declared |= categories
     return schema._replace(categorical=tuple(sorted(declared | text))), tuple(sorted(text - declared))
