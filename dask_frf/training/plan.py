@@ -89,12 +89,16 @@ def make_plan(job: Job, resources: Resources) -> Plan:
     forest_in_memory = forest_bytes <= room / 2
     per_task = (room - (forest_bytes if forest_in_memory else 0)) / threads
 
-    bucket_rows = per_task / (job.growing_bytes + (0 if table_in_memory else job.binned_row_bytes))
+    routing_bytes = 2 * job.binned_row_bytes + 2 * ROW.itemsize + 2 * min(job.rules.max_features, BATCH) + 20
+    routing_room = per_task / (8 if table_in_memory else 2)
+    chunk_rows = max(int(min(routing_room / routing_bytes, _CHUNK_BYTES / job.binned_row_bytes)), 1)
+    if table_in_memory:  # a branch routes chunks to find its rows, while it holds the room to grow them
+        bucket_rows = (per_task - min(chunk_rows, job.n_rows) * routing_bytes) / job.growing_bytes
+    else:
+        bucket_rows = per_task / (job.growing_bytes + job.binned_row_bytes)
     if job.n_trees < resources.cores and job.bag_rows > _WORTH_A_TRUNK:
         bucket_rows = min(bucket_rows, max(job.bag_rows * job.n_trees / (2 * resources.cores), _WORTH_A_TRUNK / 2))
     bucket_rows = int(min(max(bucket_rows, _FEWEST_ROWS), _MOST_ROWS if table_in_memory else _MOST_DEALT_ROWS))
-    routing_bytes = 2 * job.binned_row_bytes + 2 * ROW.itemsize + 2 * min(job.rules.max_features, BATCH) + 20
-    chunk_rows = max(int(min(per_task / 2 / routing_bytes, _CHUNK_BYTES / job.binned_row_bytes)), 1)
     return Plan(
         table_in_memory=table_in_memory,
         forest_in_memory=forest_in_memory,
