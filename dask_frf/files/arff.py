@@ -2,6 +2,7 @@
 
 import html
 import io
+import re
 from collections.abc import Collection
 from functools import partial
 from typing import TextIO
@@ -13,9 +14,11 @@ import pandas as pd
 from dask_frf.files.frames import lazy_frame, select
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.source import Source
-from dask_frf.files.text import Span, TextFile, read_lines
+from dask_frf.files.text import Span, TextFile, composed, read_lines
 
 END = "end_of_row"
+# Weka skips these outside quotes, and SciPy does not: a comment, spaces before a comma, and a last comma.
+_SKIPPED = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|,?\s+%.*|\s+(?=,)|,$""")
 
 
 def names(source: Source, options: ReadOptions) -> list[str]:
@@ -56,14 +59,20 @@ def _header(stream: TextIO, path: str) -> str:
     raise ValueError(f"{path} has no ARFF header that ends in @data. Pass --format if it is not ARFF.")
 
 
+def _plain(row: str) -> str:
+    row = _SKIPPED.sub(r"\1", row)
+    return row if "," in row else row.replace("\t", ",")
+
+
 def _parse(path: str, header: str, body: str) -> pd.DataFrame:
     from scipy.io import arff  # Here, so that only workers that read ARFF hold it.
 
+    header, body = composed(header), composed(body)
     declared = [line.strip() for line in header.splitlines() if line.lstrip().startswith("@")]
     rows = [row for line in body.split("\n") if (row := line.strip()) and not row.startswith("%")]
     # SciPy ignores values beyond the last attribute, so one more attribute checks where each row ends.
     declared.insert(-1, f"@attribute {END} {{{END}}}")
-    rows = [f"{row},{END}" for row in rows]
+    rows = [f"{_plain(row)},{END}" for row in rows]
     # SciPy learns the quoting from the first row, and Weka quotes only where it must: lead with a row that shows it.
     quote = '"' if any('"' in line for line in declared if "{" in line) else "'"
     lead = ", ".join([f"{quote}?{quote}"] * sum(line.lower().startswith("@attribute") for line in declared))
@@ -76,7 +85,8 @@ def _parse(path: str, header: str, body: str) -> pd.DataFrame:
         if isinstance(error, IndexError) or END in cause:
             cause = "a row has too few or too many values"
         raise ValueError(
-            f"{path} cannot be read as ARFF: {cause}. Save sparse rows and string attributes as CSV."
+            f"{path} cannot be read as ARFF: {cause}. "
+            "Mend that, or save the table as CSV if it has sparse rows or string attributes."
         ) from error
     columns = {}
     for name in attributes.names()[:-1]:

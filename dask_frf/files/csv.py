@@ -16,7 +16,7 @@ from dask_frf.files.csv_types import Evidence, clean_text
 from dask_frf.files.frames import check_same_columns, lazy_frame, select, to_pandas
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.source import Source
-from dask_frf.files.text import Span, TextFile, read_lines
+from dask_frf.files.text import Span, TextFile, composed, read_lines
 
 MAX_CELL_CHARS = 2**24
 QUOTED = r'"(?:[^"]++|"")*+"'
@@ -118,7 +118,7 @@ def _tidy(text: str, delimiter: str) -> str:
 def _parse(
     text: str, path: str, layout: Layout, chosen: list[str], types: dict[str, pa.DataType], markers: list[str]
 ) -> pa.Table:
-    data = _tidy(text, layout.delimiter).encode()
+    data = _tidy(composed(text), layout.delimiter).encode()
     spare = [""] if layout.ends_in_delimiter else []
     ragged = []
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dask_frf.files.options import ReadOptions
-from dask_frf.files.text import TextFile
+from dask_frf.files.text import TextFile, composed
+from dask_frf.numerals import NUMBER_LIKE
 
 HEAD_LINES = 200
 HEAD_CHARS = 2**20
@@ -18,7 +19,6 @@ MAX_TITLE_LINES = 20
 # The sniffer needs about 20 kB for each column, so it sees only a part of a wide file.
 SNIFFED_CHARS = 4000
 SNIFFED_COLUMNS = 200
-NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
 
 
 @dataclass(frozen=True)
@@ -38,23 +38,32 @@ class Row(NamedTuple):
 
 
 class Proposal(NamedTuple):
-    delimiter: str
-    skip: int
-    header: bool
-    types: list[str]
+    """The defaults stand where the sniffer gives up."""
+
+    delimiter: str = ","
+    skip: int = 0
+    header: bool = True
+    types: tuple[str, ...] = ()
 
 
 def sniff(file: TextFile, options: ReadOptions) -> Layout:
     lines = _head(file, options.skip_rows or 0)
     delimiter = options.delimiter or _delimiter(lines)
     rows = _rows(file.path, lines, delimiter, options.skip_rows or 0)
-    decimal = options.decimal or _decimal(file.path, rows, delimiter, options)
     if options.skip_rows is None:
         rows = rows[_title_rows(file.path, rows, options) :]
     first = rows[0]
     if len(first.cells) == 1 and not options.delimiter and len(rows) > 1:
         _check_one_column(file.path, rows)
-    header = _has_header(file.path, rows, decimal, options) if options.header is None else options.header
+    rows = [row for row in rows if len(row.cells) == len(first.cells)]  # Reading reports the others.
+    marks = options.decimal or ("." if delimiter == "," else ".,")
+    proposals = {mark: _propose_for(rows, options, decimal_separator=mark, skip=0) for mark in marks}
+    decimal = max(marks, key=lambda mark: proposals[mark].types.count("DOUBLE"))
+    header = proposals[decimal].header if options.header is None else options.header
+    if decimal == "," and not options.decimal:
+        _check_decimal_commas(file.path, rows)
+    if options.header is None:
+        _check_header(file.path, rows, header)
     names = [(cell if header else "") or f"column{i}" for i, cell in enumerate(first.cells, 1)]
     ends_in_delimiter = header and not any(row.cells[-1] for row in rows)
     start = first.lines_through if header else first.lines_before
@@ -66,7 +75,7 @@ def _head(file: TextFile, skip: int) -> list[str]:
     size = 0
     with file.open() as stream:
         for line in islice(stream, skip, skip + HEAD_LINES):
-            lines.append(line)
+            lines.append(composed(line))
             size += len(line)
             if size > HEAD_CHARS and len(lines) > 5:
                 break
@@ -92,7 +101,7 @@ def _rows(path: str, lines: list[str], delimiter: str, skipped: int) -> list[Row
     return rows
 
 
-def _propose(sample: str, **settings: Any) -> Proposal | None:
+def _propose(sample: str, **settings: Any) -> Proposal:
     import duckdb  # Here, so that workers do not hold it.
 
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
@@ -105,11 +114,11 @@ def _propose(sample: str, **settings: Any) -> Proposal | None:
         try:
             delimiter, skip, header, columns = database.execute(query, {"path": str(path), **settings}).fetchall()[0]
         except duckdb.InvalidInputException:
-            return None
-    return Proposal(delimiter, skip, header, [column["type"] for column in columns])
+            return Proposal()
+    return Proposal(delimiter, skip, header, tuple(column["type"] for column in columns))
 
 
-def _propose_for(rows: list[Row], options: ReadOptions, **settings: Any) -> Proposal | None:
+def _propose_for(rows: list[Row], options: ReadOptions, **settings: Any) -> Proposal:
     sample = io.StringIO()
     half = SNIFFED_COLUMNS // 2
     narrow = (row.cells[:half] + row.cells[half:][-half:] for row in rows)
@@ -125,44 +134,37 @@ def _delimiter(lines: list[str]) -> str:
     # A ragged row hides the delimiter from the strict sniffer, and a title hides it from the lenient one.
     for lenient in (False, True):
         proposal = _propose("".join(lines), ignore_errors=lenient)
-        if proposal and len(proposal.types) > 1:
+        if len(proposal.types) > 1:
             return proposal.delimiter
     return ","
 
 
-def _decimal(path: str, rows: list[Row], delimiter: str, options: ReadOptions) -> str:
-    body = [row for row in rows if len(row.cells) == len(rows[len(rows) // 2].cells)]
-    body = body[min(MAX_TITLE_LINES, (len(body) + 1) // 4) :]
-    commas = [cell for row in body for cell in row.cells if "," in cell and re.fullmatch(NUMBER, cell)]
-    if delimiter == "," or not commas:
-        return "."
-    point, comma = (_propose_for(body, options, decimal_separator=mark) for mark in ".,")
-    if not (point and comma and comma.types.count("DOUBLE") > point.types.count("DOUBLE")):
-        return "."
-    if all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
+def _check_decimal_commas(path: str, rows: list[Row]) -> None:
+    commas = [cell for row in rows for cell in row.cells if "," in cell and _is_number(cell)]
+    if commas and all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
         raise ValueError(
             f"In {path}, the comma in {commas[0]!r} may mark decimals or thousands. "
             "Pass --decimal ',' or save the file without thousands separators."
         )
-    return ","
 
 
 def _title_rows(path: str, rows: list[Row], options: ReadOptions) -> int:
-    proposal = _propose_for(rows, options)
-    skip = proposal.skip if proposal and proposal.skip < len(rows) else 0
+    skip = _propose_for(rows, options).skip
+    if skip > min(MAX_TITLE_LINES, len(rows) - 1):
+        return 0
     width = len(rows[skip].cells)
     filled = [sum(map(bool, row.cells)) for row in rows]
     # The sniffer also skips good rows, to reach one that has a cell too many. Reading from the top reports that row.
-    if skip > MAX_TITLE_LINES or any(count > max(1, width // 2) for count in filled[:skip]):
+    if any(count > max(1, width // 2) for count in filled[:skip]):
         return 0
     is_padded_title = filled[skip] == 1 and rows[skip].cells[0] and width > 1 and max(filled) > 1
-    if is_padded_title and options.header is not False and not re.fullmatch(NUMBER, rows[skip].cells[0]):
+    if is_padded_title and options.header is not False and not _is_number(rows[skip].cells[0]):
         table = next(row for row, count in zip(rows, filled, strict=True) if count >= max(2, max(filled) / 2))
         raise ValueError(
             f"Line {rows[skip].lines_before + 1} of {path} may be a title: it holds only {rows[skip].cells[0]!r}. "
             f"Pass --skip-rows {table.lines_before} if it is, or --skip-rows {rows[skip].lines_before} if not."
         )
-    if skip and any(re.fullmatch(NUMBER, cell) for cell in rows[skip].cells):
+    if skip and any(map(_is_number, rows[skip].cells)):
         raise ValueError(
             f"Line {rows[skip].lines_before + 1} of {path} has more cells than the lines above, and is not a header. "
             f"Pass --skip-rows {rows[skip].lines_before} if those are a title; otherwise mend the line."
@@ -178,13 +180,10 @@ def _check_one_column(path: str, rows: list[Row]) -> None:
         )
 
 
-def _has_header(path: str, rows: list[Row], decimal: str, options: ReadOptions) -> bool:
+def _check_header(path: str, rows: list[Row], header: bool) -> None:
     first = rows[0].cells
-    rows = [row for row in rows if len(row.cells) == len(first)]
-    proposal = _propose_for(rows, options, decimal_separator=decimal, skip=0)
-    header = proposal is None or proposal.header
     if header:  # The sniffer says so of any table of text, and of a first row with one odd cell.
-        numbers = sum(bool(re.fullmatch(NUMBER, cell)) for cell in first)
+        numbers = sum(map(_is_number, first))
         recurring = sum(any(row.cells[i] == cell for row in rows[1:]) for i, cell in enumerate(first) if cell)
         doubtful = 2 * max(numbers, recurring) >= len(first)
     else:  # pandas numbers its columns when they have no names.
@@ -192,4 +191,7 @@ def _has_header(path: str, rows: list[Row], decimal: str, options: ReadOptions) 
         doubtful = len(first) > 3 and first[:-1] in counting
     if doubtful:
         raise ValueError(f"The first row of {path}, {first[:5]}, may be names or data. Pass --header or --no-header.")
-    return header
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.match(NUMBER_LIKE, cell))

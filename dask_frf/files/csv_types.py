@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_frf.files.csv_layout import NUMBER
+from dask_frf.numerals import NUMBER_LIKE, is_really_numbers
 
-# What a person would call a number: also "1,234.5", "(12)", "$5", "12 %" and "1'000".
-_DRESSING = r"[-+\x{2212}$€£¥%()'\s\p{Zs}]*"
-NUMBER_LIKE = rf"^{_DRESSING}[.,]?\d([\d.,'\x{{2019}}_\s\p{{Zs}}]*)([eE][-+]?\d+)?{_DRESSING}$"
+_NUMERIC = {pa.int64(), pa.float64()}
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE_LIKE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?/\d\d?/\d\d(\d\d)?|\d\d?[-.]\d\d?[-.]\d{4}"
@@ -22,6 +20,16 @@ def clean_text(column: pa.ChunkedArray, markers: list[str]) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(column, pa.array(markers)), None, column)
 
 
+def _split(cells: pa.ChunkedArray, pattern: str) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    """The cells that match, and the others."""
+    matches = pc.match_substring_regex(cells, pattern)
+    return cells.filter(matches), cells.filter(pc.invert(matches))
+
+
+def _is_date(type: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(type) or pa.types.is_date(type))
+
+
 @dataclass
 class Evidence:
     """What one column has held so far."""
@@ -29,51 +37,46 @@ class Evidence:
     types: set[pa.DataType] = field(default_factory=set)
     has_gaps: bool = False
     n_numbers: int = 0
-    n_words: int = 0
-    n_dates: int = 0  # Among the words.
+    n_dates: int = 0
+    n_words: int = 0  # Dates too.
     words: set[str] = field(default_factory=set)  # A few examples.
     odd_number: str | None = None  # One that pyarrow could not read.
 
     def add(self, column: pa.ChunkedArray, markers: list[str], decimal: str) -> None:
-        type = column.type
         self.has_gaps |= column.null_count > 0
-        if pa.types.is_null(type):
+        if column.type == pa.null():
             return
-        self.types.add(type)
-        if pa.types.is_integer(type) or pa.types.is_floating(type):
-            self.n_numbers += len(column) - column.null_count
-            return
-        if not pa.types.is_string(type):
-            if pa.types.is_timestamp(type) or pa.types.is_date(type):
-                self.n_dates += len(column) - column.null_count
-            self.n_words += len(column) - column.null_count
-            return
-        cells = clean_text(column, markers).drop_null()
-        is_number = pc.match_substring_regex(cells, NUMBER_LIKE)
-        is_date = pc.match_substring_regex(cells, DATE_LIKE)
-        self.n_dates += len(cells.filter(is_date))
-        is_number = pc.and_not(is_number, is_date)
-        numbers, words = cells.filter(is_number), cells.filter(pc.invert(is_number))
+        self.types.add(column.type)
+        n_values = len(column) - column.null_count
+        if column.type in _NUMERIC:
+            self.n_numbers += n_values
+        elif column.type == pa.string():
+            self._add_text(clean_text(column, markers).drop_null(), decimal)
+        else:
+            self.n_words += n_values
+            self.n_dates += n_values * _is_date(column.type)
+
+    def _add_text(self, cells: pa.ChunkedArray, decimal: str) -> None:
+        numbers, words = _split(cells, NUMBER_LIKE)
         self.n_numbers += len(numbers)
         self.n_words += len(words)
+        self.n_dates += len(_split(words, DATE_LIKE)[0])
         if len(self.words) < 2:
             self.words.update(words.unique()[:3].to_pylist())
-        if self.odd_number is None:
-            is_plain = pc.match_substring_regex(numbers, f"^{NUMBER.replace('[.,]', f'[{decimal}]')}$")
-            self.odd_number = next(iter(numbers.filter(pc.invert(is_plain))[:1].to_pylist()), None)
+        if odd := _split(numbers, rf"^[-+]?\d*[{decimal}]?\d*([eE][-+]?\d+)?$")[1][:1].to_pylist():
+            self.odd_number = self.odd_number or odd[0]
 
     def settle(self, name: str) -> pa.DataType:
         if self.types in ({pa.int64()}, {pa.bool_()}):
             return next(iter(self.types))
-        if self.types <= {pa.int64(), pa.float64()}:
+        if self.types <= _NUMERIC:
             return pa.float64()
-        if all(pa.types.is_timestamp(type) or pa.types.is_date(type) for type in self.types):
+        if all(map(_is_date, self.types)):
             zones = {getattr(type, "tz", None) for type in self.types}
             if len(zones) == 1:
                 is_fine = any(getattr(type, "unit", None) == "ns" for type in self.types)
                 return pa.timestamp("ns" if is_fine else "us", zones.pop())
-        # A single word among numbers is a marker for missing values, however common it is.
-        if self.n_numbers and (self.n_numbers >= self.n_words or len(self.words) == 1):
+        if is_really_numbers(self.n_numbers, self.n_words, len(self.words)):
             raise ValueError(f"Column {name!r} holds numbers, {self._cure()}, or --categorical {name!r} if it is text.")
         if 2 * self.n_dates > self.n_words:  # 01/02/2024 is two different days.
             raise ValueError(
@@ -91,5 +94,5 @@ class Evidence:
             )
         if self.words:
             word = min(self.words)[:60]
-            return f"but also {word!r}. Pass --missing {word!r} if that marks a missing value"
+            return f"but also {word!r}. Mend or delete its row, pass --missing {word!r} if it marks a missing value"
         return "but also other values. Pass --missing with each marker for a missing value"

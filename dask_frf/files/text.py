@@ -2,6 +2,7 @@
 
 import lzma
 import threading
+import unicodedata
 import uuid
 import zipfile
 import zlib
@@ -67,6 +68,11 @@ class Span:
         if len(text) != self.length:
             raise ValueError(f"{self.file.path} changed while it was being read.")
         return text
+
+
+def composed(text: str) -> str:
+    """macOS can store an accent apart from its letter, which would make another name or level of the same word."""
+    return unicodedata.normalize("NFC", text)
 
 
 def read_lines(stream: TextIO) -> str:

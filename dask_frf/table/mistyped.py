@@ -3,9 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from dask_frf.numerals import NUMBER_LIKE, is_really_numbers
 from dask_frf.table.schema import TEXT, Kinds, Schema, in_words, some
-
-_NUMBER = re.compile(r"[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?%?")
 
 
 def check_times(schema: Schema, kinds: Kinds) -> None:
@@ -22,11 +21,9 @@ def check_is_text(label: str, kinds: frozenset[str], counts: Mapping[str, int]) 
             f"Column {label!r} is typed as text or mixes kinds of value: it holds {in_words(kinds)}. Give it one "
             f"type, in Dask's meta too, and make its missing values NaN or None. {otherwise}"
         )
-    words = sorted(name for name in counts if not _NUMBER.fullmatch(name.strip()))
+    words = sorted(name for name in counts if not re.match(NUMBER_LIKE, name))
     n_words = sum(counts[word] for word in words)
-    n_numbers = sum(counts.values()) - n_words
-    # A single word among numbers is a marker for missing values, however common it is.
-    if n_numbers and (n_numbers >= n_words or len(words) == 1):
+    if is_really_numbers(sum(counts.values()) - n_words, n_words, len(words)):
         beside = f", beside {some(words, 3)}" if words else ""
         raise ValueError(
             f"Column {label!r} holds numbers as text{beside}. Convert it with pandas.to_numeric, where "

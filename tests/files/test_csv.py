@@ -28,6 +28,7 @@ def save(tmp_path):
     [
         CLEAN,
         CLEAN.rstrip(),
+        CLEAN.replace("é", "e\u0301"),
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),

@@ -51,6 +51,19 @@ def test_parquet_types_and_refusals(tmp_path, load):
         load(path)
 
 
+def test_arff_accents_apart_from_their_letters(tmp_path, load):
+    path = tmp_path / "data.arff"
+    path.write_text(ARFF + "nuageux_e\u0301,3\n", encoding="utf-8")
+    assert load(path)["sky cover"].tolist() == ["nuageux_é"]
+
+
+@pytest.mark.parametrize("row", ["'light rain' , 2", "'light rain'\t2", "'light rain',2,", "'light rain',2 % it's, so"])
+def test_arff_rows_as_people_type_them(tmp_path, load, row):
+    path = tmp_path / "data.arff"
+    path.write_text(f"{ARFF}{row}\n", encoding="utf-8")
+    assert load(path).to_numpy().tolist() == [["light rain", 2]]
+
+
 def test_arff(tmp_path, load, small_parts):
     path = tmp_path / "data.arff"
     path.write_text(ARFF + "clear,1\n'light rain',?\n% note\n?,2.5\nnuageux_é,3\n" * 20, encoding="utf-8")
