@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.text import TextFile, composed
-from dask_frf.numerals import NUMBER_LIKE
+from dask_frf.table.numerals import NUMBER_LIKE
 
 HEAD_LINES = 200
 HEAD_CHARS = 2**20

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_frf.numerals import NUMBER_LIKE, is_really_numbers
+from dask_frf.table.numerals import NUMBER_LIKE, is_really_numbers
 
 _NUMERIC = {pa.int64(), pa.float64()}
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"

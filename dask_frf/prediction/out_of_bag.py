@@ -19,7 +19,7 @@ from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
 from dask_frf.table.block import Block, Coded
 
-_TALLIED_AT_ONCE = 100_000  # rows; a tally takes several times their votes' memory
+_TALLIED_AT_ONCE = 16_384  # rows; a tally takes several times their votes' memory
 
 
 class OutOfBag(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from dask_frf.numerals import NUMBER_LIKE, is_really_numbers
+from dask_frf.table.numerals import NUMBER_LIKE, is_really_numbers
 from dask_frf.table.schema import TEXT, Kinds, Schema, in_words, some
 
 

@@ -100,7 +100,6 @@ def test_prune():
     assert pruned.min_samples_split > 2
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="An out-of-bag tally's memory is not in the allowance")
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 def test_prune_and_score_out_of_bag():
     X, y = table(100_000)
