@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: demo notebooks test test-cluster test-notebooks test-wheel lint
+.PHONY: bench bench-latency bench-spark bench-cluster bench-memory bench-features
 
 demo: .venv/has-demo
 	$(BIN)/python -m dask_frf.demo
@@ -34,6 +35,26 @@ lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# DATA is a folder of Parquet files. ARGS goes to the script, as in ARGS='letter adult --peers oneDAL'.
+bench: .venv/has-bench
+	$(BIN)/python benchmarks/speed.py $(DATA) $(ARGS)
+
+bench-latency: .venv/has-bench
+	$(BIN)/python benchmarks/latency.py $(DATA) $(ARGS)
+
+# Needs Java.
+bench-spark: .venv/has-bench
+	$(BIN)/python benchmarks/spark_speed.py $(ARGS)
+
+bench-cluster: .venv/has-bench
+	$(BIN)/python benchmarks/cluster_speed.py $(ARGS)
+
+bench-memory: .venv/has-bench
+	$(BIN)/python benchmarks/larger_than_memory.py --fits-only $(ARGS)
+
+bench-features: .venv/has-bench
+	$(BIN)/python benchmarks/features.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

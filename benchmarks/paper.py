@@ -4,11 +4,10 @@ Every forest has 200 trees. Precision, recall and F1 are means over the classes.
 as ordinal codes.
 """
 
-import argparse
-
 import numpy as np
 import sklearn.ensemble
 import tables
+from measuring import command_line, header, row
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
 import dask_frf
@@ -33,14 +32,10 @@ def figures(forest, X, y, seed):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="folder of Parquet files")
-    folder = parser.parse_args().data
-    print(
-        "| table | splits | measure | the paper | our default | `--preset paper` | scikit-learn |\n" + "|---" * 7 + "|"
-    )
-    for name, printed in PRINTED.items():
-        X, y = tables.real(folder, name)
+    options = command_line(__doc__, PRINTED).parse_intermixed_args()
+    header("table", "splits", "measure", "the paper", "our default", "`--preset paper`", "scikit-learn")
+    for name in options.names:
+        X, y = tables.real(options.data, name)
         seeds = range(int(np.clip(60_000 // len(y), 5, 50)))
         contestants = [
             (dask_frf.RandomForestClassifier(200), X),
@@ -49,5 +44,5 @@ if __name__ == "__main__":
         ]
         means = [np.mean([figures(*contestant, y, seed) for seed in seeds], axis=0) for contestant in contestants]
         for k, measure in enumerate(["accuracy", "precision", "recall", "F1"]):
-            values = " | ".join(f"{column[k]:.4f}" for column in (printed, *means))
-            print(f"| {'' if k else name} | {'' if k else len(seeds)} | {measure} | {values} |", flush=True)
+            values = (f"{column[k]:.4f}" for column in (PRINTED[name], *means))
+            row("" if k else name, "" if k else len(seeds), measure, *values)

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from measuring import header, row
 from sklearn.metrics import mean_pinball_loss
 from tables import REGRESSION, as_numbers, noisy, real, rows, split
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
 
 QUANTILES = [0.05, 0.5, 0.95]
+PRUNING = "table", "full", "pruned", "times smaller", "size"
 
 
 def splits(X, y, n_splits):
@@ -19,27 +21,23 @@ def splits(X, y, n_splits):
 
 
 def show(title, results):
-    means = pd.DataFrame(results).mean()
-    print(f"{title:<22}", "  ".join(f"{name} {value:.4f}" for name, value in means.items()), flush=True)
+    row(title, *(f"{mean:.4f}" for mean in pd.DataFrame(results).mean()))
 
 
 def pruning(forest, train, test, scoring):
     pruned = forest.fit(*train).prune(*train, scoring=scoring)
-    return {
-        "full": forest.score(*test),
-        "pruned": pruned.score(*test),
-        "times smaller": forest.forest_.nbytes / pruned.forest_.nbytes,
-        "size": pruned.min_samples_split,
-    }
+    smaller = forest.forest_.nbytes / pruned.forest_.nbytes
+    return forest.score(*test), pruned.score(*test), smaller, pruned.min_samples_split
 
 
-def intervals(name, predicted, y):
+def intervals(predicted, y):
     losses = [mean_pinball_loss(y, column, alpha=q) for q, column in zip(QUANTILES, predicted.T, strict=True)]
     covered = (predicted[:, 0] <= y) & (y <= predicted[:, -1])
-    return {f"{name} coverage": covered.mean(), f"{name} pinball": np.mean(losses)}
+    return covered.mean(), np.mean(losses)
 
 
 def prune_real(options):
+    header(*PRUNING)
     for name in options.tables or sorted(path.stem for path in options.data.glob("*.parquet")):
         kind, scoring = (
             (RandomForestRegressor, None) if name in REGRESSION else (RandomForestClassifier, options.scoring)
@@ -49,6 +47,7 @@ def prune_real(options):
 
 
 def prune_noisy(options):
+    header(*PRUNING)
     forest = RandomForestClassifier(options.trees, random_state=0)
     show("noisy", [pruning(forest, noisy(1_000_000), noisy(200_000, seed=1), options.scoring)])
 
@@ -56,6 +55,7 @@ def prune_noisy(options):
 def quantiles(options):
     from quantile_forest import RandomForestQuantileRegressor
 
+    header("table", "our coverage", "our pinball", "their coverage", "their pinball")
     for name in options.tables or sorted(REGRESSION):
         X, y = real(options.data, name)
         for leaf in options.leaves:
@@ -64,7 +64,7 @@ def quantiles(options):
                 shared = {"n_estimators": options.trees, "min_samples_leaf": leaf, "random_state": seed, "n_jobs": -1}
                 ours = RandomForestRegressor(**shared).fit(*train).predict_quantiles(X_test, QUANTILES)
                 theirs = RandomForestQuantileRegressor(**shared).fit(*train).predict(X_test, QUANTILES)
-                results.append(intervals("our", ours, y_test) | intervals("their", theirs, y_test))
+                results.append(intervals(ours, y_test) + intervals(theirs, y_test))
             show(f"{name}, leaves of {leaf}", results)
 
 

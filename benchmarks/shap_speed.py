@@ -5,15 +5,14 @@ started and its explainers built before the clock starts; our time includes all 
 Runs alternate between the two, and the best of each is shown.
 """
 
-import argparse
 import multiprocessing
-import time
 
 import numpy as np
+import peers
 import shap
 import tables
+from measuring import command_line, header, race, row, shape, times
 
-import dask_frf
 from dask_frf.inspection import shap_values
 
 # Trees, their depth and the rows to explain, so that the peer takes a second or two.
@@ -54,46 +53,29 @@ def peer_values(X):
     return peer.shap_values(X, check_additivity=False)
 
 
-def timed(call, *args):
-    start = time.perf_counter()
-    result = call(*args)
-    return time.perf_counter() - start, result
-
-
 def compare(name, folder, cores, rounds):
     n_trees, depth, n_rows = WORK[name]
     X, y = tables.real(folder, name)
     X, (train, test) = tables.as_numbers(X), tables.split(len(y), seed=0)
-    kind = dask_frf.RandomForestRegressor if name in tables.REGRESSION else dask_frf.RandomForestClassifier
-    forest = kind(n_trees, max_depth=depth, n_jobs=cores, random_state=0).fit(X[train], y[train])
+    forest = peers.forest(peers.US, n_trees, cores, name in tables.REGRESSION, max_depth=depth).fit(X[train], y[train])
     X, model = X[test[:n_rows]], as_peer_model(forest)
     shap_values(forest, X[:1])  # compiles the kernels
 
-    ready, times = multiprocessing.Barrier(cores + 1), []
+    ready, found = multiprocessing.Barrier(cores + 1), {}
     with multiprocessing.Pool(cores, start_peer, (model, ready)) as pool:
         ready.wait(timeout=120)
-        for _ in range(rounds):
-            seconds, ours = timed(shap_values, forest, X)
-            peer_seconds, theirs = timed(pool.map, peer_values, np.array_split(X, cores))
-            times.append((seconds, peer_seconds))
-    seconds, peer_seconds = np.min(times, axis=0)
-    difference = abs(ours.values - np.concatenate(theirs)).max() / abs(ours.values).max()
+        seconds, peer_seconds = race(
+            [lambda: found.update(ours=shap_values(forest, X).values)],
+            [lambda: found.update(theirs=pool.map(peer_values, np.array_split(X, cores)))],
+            rounds,
+        )
+    difference = abs(found["ours"] - np.concatenate(found["theirs"])).max() / abs(found["ours"]).max()
     n_nodes = sum(len(tree["features"]) for tree in model["trees"])
-    print(
-        f"| {name} | {len(X):,} x {X.shape[1]} | {n_trees} | {n_nodes:,} | {seconds:.3f} | {peer_seconds:.3f} "
-        f"| {peer_seconds / seconds:.1f}x | {difference:.0e} |",
-        flush=True,
-    )
+    row(name, shape(X), n_trees, n_nodes, seconds, peer_seconds, times(peer_seconds / seconds), f"{difference:.0e}")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="folder of Parquet files")
-    parser.add_argument("names", nargs="*", default=list(WORK))
-    parser.add_argument("--cores", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    print("| table | explained | trees | nodes | ours, s | shap, s | speed-up | largest relative difference |")
-    print("|---" * 8 + "|")
+    options = command_line(__doc__, WORK, "--threads", "--rounds").parse_intermixed_args()
+    header("table", "explained", "trees", "nodes", "ours, s", "shap, s", "speed-up", "largest relative difference")
     for name in options.names:
-        compare(name, options.data, options.cores, options.rounds)
+        compare(name, options.data, options.threads, options.rounds)
