@@ -17,7 +17,7 @@ from larger_than_memory import in_new_process, peak_mib, workers, write_table
 from measuring import command_line, header, race, row, run_each, scaled, times
 
 ROWS, TREES, CHUNKS = 1_000_000, 20, 8
-SIZEUP_ROWS, SIZEUP_TREES, SIZEUP_CHUNKS, SIZEUP_BUDGET = 2_000_000, 4, 40, "64MB"
+SIZEUP_ROWS, SIZEUP_TREES, SIZEUP_CHUNK_ROWS, SIZEUP_BUDGET = 2_000_000, 4, 50_000, "64MB"
 
 
 def open_table(folder):
@@ -89,7 +89,7 @@ def budgeted_fit(folder, n_rows, warm_up_rows):
 def sizeup(folder, options):
     """Each size has processes of its own, for their peaks. A first run keeps the compiler's memory out of those."""
     n_rows = scaled(SIZEUP_ROWS, options.scale)
-    write_table(folder, 10 * n_rows, n_rows // SIZEUP_CHUNKS)
+    write_table(folder, 10 * n_rows, SIZEUP_CHUNK_ROWS)
     _, small, large = (in_new_process(budgeted_fit, folder, size * n_rows, n_rows) for size in (1, 1, 10))
     measures = ("time", "s", "at most 13x"), ("worker's peak", "MiB", "flat"), ("client's peak", "MiB", "flat")
     for k, (what, unit, goal) in enumerate(measures, 1):

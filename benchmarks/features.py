@@ -10,7 +10,6 @@ import pickle
 import subprocess
 import sys
 import tempfile
-import warnings
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -107,7 +106,7 @@ def missing(bench):
 
 
 def categories(bench):
-    for n_levels in 10, 1_000:
+    for n_levels in 10, 200:  # with 1,000, YDF alone would take minutes
         yield bench.fits(f"6 text columns of {n_levels:,} levels", "YDF", tables.with_text(bench.X, n_levels))
 
 
@@ -243,7 +242,6 @@ if __name__ == "__main__":
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.set_defaults(rounds=2)
     options = parser.parse_intermixed_args()
-    warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
     header(
         "work", "shape", "trees", "dask-frf, s", "peer", "peer's, s", "speed-up (goal 1x)", "plain fit, s", "multiple"
     )

@@ -10,7 +10,6 @@ import multiprocessing
 import os
 import re
 import tempfile
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,7 +61,6 @@ def run(folder, job, options):
 
         import dask_frf
 
-        warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
         with workers(2, memory_limit) as client:
             pids = client.run(os.getpid)
             X, y = (da.from_zarr(folder / "data.zarr", name) for name in ("X", task))

@@ -34,8 +34,8 @@ def small_fit(name, options):
 def one_row(options):
     X, y = tables.noisy(scaled(20_000, options.scale))
     X_test, y_test = tables.noisy(1_000, seed=1)
-    models = [peers.forest(library, 100, options.threads).fit(X, y) for library in (peers.US, "scikit-learn")]
-    models[1].set_params(n_jobs=1)
+    entries = (peers.US, options.threads), ("scikit-learn", 1)
+    models = [peers.forest(library, 100, threads).fit(X, y) for library, threads in entries]
     rows = X_test[:100, np.newaxis]
 
     def one_by_one(model):

@@ -5,6 +5,7 @@ import math
 import sys
 import time
 import traceback
+import warnings
 from pathlib import Path
 
 ARGUMENTS = {
@@ -45,10 +46,16 @@ def race(ours, theirs=(), rounds=3, patience=math.inf):
     for _ in range(rounds):
         for position, (call, taken) in enumerate(zip(calls, times, strict=True)):
             if position < len(ours) or sum(taken) < patience:
-                start = time.perf_counter()
-                call()
-                taken.append(time.perf_counter() - start)
+                taken.append(_seconds(call))
     return [min(taken) for taken in times]
+
+
+def _seconds(call):
+    # scikit-learn's threads can leave the warning filters empty. It then warns for every tree, which slows it.
+    with warnings.catch_warnings(action="ignore"):
+        start = time.perf_counter()
+        call()
+        return time.perf_counter() - start
 
 
 def run_each(names, measure):
@@ -56,7 +63,8 @@ def run_each(names, measure):
     failed = []
     for name in names:
         try:
-            measure(name)
+            with warnings.catch_warnings():
+                measure(name)
         except Exception:
             print(f"{name} failed:\n{traceback.format_exc()}", file=sys.stderr)
             failed.append(name)

@@ -70,7 +70,7 @@ def compare(spark, folder, options):
 
 if __name__ == "__main__":
     parser = command_line(__doc__, [], "--threads", "--rounds", "--scale", data=False)
-    parser.add_argument("--trees", type=int, default=6)
+    parser.add_argument("--trees", type=int, default=4)
     options = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory() as folder, session(options.threads, folder) as spark:
         compare(spark, folder, options)

@@ -2,7 +2,7 @@
 
 In each row both sides have the same trees and settings (see peers.py). The slow peers get fewer trees than oneDAL,
 and we run again with as few. Runs take turns and the best counts, but a peer's long fit is not repeated.
-The score is accuracy or R2 on held-out rows.
+The score is accuracy or R2 on held-out rows. A saved model holds every column's cuts, which weigh most with few trees.
 """
 
 import pickle
@@ -45,7 +45,7 @@ TUNED = {
     "broad": Work(8, 2, partial(tables.noisy, n_features=175), 326_000),
     "regression": Work(4, 2, partial(tables.noisy, regression=True), 1_000_000),
     "many_classes": Work(4, 2, tables.many_classes, 919_000),
-    "tall": Work(6, 2, tables.noisy, 5_000_000),
+    "tall": Work(8, 2, tables.noisy, 5_000_000),
 }
 # Never tune on these: they show whether a gain carries over.
 UNTUNED = {

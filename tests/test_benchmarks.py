@@ -1,0 +1,48 @@
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+FOLDER = Path(__file__).parents[1] / "benchmarks"
+
+
+@pytest.fixture
+def measuring(monkeypatch):
+    monkeypatch.syspath_prepend(FOLDER)
+    return import_module("measuring")
+
+
+def test_calls_take_turns_and_only_a_slow_peer_drops_out(measuring, monkeypatch):
+    log = []
+    monkeypatch.setattr(measuring, "time", SimpleNamespace(perf_counter=lambda: sum(cost for _, cost in log)))
+
+    def call(name, *costs):
+        remaining = iter(costs)
+        return lambda: log.append((name, next(remaining)))
+
+    best = measuring.race([call("ours", 50, 2, 3)], [call("slow", 20), call("fast", 4, 5, 1)], rounds=3, patience=10)
+    assert best == [2, 20, 1]
+    assert [name for name, _ in log] == ["ours", "slow", "fast", "ours", "fast", "ours", "fast"]
+
+
+def test_a_failed_row_fails_the_run_but_spares_the_other_rows(measuring, capsys):
+    assert measuring.run_each(["1", "bad", "2000"], lambda name: measuring.row(int(name))) == "Failed: bad"
+    printed = capsys.readouterr()
+    assert printed.out == "| 1 |\n| 2,000 |\n"
+    assert "ValueError" in printed.err
+
+
+def test_speed_prints_whole_rows_and_draws_its_chart(tmp_path):
+    chart = tmp_path / "speed.png"
+    options = "--peers", "scikit-learn", "--scale", "0.001", "--rounds", "1", "--chart", chart
+    command = sys.executable, FOLDER / "speed.py", tmp_path, "many_classes", "friedman", *options
+    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    results, means, _ = printed.strip().split("\n\n")
+    for table, names in (results, ["many_classes", "friedman"]), (means, ["tuned on", "not tuned on"]):
+        titles, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
+        assert [cells[0] for cells in rows] == names
+        assert all(len(cells) == len(titles) and all(cells) for cells in rows)
+    assert chart.read_bytes().startswith(b"\x89PNG")
