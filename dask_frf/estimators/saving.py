@@ -29,7 +29,8 @@ def save(estimator: BaseForest, path: Any, storage_options: dict[str, Any] | Non
     if hasattr(estimator, "pruning_curve_"):
         curve = estimator.pruning_curve_
         state["pruning_curve"] = {"sizes": curve.index.tolist(), "losses": curve.tolist()}
-    estimator.forest_ = save_forest(estimator.forest_, state, Folder.at(path, storage_options))
+    runner = current_runner(estimator.n_jobs)
+    estimator.forest_ = save_forest(estimator.forest_, state, Folder.at(path, storage_options), runner)
     estimator._views = None  # they may read the files that were just replaced
 
 
@@ -47,8 +48,12 @@ def load(
     A forest that takes over a quarter of the memory budget stays where it is, and prediction reads it
     in pages; workers must then be able to reach `path`.
     """
-    budget = resources(current_runner(), budget_in_bytes(memory_budget)).budget
-    forest, state = load_forest(Folder.at(path, storage_options), room=budget // 4)
+    runner, asked = current_runner(), budget_in_bytes(memory_budget)
+
+    def fits(nbytes: int) -> bool:
+        return 4 * nbytes <= resources(runner, asked, 4 * nbytes).budget
+
+    forest, state = load_forest(Folder.at(path, storage_options), runner, fits)
     kind = RandomForestRegressor if forest.encoding.classes is None else RandomForestClassifier
     parameters = state["parameters"]
     if isinstance(parameters.get("class_weight"), list):

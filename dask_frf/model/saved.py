@@ -8,45 +8,43 @@ import hashlib
 import json
 import re
 import uuid
-import zlib
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from zarr.codecs import BloscCodec
 
-from dask_frf.kernels.records import NODE, Array, Rules, fields
+from dask_frf.kernels.records import NODE, Array, Rules, Words, fields
 from dask_frf.kernels.sampling import Sampling
 from dask_frf.kernels.walk import is_sound
 from dask_frf.model.draws import Draws
 from dask_frf.model.encoding import Encoding
 from dask_frf.model.forest import Forest, Trees
-from dask_frf.runtime.paged import Paged, Rows, Spliced, Stored
+from dask_frf.model.pages import open_array, read_arrays, stored_in, write_arrays
+from dask_frf.runtime.paged import Rows, Spliced
+from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.store import Folder
 from dask_frf.table.schema import Schema
 
 FORMAT, VERSION = "dask-frf model", 1
 MANIFEST = "model.json"
 _OURS = re.compile(r"arrays-[0-9a-f]{32}|model\.json\.[0-9a-f]{32}\.partial")
-_PAGE_BYTES = 1 << 20
-_WRITERS = 3  # threads, each holding a few copies of a page
 
 
 class ModelError(ValueError):
     """A saved model cannot be read."""
 
 
-def save_forest(forest: Forest, estimator: dict[str, Any], folder: Folder) -> Forest:
+def save_forest(forest: Forest, estimator: dict[str, Any], folder: Folder, runner: Runner) -> Forest:
     """Write a model. Return the forest, reading from the new files if it read from those that they replace."""
     existed = folder.fs.exists(folder.path)
     outdated = check_replaceable(folder)
     subfolder = f"arrays-{uuid.uuid4().hex}"
     try:
         (folder / subfolder).make()
-        arrays = {name: _write_array(folder / subfolder / name, rows) for name, rows in _arrays_of(forest).items()}
+        arrays = write_arrays(_arrays_of(forest), folder / subfolder, runner)
         content = {"folder": subfolder, "arrays": arrays, "forest": _facts_of(forest), "estimator": estimator}
         manifest = json.dumps({"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content})
         with folder.writing(MANIFEST) as file:
@@ -54,8 +52,8 @@ def save_forest(forest: Forest, estimator: dict[str, Any], folder: Folder) -> Fo
     except BaseException:
         (folder / subfolder if existed else folder).remove()
         raise
-    if any(_reads_from(forest, folder / name) for name in outdated):
-        nodes, details = (_open_array(folder / subfolder / name, arrays[name]) for name in ("nodes", "details"))
+    if stored_in(forest.trees.nodes) & {folder / name / "nodes" for name in outdated}:
+        nodes, details = (open_array(folder / subfolder / name, arrays[name]) for name in Words._fields)
         forest = replace(forest, trees=forest.trees._replace(nodes=nodes), details=details)
     for name in outdated:
         (folder / name).remove()
@@ -74,22 +72,13 @@ def check_replaceable(folder: Folder) -> list[str]:
     raise FileExistsError(f"{folder.path} exists and is not a dask-frf model. Choose another path, or remove it.")
 
 
-def load_forest(folder: Folder, room: int) -> tuple[Forest, dict[str, Any]]:
-    """Read and check a whole model. Its trees stay on disk if they take more than `room` bytes."""
+def load_forest(folder: Folder, runner: Runner, fits: Callable[[int], bool]) -> tuple[Forest, dict[str, Any]]:
+    """Read and check a whole model. Its trees stay on disk unless their number of bytes `fits`."""
     if not folder.fs.exists((folder / MANIFEST).path):
         raise FileNotFoundError(f"{folder.path} is not a saved model: it has no {MANIFEST}. Check the path.")
     try:
         content = _read_manifest(folder)
-        arrays: dict[str, Any] = {
-            name: _open_array(folder / content["folder"] / name, entry) for name, entry in content["arrays"].items()
-        }
-        large = ("nodes", "details") if arrays["nodes"].nbytes + arrays["details"].nbytes > room else ()
-        for name, entry in content["arrays"].items():
-            arrays[name] = arrays[name] if name in large else arrays[name][:]
-            if _entry(arrays[name], entry["page"], _page_checksums(arrays[name], entry["page"])) != entry:
-                raise ValueError(f"its array {name!r} has been altered")
-        forest = _forest_of(content["forest"], arrays)
-        _check_bounds(forest)
+        forest = _checked_forest(folder / content["folder"], content, runner, fits)
     except ModelError:
         raise
     except (OSError, ValueError, KeyError, TypeError, IndexError) as error:
@@ -98,6 +87,26 @@ def load_forest(folder: Folder, room: int) -> tuple[Forest, dict[str, Any]]:
             f"The model at {folder.path} is damaged ({cause}). Copy it again from its source, or train it again."
         ) from error
     return forest, content["estimator"]
+
+
+def _checked_forest(folder: Folder, content: dict[str, Any], runner: Runner, fits: Callable[[int], bool]) -> Forest:
+    """The small arrays come first, since the nodes are checked against them."""
+    entries = content["arrays"]
+    small = {name: open_array(folder / name, entry) for name, entry in entries.items()}
+    large = {name: small.pop(name) for name in Words._fields}
+    of_small = _room_for(small)
+    read_arrays(small, entries, runner, of_small, {})
+    of_large = _room_for(large) if fits(sum(rows.nbytes for rows in large.values())) else {}
+    forest = _forest_of(content["forest"], {**of_small, **large, **of_large})
+    _check_shapes(forest)
+    trees = forest.trees
+    check = partial(_check_links, trees.bounds, trees.encoding.schema.n_features, trees.n_outputs)
+    read_arrays(large, entries, runner, of_large, {"nodes": check})
+    return forest
+
+
+def _room_for(arrays: dict[str, Spliced]) -> dict[str, Array]:
+    return {name: np.empty(rows.shape, rows.dtype) for name, rows in arrays.items()}
 
 
 def _read_manifest(folder: Folder) -> dict[str, Any]:
@@ -116,45 +125,6 @@ def _read_manifest(folder: Folder) -> dict[str, Any]:
 
 def _digest(content: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-
-
-def _page_of(rows: Rows) -> int:
-    return max(min(len(rows), _PAGE_BYTES * len(rows) // max(rows.nbytes, 1)), 1)
-
-
-def _page_checksums(rows: Rows, page: int) -> Iterator[int]:
-    return (zlib.crc32(rows[start : start + page].data) for start in range(0, len(rows), page))
-
-
-def _entry(rows: Rows, page: int, checksums: Iterable[int]) -> dict[str, Any]:
-    """An array's line in the manifest. Zarr's own checksums would not notice two chunks that changed places."""
-    crc32 = zlib.crc32(np.fromiter(checksums, "<u4").data)
-    return {"dtype": rows.dtype.str, "shape": list(rows.shape), "page": page, "crc32": crc32}
-
-
-def _write_array(folder: Folder, rows: Rows) -> dict[str, Any]:
-    page = _page_of(rows)
-    codec = BloscCodec(cname="zstd", clevel=1, shuffle="shuffle", typesize=max(rows.nbytes // max(len(rows), 1), 1))
-    array = Paged.create(folder, rows.shape, rows.dtype, page, codec)
-
-    def write_page(start: int) -> int:
-        values = rows[start : start + page]
-        array.write(start, values)
-        return zlib.crc32(values.data)
-
-    with ThreadPoolExecutor(_WRITERS) as pool:
-        return _entry(rows, page, pool.map(write_page, range(0, len(rows), page)))
-
-
-def _open_array(folder: Folder, entry: dict[str, Any]) -> Spliced:
-    array = Paged.open(folder)
-    like = np.empty((0, *array.metadata["shape"][1:]), array.metadata["data_type"])
-    return Spliced([Stored(array, 0, entry["shape"][0])], like)
-
-
-def _reads_from(forest: Forest, folder: Folder) -> bool:
-    parts = forest.trees.nodes.parts if isinstance(forest.trees.nodes, Spliced) else []
-    return any(isinstance(part, Stored) and part.array.folder == folder / "nodes" for part in parts)
 
 
 def _arrays_of(forest: Forest) -> dict[str, Rows]:
@@ -217,7 +187,7 @@ def array_from_json(entry: dict[str, Any]) -> Array:
     return np.array(entry["values"], entry["dtype"])
 
 
-def _check_bounds(forest: Forest) -> None:
+def _check_shapes(forest: Forest) -> None:
     """Kernels check no bounds, so a model with correct checksums must still be checked before they walk it."""
     trees, encoding = forest.trees, forest.encoding
 
@@ -228,7 +198,10 @@ def _check_bounds(forest: Forest) -> None:
     consistent = (
         divides(trees.bounds, trees.nodes, 1)
         and divides(encoding.cut_bounds, encoding.cuts, 0)
-        and (trees.nodes.dtype, trees.nodes.shape[1:], forest.details.shape) == ("<u4", (3,), (len(trees.nodes), 9))
+        and all(
+            (rows.dtype, rows.shape) == (like.dtype, (len(trees.nodes), *like.shape[1:]))
+            for rows, like in zip((trees.nodes, forest.details), Words.empty(0), strict=True)
+        )
         and trees.ranks.shape[1] in (0, encoding.level_bounds[-1])
         and min(encoding.levels, default=0) >= 0
         and encoding.last_bins.max() < 2**16
@@ -238,9 +211,10 @@ def _check_bounds(forest: Forest) -> None:
     )
     if not consistent:
         raise ValueError("its arrays do not fit together")
-    page = _page_of(trees.nodes)
-    for start in range(0, len(trees.nodes), page):
-        nodes = fields(trees.nodes[start : start + page + 1], NODE)
-        ends = trees.bounds[np.searchsorted(trees.bounds, start, "right") :]
-        if not is_sound(nodes, start, ends, encoding.schema.n_features, trees.n_outputs):
-            raise ValueError("a tree points outside itself")
+
+
+def _check_links(bounds: Array, n_features: int, n_outputs: int, nodes: Array, first: int) -> None:
+    if not is_sound(
+        fields(nodes, NODE), first, bounds[np.searchsorted(bounds, first, "right") :], n_features, n_outputs
+    ):
+        raise ValueError("a tree points outside itself")

@@ -1,18 +1,18 @@
 """Predict for a table: at once if this process holds it, else as a lazy Dask array."""
 
 import math
-import uuid
 from collections.abc import Callable
 from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
+from dask.task_spec import Alias
 
 from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.votes import Allowance, mean_votes
-from dask_frf.runtime.tasks import graph_of, packs, task
+from dask_frf.runtime.tasks import batches, graph_of, packs, task, unique
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
 
@@ -54,16 +54,19 @@ def voting_tasks(trees: Trees, table: Table, finish: Finish, allowed: Allowance,
     model = table.runner.share("forest", trees)
     ready = table.map("bin", _bin, model)
     together = not trees.in_memory and table.lengths is not None
-    results = []
-    for pack in packs(ready, table.lengths, allowed.rows) if together and table.lengths else [[each] for each in ready]:
-        votes = task("predict", _predict, model, *pack, finish=finish, poll=poll, allowed=allowed, owner=trees.owner)
-        results += [task("prediction", getitem, votes, k) for k in range(len(pack))]
+    call, results = {"finish": finish, "poll": poll, "allowed": allowed, "owner": trees.owner}, []
+    for pack in packs(ready, table.lengths, allowed.rows) if together and table.lengths else batches(ready, 1):
+        if len(pack) == 1:
+            results.append(task("predict", _predict_one, model, *pack, **call))
+        else:
+            votes = task("predict", _predict, model, *pack, **call)
+            results += [task("prediction", getitem, votes, k) for k in range(len(pack))]
     return results
 
 
 def predict(trees: Trees, table: Table, finish: Finish, allowed: Allowance, poll: Poll = MEAN) -> Any:
     if not table.lazy and len(table.pieces) == 1:  # a graph would take longer than the work
-        return _predict(trees, _bin(table.block(0), 0, trees), finish=finish, poll=poll, allowed=allowed)[0]
+        return _predict_one(trees, _bin(table.block(0), 0, trees), finish=finish, poll=poll, allowed=allowed)
     tasks = voting_tasks(trees, table, finish, allowed, poll)
     if not table.lazy:
         return np.concatenate(table.runner.compute(tasks, "Predicting"))
@@ -75,14 +78,19 @@ def lazy_array(name: str, blocks: list[Delayed], lengths: list[int] | None, like
     """Stack tasks' results as the row chunks of a Dask array."""
     import dask.array as da
 
-    name, corner = f"{name}-{uuid.uuid4().hex}", (0,) * (like.ndim - 1)
-    graph = graph_of(blocks) | {(name, k, *corner): block.key for k, block in enumerate(blocks)}
+    name, corner = unique(name), (0,) * (like.ndim - 1)
+    chunks = (Alias((name, k, *corner), block.key) for k, block in enumerate(blocks))
+    graph = graph_of(blocks) | {chunk.key: chunk for chunk in chunks}
     row_chunks = (math.nan,) * len(blocks) if lengths is None else tuple(lengths)
     return da.Array(graph, name, (row_chunks, *((size,) for size in like.shape[1:])), meta=like)
 
 
 def _bin(block: Block, first: int, trees: Trees) -> _Ready:
     return _Ready(trees.encoding.bins(block), block._replace(values=None, levels={}))
+
+
+def _predict_one(trees: Trees, block: _Ready, **call: Any) -> Any:
+    return _predict(trees, block, **call)[0]
 
 
 def _predict(

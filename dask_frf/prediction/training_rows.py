@@ -31,9 +31,11 @@ def sampling_index(forest: Forest, rows: TrainingRows | None, which: range | Non
         runs = spans(range(forest.n_rows), max(_ENTRIES_IN_A_CHUNK // len(which), 1))
         blocks = [task("sampling-index", _plain_index, draws=forest.draws, which=which, rows=run) for run in runs]
         return lazy_array("sampling-index", blocks, list(map(len, runs)), like).T
-    table = rows.table
-    shared = table.runner.share("encoding", forest.encoding), table.runner.share("fingerprints", _by_start(rows))
-    blocks = table.map("sampling-index", _index, *shared, draws=forest.draws, which=which, lazy=table.lazy)
+    table, own = rows.table, {"expected": rows.fingerprints}
+    encoding = table.runner.share("encoding", forest.encoding)
+    blocks = table.map(
+        "sampling-index", _index, encoding, by_block=own, draws=forest.draws, which=which, lazy=table.lazy
+    )
     return lazy_array("sampling-index", blocks, table.lengths, like).T
 
 
@@ -45,18 +47,13 @@ def drawn_rows(forest: Forest, rows: TrainingRows | None, tree: int) -> Array:
 
 def lazy_out_of_bag_votes(forest: Forest, rows: TrainingRows, window: int) -> Any:
     table, trees = rows.table, forest.trees
-    shared = table.runner.share("forest", trees), table.runner.share("fingerprints", _by_start(rows))
-    blocks = table.map("out-of-bag", _votes, *shared, draws=forest.draws, window=window, owner=trees.owner)
+    model, own = table.runner.share("forest", trees), {"expected": rows.fingerprints}
+    blocks = table.map("out-of-bag", _votes, model, by_block=own, draws=forest.draws, window=window, owner=trees.owner)
     return lazy_array("out-of-bag", blocks, table.lengths, np.empty((0, trees.n_outputs)))
 
 
-def _by_start(rows: TrainingRows) -> dict[int, int]:
-    """Of blocks that start at one row, all but the last are empty."""
-    return dict(zip(rows.table.bounds, rows.fingerprints, strict=False))
-
-
-def _unchanged(chunk: Binned, fingerprints: dict[int, int]) -> Binned:
-    if len(chunk.bins) and fingerprint(chunk) != fingerprints[chunk.first]:
+def _unchanged(chunk: Binned, expected: int) -> Binned:
+    if fingerprint(chunk) != expected:
         raise ValueError(
             "The training rows have changed since the fit, or come in another order each time that Dask computes "
             "them, as after a merge. Persist them or write them to a file, and fit again."
@@ -74,13 +71,11 @@ def _plain_index(draws: Draws, which: range, rows: range) -> Array:
 
 
 def _index(
-    block: Block, first: int, encoding: Encoding, fingerprints: dict[int, int], draws: Draws, which: range, lazy: bool
+    block: Block, first: int, encoding: Encoding, expected: int, draws: Draws, which: range, lazy: bool
 ) -> Array:
     chunk = encoding.training_rows(block, first, features=lazy)
-    return _counts(draws, which, _unchanged(chunk, fingerprints) if lazy else chunk)
+    return _counts(draws, which, _unchanged(chunk, expected) if lazy else chunk)
 
 
-def _votes(
-    block: Block, first: int, trees: Trees, fingerprints: dict[int, int], draws: Draws, window: int, owner: Any
-) -> Array:
-    return out_of_bag_votes(trees, draws, _unchanged(trees.encoding.training_rows(block, first), fingerprints), window)
+def _votes(block: Block, first: int, trees: Trees, expected: int, draws: Draws, window: int, owner: Any) -> Array:
+    return out_of_bag_votes(trees, draws, _unchanged(trees.encoding.training_rows(block, first), expected), window)

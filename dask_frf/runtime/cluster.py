@@ -2,20 +2,21 @@
 
 import time
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import CancelledError
 from contextlib import closing
+from operator import itemgetter
 from typing import Any
 
+import dask
 from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from distributed import LocalCluster, as_completed
 from distributed.comm import CommClosedError
 
 from dask_frf.runtime.runner import Runner
-from dask_frf.runtime.tasks import graph_of, task
+from dask_frf.runtime.tasks import batches, graph_of, task, unique
 
 _LARGEST_LITERAL = 2 << 20
-_ATTEMPTS = 10
+_FETCHED_AT_ONCE = 32  # results, which may all pass through the scheduler
 
 
 class Cluster(Runner):
@@ -26,82 +27,58 @@ class Cluster(Runner):
     def __init__(self, client: Any, threads: int, verbose: bool = False) -> None:
         super().__init__(threads, verbose)
         self.client = client
-        # By key: the future, and what it takes to restore it.
-        self._scattered: dict[Any, tuple[Any, Any]] = {}
-        self._kept: dict[Any, tuple[Any, Delayed]] = {}
 
     def share_each(self, name: str, values: Sequence[Any]) -> list[Any]:
-        small = super().share_each(name, values)
+        """Large values are sent now, and once. They go as tasks, since scattered data dies with its workers."""
+        literals = super().share_each(name, values)
         if sizeof(values) < _LARGEST_LITERAL:
-            return small  # the scheduler keeps these, so they outlive any worker
-        futures = self._scatter({each.key: value for each, value in zip(small, values, strict=True)})
-        return [futures[each.key] for each in small]
+            return literals
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+            return list(self.client.get(graph_of(literals), [each.key for each in literals], sync=False))
 
-    def _scatter(self, values: dict[Any, Any]) -> dict[Any, Any]:
-        for attempt in reversed(range(_ATTEMPTS)):
-            self._wait_for_a_worker()
-            try:
-                futures: dict[Any, Any] = self.client.scatter(values)
-                break
-            except (OSError, TimeoutError):  # the worker that it was going to has died
-                if not attempt:
-                    raise
-        self._scattered |= {key: (futures[key], value) for key, value in values.items()}
-        return futures
-
-    def _wait_for_a_worker(self) -> None:
-        """By a task, which also makes an adaptive cluster start one."""
-        self.client.submit(int, key=task("wait-for-a-worker", int).key).result()
-
-    def keep(self, name: str, result: Delayed, phase: str, steps: Sequence[Delayed]) -> Any:
-        (future,) = self._run([result], phase, steps, fetch=lambda future: future)
-        self._kept[future.key] = future, result
-        return future
+    def keep(self, name: str, pair: Delayed, phase: str, steps: Sequence[Delayed]) -> tuple[Any, Any]:
+        halves = task(name, itemgetter(0), pair), task(f"about-{name}", itemgetter(1), pair)
+        kept, ours = self._run(halves, phase, steps, fetch=list)
+        return kept, ours.result()
 
     def everywhere(self, function: Callable[..., Any]) -> dict[str, Any]:
-        answers: dict[str, Any] = {}
-        while not answers:
-            self._wait_for_a_worker()
+        while True:
             replies = self.client.run(function, on_error="return")
-            answers = {worker: reply for worker, reply in replies.items() if not _is_lost_contact(reply)}
+            if answers := {worker: reply for worker, reply in replies.items() if not _is_lost_contact(reply)}:
+                break
+            self.client.submit(int, key=unique("wait-for-a-worker")).result()  # an adaptive cluster then starts one
         for reply in answers.values():
             if isinstance(reply, BaseException):
                 raise reply
         return answers
 
     def compute(self, tasks: Sequence[Delayed], phase: str = "", steps: Sequence[Delayed] = ()) -> list[Any]:
-        return self._run(tasks, phase, steps, fetch=lambda future: future.result())
+        return self._run(tasks, phase, steps, self._gather)
+
+    def _gather(self, futures: Sequence[Any]) -> list[Any]:
+        """We can surely reach a local cluster's workers. For others, the client's `direct_to_workers` decides."""
+        return list(self.client.gather(futures, direct=isinstance(self.client.cluster, LocalCluster) or None))
 
     def _run(self, tasks: Sequence[Delayed], phase: str, steps: Sequence[Delayed], fetch: Any) -> list[Any]:
-        """Dask computes a lost result again, but not what we scattered: it cancels the tasks that needed that."""
-        graph, wanted, results = graph_of(tasks), {each.key for each in tasks}, {}
-        counted = {each.key for each in (steps if self.verbose and steps else tasks)}
-        waiting = {key: key for key in (*(each.key for each in tasks), *counted)}  # by the name that we ask under
-        with self.phase(phase, len(counted)) as advance:
-            for attempt in reversed(range(_ATTEMPTS)):
-                try:
-                    with closing(self._finished(graph, list(waiting))) as futures:
-                        for future in futures:
-                            if waiting[future.key] in wanted:
-                                results[waiting[future.key]] = fetch(future)
-                            advance(waiting.pop(future.key) in counted)
-                    break
-                except CancelledError:
-                    if not (attempt and self._scattered):
-                        raise
-                self._restore()
-                waiting = {(key, attempt): key for key in waiting.values()}  # a cancelled name stays cancelled
-                graph |= waiting
+        wanted, results = {each.key for each in tasks}, dict[Any, Any]()
+        counted = {each.key for each in steps} if self.verbose and steps else wanted
+        finished = self._finished(graph_of(tasks), list(wanted | counted))
+        with self.phase(phase, len(counted)) as advance, closing(finished):
+            for futures in finished:
+                if some := [future for future in futures if future.key in wanted]:
+                    results.update(zip((future.key for future in some), fetch(some), strict=True))
+                advance(sum(future.key in counted for future in futures))
         return [results[each.key] for each in tasks]
 
-    def _finished(self, graph: dict[Any, Any], keys: list[Any]) -> Generator[Any, None, None]:
+    def _finished(self, graph: dict[Any, Any], keys: list[Any]) -> Generator[Sequence[Any], None, None]:
         # Only `arriving` holds the futures, so that workers drop each result once we have seen it.
         arriving = as_completed(self.client.get(graph, keys, sync=False), loop=self.client.loop)
         try:
-            for future in arriving:
-                if future.status != "finished":
-                    future.result()  # raises the task's own error
-                yield future
+            for futures in arriving.batches():
+                for future in futures:
+                    if future.status != "finished":
+                        future.result()  # raises the task's own error
+                yield from batches(futures, _FETCHED_AT_ONCE)
         finally:
             if unfinished := list(arriving.futures):
                 self.client.cancel(unfinished)
@@ -114,17 +91,6 @@ class Cluster(Runner):
             for running in self.client.run(_running_tasks, on_error="return").values()
         ):
             time.sleep(0.05)
-
-    def _restore(self) -> None:
-        """Scatter again what the cluster has lost, and ask again for the kept results that came from it."""
-        holders = self.client.sync(self.client.scheduler.who_has, keys=list(self._scattered))
-        if lost := {key: value for key, (_, value) in self._scattered.items() if not holders.get(key)}:
-            self._scatter(lost)
-        for key, (_, result) in self._kept.items():
-            self._kept[key] = (
-                self.client.get(graph_of([result]) | ({} if key == result.key else {key: result.key}), key, sync=False),
-                result,
-            )
 
 
 def _running_tasks(dask_worker: Any) -> list[Any]:

@@ -19,6 +19,7 @@ from zarr.storage import FsspecStore, LocalStore, StorePath, WrapperStore
 from dask_frf.runtime.store import Folder, StoreError
 
 _REMOTE_PAGES_AT_ONCE = 4  # their round trips overlap
+_PART_BYTES = 100  # roughly, for the record of one part of a `Spliced`
 
 
 class _NoGaps(WrapperStore[Any]):
@@ -129,6 +130,10 @@ class Spliced:
     def join(cls, runs: Sequence["Rows"]) -> "Spliced":
         parts = [part for run in runs for part in (run.parts if isinstance(run, Spliced) else [run])]
         return cls(parts, runs[0][:0], [getattr(run, "owner", None) for run in runs])
+
+    def __sizeof__(self) -> int:
+        """What it takes to send, which Dask asks."""
+        return sum(_PART_BYTES + getattr(part, "nbytes", 0) for part in self.parts)
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -11,9 +11,10 @@ import dask.local
 import dask.threaded
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
+from dask.task_spec import GraphNode
 
 from dask_frf.runtime.progress import progress
-from dask_frf.runtime.tasks import graph_of, task
+from dask_frf.runtime.tasks import graph_of, literal
 
 
 class Runner:
@@ -47,11 +48,12 @@ class Runner:
         return self.share_each(name, [value])[0]
 
     def share_each(self, name: str, values: Sequence[Any]) -> list[Any]:
-        return [task(name, _identity, value=value) for value in values]
+        return [literal(name, value) for value in values]
 
-    def keep(self, name: str, result: Delayed, phase: str, steps: Sequence[Delayed]) -> Any:
-        """Compute a result for later tasks to depend on."""
-        return self.share(name, self.compute([result], phase, steps)[0])
+    def keep(self, name: str, pair: Delayed, phase: str, steps: Sequence[Delayed]) -> tuple[Any, Any]:
+        """Compute two things: one for later tasks to depend on, and one for us."""
+        kept, ours = self.compute([pair], phase, steps)[0]
+        return self.share(name, kept), ours
 
     def everywhere(self, function: Callable[..., Any]) -> dict[str, Any]:
         """Call a function once in each worker, and return its results by the worker's address."""
@@ -62,16 +64,22 @@ class Runner:
         graph, keys = graph_of(tasks), [each.key for each in tasks]
         counted = {each.key for each in steps or tasks}
         with self.phase(phase, len(counted)) as advance:
+            alone = len(counted) == 1 and len(graph) < 8
+            if alone and all(isinstance(node, GraphNode) for node in graph.values()):  # scheduling would take longer
+                results: dict[Any, Any] = {}
+                return [_evaluate(key, graph, results) for key in keys]
             callbacks = [(None, None, None, lambda key, *_: advance(key in counted), None)]
-            if self.threads == 1 or (len(counted) == 1 and len(graph) < 8):
+            if alone or self.threads == 1:
                 return list(dask.local.get_sync(graph, keys, callbacks=callbacks))
             # Leaving the pool waits for running tasks, so none is still writing when a failed fit cleans up.
             with ThreadPoolExecutor(self.threads) as pool:
                 return list(dask.threaded.get(graph, keys, pool=pool, callbacks=callbacks))
 
 
-def _identity(value: Any) -> Any:
-    return value
+def _evaluate(key: Any, graph: dict[Any, GraphNode], results: dict[Any, Any]) -> Any:
+    if key not in results:
+        results[key] = graph[key]({each: _evaluate(each, graph, results) for each in graph[key].dependencies})
+    return results[key]
 
 
 def current_runner(n_jobs: int | None = None, verbose: bool = False) -> Runner:

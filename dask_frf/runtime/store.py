@@ -9,6 +9,7 @@ import uuid
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import fsspec
@@ -53,10 +54,6 @@ class Folder:
 
     def __truediv__(self, name: str) -> "Folder":
         return Folder(self.fs, f"{self.path.rstrip('/')}/{name}")
-
-    def exists(self) -> bool:
-        """Workers can run this. They would take S3's own method for a coroutine, and await it on the wrong loop."""
-        return bool(self.fs.exists(self.path))
 
     def make(self) -> None:
         if "s3" not in self.fs.protocol:  # which has no folders, and would make a bucket of a mistyped name
@@ -104,6 +101,15 @@ class Folder:
                 self.fs.rm_file(draft)
 
 
+def blind_workers(runner: Runner, *places: Folder) -> list[str]:
+    """The addresses of those that cannot see all of some files or folders."""
+    return [address for address, sees in runner.everywhere(partial(_all_exist, places)).items() if not sees]
+
+
+def _all_exist(places: tuple[Folder, ...]) -> bool:
+    return all(place.fs.exists(place.path) for place in places)
+
+
 class Scratch:
     """A folder that we made, removed once nothing in this process refers to it."""
 
@@ -134,9 +140,7 @@ class Scratch:
     def check_reach(self, runner: Runner) -> None:
         with self.folder.writing("reachable") as file:
             file.write(b"yes")
-        seen = runner.everywhere((self.folder / "reachable").exists)
-        if not all(seen.values()):
-            blind = ", ".join(address for address, sees in seen.items() if not sees)
+        if blind := ", ".join(blind_workers(runner, self.folder / "reachable")):
             raise StoreError(
                 f"This fit needs scratch space, and {blind} cannot see {self.folder.path}. "
                 "Set work_dir to a folder or URL that this process and all workers share."

@@ -1,21 +1,51 @@
 """Build task graphs whose keys read as the pipeline on the dashboard."""
 
-import uuid
+import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-import dask
+from dask.core import get_dependencies
 from dask.delayed import Delayed
+from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 
 T = TypeVar("T")
 FAN_IN = 4  # results that one merging task holds at once
 
 
+class _Call(Delayed):
+    """Knows only its own task and inputs. `dask.delayed` would give each call a copy of all their graphs."""
+
+    __slots__ = ("_inputs", "_node")
+
+    def __init__(self, node: GraphNode, inputs: Sequence[Delayed] = ()) -> None:
+        super().__init__(node.key, None)
+        self._node, self._inputs = node, inputs
+
+    @property
+    def dask(self) -> dict[Any, Any]:
+        return graph_of([self])
+
+    def __reduce__(self) -> Any:
+        return _Call, (self._node, self._inputs)
+
+
 def task(name: str, function: Callable[..., Any], /, *dependencies: Any, **constants: Any) -> Delayed:
-    """A delayed call. Dask resolves the `dependencies`, and never looks inside the `constants`."""
-    call = dask.delayed(partial(function, **constants), name=name, traverse=False)
-    return call(*dependencies, dask_key_name=f"{name}-{uuid.uuid4().hex}")
+    """A delayed call. The `dependencies` that are delayed or futures are resolved. Dask looks inside nothing."""
+    inputs = [each for each in dependencies if isinstance(each, Delayed)]
+    arguments = (TaskRef(each.key) if isinstance(each, Delayed) else each for each in dependencies)
+    # A scheduler hands "data producers" to any idle worker. Others wait at a worker that has one of their inputs.
+    anywhere = all(isinstance(each, _Call) and isinstance(each._node, DataNode) for each in inputs)
+    return _Call(Task(unique(name), partial(function, **constants), *arguments, _data_producer=anywhere), inputs)
+
+
+def literal(name: str, value: Any) -> Delayed:
+    """A value that is in a graph once, however many tasks use it."""
+    return _Call(DataNode(unique(name), value))
+
+
+def unique(name: str) -> str:
+    return f"{name}-{os.urandom(16).hex()}"
 
 
 def reduction(name: str, merge: Callable[..., Any], parts: Sequence[Delayed]) -> Delayed:
@@ -43,8 +73,23 @@ def packs(items: Iterable[T], sizes: Iterable[float], limit: float) -> list[list
 
 
 def graph_of(tasks: Iterable[Delayed]) -> dict[Any, Any]:
-    """One flat graph. Dask's optimiser takes quadratic time over thousands of one-task layers."""
-    layers: dict[Any, Any] = {}
-    for each in tasks:
-        layers.update(getattr(each.dask, "layers", None) or {id(each.dask): each.dask})
-    return {key: value for layer in layers.values() for key, value in layer.items()}
+    """One flat graph of just what the tasks need, in time that is linear in its size."""
+    graph: dict[Any, Any] = {}
+    waiting = list(tasks)
+    while waiting:
+        each = waiting.pop()
+        if not isinstance(each, _Call):
+            _copy_needed(each.key, each.dask, graph)
+        elif each.key not in graph:
+            graph[each.key] = each._node
+            waiting += each._inputs
+    return graph
+
+
+def _copy_needed(key: Any, source: Any, graph: dict[Any, Any]) -> None:
+    keys = [key]
+    while keys:
+        key = keys.pop()
+        if key not in graph and key in source:  # a future's key need not be
+            graph[key] = source[key]
+            keys += get_dependencies(source, key)

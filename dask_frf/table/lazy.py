@@ -15,11 +15,10 @@ from dask_frf.runtime.tasks import graph_of, task
 from dask_frf.table.block import Reader, check_chunk, is_sparse
 from dask_frf.table.containers import check_lengths, is_lazy, rows_of
 from dask_frf.table.schema import Kinds, all_kinds
-from dask_frf.table.table import Table, count_rows
+from dask_frf.table.table import BESIDE, Table, count_rows
 
 # The first tasks of shuffles, whose rows come in a new order each time. A persisted result has none of them.
 _UNORDERED = re.compile(r"zpartd|shuffle-transfer|hash-join-transfer")
-_BESIDE = "<{}>"  # the name of a series once it is in the frame
 
 
 class _Chunks(NamedTuple):
@@ -75,7 +74,7 @@ def _one_frame(X: Any, columns: dict[str, Any], reader: Reader) -> tuple[Any, di
     named, apart = dict(reader.named), {}
     for role, column in columns.items():
         if hasattr(column, "npartitions") and not isinstance(column, da.Array) and are_co_aligned(X.expr, column.expr):
-            named[role] = _BESIDE.format(role)
+            named[role] = BESIDE.format(role)
             meta = X._meta.assign(**{named[role]: column._meta})
             X = X.map_partitions(_beside, column, role, meta=meta, enforce_metadata=False)
         else:
@@ -86,7 +85,7 @@ def _one_frame(X: Any, columns: dict[str, Any], reader: Reader) -> tuple[Any, di
 def _beside(frame: Any, column: Any, role: str) -> Any:
     """By position, as everywhere else. Dask's `assign` would go by the index."""
     check_chunk(len(frame), len(column), role)
-    return frame.assign(**{_BESIDE.format(role): column.array})
+    return frame.assign(**{BESIDE.format(role): column.array})
 
 
 def _chunks_of(collection: Any) -> _Chunks:

@@ -1,7 +1,8 @@
 """A table: blocks of rows that tasks can read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -15,6 +16,7 @@ from dask_frf.table.schema import Schema
 
 # One block's X, y, sample_weight and groups: slices, or for a lazy table the tasks that give them.
 Pieces = dict[str, Any]
+BESIDE = "<{}>"  # the name of a role's series, once we have put it in a frame
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,15 @@ class Table:
         return role in self.pieces[0] or role in self.reader.named
 
     @property
+    def column_names(self) -> dict[str, str]:
+        """By role, for the columns that the user named."""
+        return {role: name for role, name in self.reader.named.items() if name != BESIDE.format(role)}
+
+    @property
     def n_rows(self) -> int:
         return self.bounds[-1]
 
-    @property
+    @cached_property
     def bounds(self) -> list[int]:
         assert self.lengths is not None
         return [0, *accumulate(self.lengths)]
@@ -49,16 +56,24 @@ class Table:
             return self
         return replace(self, lengths=count_rows([pieces["X"] for pieces in self.pieces], self.runner))
 
-    def map(self, name: str, function: Callable[..., Any], *shared: Any, **constants: Any) -> list[Delayed]:
-        """A task for each block: `function(block, number of its first row, *shared, **constants)`."""
-        bounds = None if self.lengths is None else self.bounds
-        reader = self.runner.share("schema", self.reader)
-        tasks = []
+    def map(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        *shared: Any,
+        by_block: Mapping[str, Sequence[Any]] | None = None,
+        **constants: Any,
+    ) -> list[Delayed]:
+        """A task for each block: `function(block, number of its first row, *shared, **constants)`.
+
+        `by_block` has further constants, with a value for each block.
+        """
+        reader, tasks = self.runner.share("schema", self.reader), []
         for k, pieces in enumerate(self.pieces):
-            rows = range(bounds[k], bounds[k + 1]) if bounds else None
-            held, delayed = ({}, pieces) if self.lazy else (pieces, {})
-            call = {"function": function, "constants": constants, "rows": rows, "held": held}
-            tasks.append(task(name, _on_block, reader, delayed, *shared, **call))
+            rows = None if self.lengths is None else range(self.bounds[k], self.bounds[k + 1])
+            own = {key: values[k] for key, values in (by_block or {}).items()}
+            call = {"function": function, "constants": constants | own, "rows": rows, "roles": tuple(pieces)}
+            tasks.append(task(name, _on_block, reader, *pieces.values(), *shared, **call))
         return tasks
 
     def without_features(self) -> "Table":
@@ -88,9 +103,9 @@ def _read(reader: Reader, pieces: Pieces) -> Block:
 
 
 def _on_block(
-    reader: Reader, computed: Pieces, *shared: Any, function: Any, constants: Any, rows: range | None, held: Pieces
+    reader: Reader, *inputs: Any, function: Any, constants: Any, rows: range | None, roles: tuple[str, ...]
 ) -> Any:
-    block = _read(reader, computed or held)
+    block, shared = _read(reader, dict(zip(roles, inputs, strict=False))), inputs[len(roles) :]
     if rows is not None and block.values.shape[0] != len(rows):
         raise ValueError(
             f"A chunk that had {len(rows)} rows now has {block.values.shape[0]}: the data changed while it was being "

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from secrets import randbelow
 from typing import Any, NamedTuple
 
@@ -56,17 +56,14 @@ class _Sums(NamedTuple):
 def bin_in_memory(table: Table, outline: Outline, encoding: Encoding, runner: Runner) -> tuple[Any, Totals]:
     """Return a dependency that gives the `BinnedTable`, and the totals."""
     scales = _scales(outline)
-    blocks = table.map("bin", _bin, table.runner.share("encoding", encoding))
-    whole = task("binned-table", _join, *blocks)
+    blocks = table.map("bin", _bin, table.runner.share("encoding", encoding), scales=scales)
+    whole = task("join-bins", _join, *blocks)
     if table.lazy and not table.unordered:
-        binned = runner.keep("binned-table", whole, "Binning", blocks)
+        binned, sums = runner.keep("binned-table", whole, "Binning", blocks)
     else:  # we keep it ourselves: if a worker lost it, the source could not give the same rows again
-        binned = runner.share("binned-table", table.runner.compute([whole], "Binning", blocks)[0])
-    sums = [
-        task("add-up", _add_up_rows, binned, rows=range(*ends), scales=scales, n_classes=encoding.n_classes)
-        for ends in pairwise(table.bounds)
-    ]
-    return binned, _totals(runner.compute(sums), scales)
+        rows, sums = table.runner.compute([whole], "Binning", blocks)[0]
+        binned = runner.share("binned-table", rows)
+    return binned, _totals(sums, scales)
 
 
 def bin_to_zarr(
@@ -86,10 +83,8 @@ def bin_to_zarr(
         for name, part in like._asdict().items()
         if name in used
     }
-    # Of blocks that start at one row, all but the last are empty.
-    place_of = table.runner.share("places", dict(zip(table.bounds[:-1], places, strict=False)))
-    shared = table.runner.share("encoding", encoding), table.runner.share("binned-arrays", arrays), place_of
-    tasks = table.map("bin", _bin_and_store, *shared, stride=places[-1], scales=scales)
+    shared = table.runner.share("encoding", encoding), table.runner.share("binned-arrays", arrays)
+    tasks = table.map("bin", _bin_and_store, *shared, by_block={"place": places}, stride=places[-1], scales=scales)
     addresses, sums = zip(*table.runner.compute(tasks, "Binning"), strict=True)
     stored = {
         name: Spliced(map(partial(Stored, array), addresses, lengths), getattr(like, name))
@@ -102,28 +97,25 @@ def _no_rows(encoding: Encoding) -> BinnedTable:
     return BinnedTable(*encoding.training_rows(Block(np.empty((0, encoding.schema.n_features)), {}), 0)[1:])
 
 
-def _bin(block: Block, first: int, encoding: Encoding) -> Binned:
-    return encoding.training_rows(block, first)
+def _bin(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple[Binned, _Sums]:
+    chunk = encoding.training_rows(block, first)
+    return chunk, _add_up(chunk, scales, encoding.n_classes)
 
 
-def _join(*chunks: Binned) -> BinnedTable:
-    return BinnedTable(*map(np.concatenate, list(zip(*chunks, strict=True))[1:]))
+def _join(*blocks: tuple[Binned, _Sums]) -> tuple[BinnedTable, Sequence[_Sums]]:
+    chunks, sums = zip(*blocks, strict=True)
+    return BinnedTable(*map(np.concatenate, list(zip(*chunks, strict=True))[1:])), sums
 
 
 def _bin_and_store(
-    block: Block,
-    first: int,
-    encoding: Encoding,
-    arrays: dict[str, Paged],
-    place_of: dict[int, int],
-    stride: int,
-    scales: _Scales,
+    block: Block, first: int, encoding: Encoding, arrays: dict[str, Paged], place: int, stride: int, scales: _Scales
 ) -> tuple[int, _Sums]:
     """Each run has an address of its own: two runs may see the rows in different orders, and must not mix pages."""
-    chunk, address = encoding.training_rows(block, first), place_of[first] + stride * randbelow(_ADDRESSES // stride)
+    chunk, sums = _bin(block, first, encoding, scales)
+    address = place + stride * randbelow(_ADDRESSES // stride)
     for name, array in arrays.items():
         array.write(address, getattr(chunk, name))
-    return address, _add_up(chunk, scales, encoding.n_classes)
+    return address, sums
 
 
 def _scales(outline: Outline) -> _Scales:
@@ -133,10 +125,6 @@ def _scales(outline: Outline) -> _Scales:
 
 def power_of_two_over(value: float) -> float:
     return math.ldexp(1.0, max(math.frexp(value)[1], -500))
-
-
-def _add_up_rows(table: BinnedTable, rows: range, scales: _Scales, n_classes: int) -> _Sums:
-    return _add_up(table.chunk(rows), scales, n_classes)
 
 
 def _add_up(chunk: Binned, scales: _Scales, n_classes: int) -> _Sums:

@@ -97,8 +97,8 @@ def _counted(table: Table) -> Table:
 
 
 def _roles(table: Table) -> tuple[dict[str, str | None], str | None]:
-    """A forest's `extras` and `target`. Columns that we ourselves added to a frame have no name to keep."""
-    names = {role: name for role, name in table.reader.named.items() if name != f"<{role}>"}
+    """A forest's `extras` and `target`."""
+    names = table.column_names
     return {role: names.get(role) for role in ("sample_weight", "groups") if table.has(role)}, names.get("y")
 
 

@@ -39,22 +39,16 @@ def workplace(settings: Settings, table: Table, runner: Runner) -> Iterator[Work
     if forerunners:
         settings = replace(settings, seed=claims[forerunners[0]]["seed"])
 
-    scratch = Scratch(parent)
-    try:
-        with beating(scratch.folder):
-            scratch.check_reach(runner)
-            with scratch.folder.writing(_CLAIM) as file:
-                file.write(json.dumps({"call": call, "seed": settings.seed}).encode())
-            try:
-                yield Workplace(settings, scratch, forerunners)
-            except BaseException:
-                _keep_finished_trees(scratch)
-                raise
-            (scratch.folder / _CLAIM).remove()
-            (scratch.folder / DONE).remove()
-    except BaseException:
-        scratch.remove()
-        raise
+    with scratch_space(parent, runner, needed=True) as scratch, beating(scratch.folder):
+        with scratch.folder.writing(_CLAIM) as file:
+            file.write(json.dumps({"call": call, "seed": settings.seed}).encode())
+        try:
+            yield Workplace(settings, scratch, forerunners)
+        except BaseException:
+            _keep_finished_trees(scratch)
+            raise
+        (scratch.folder / _CLAIM).remove()
+        (scratch.folder / DONE).remove()
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
-from dask_frf.model import saved
+from dask_frf.model import pages, saved
 from dask_frf.model.saved import ModelError
 from dask_frf.runtime.paged import Paged
 from dask_frf.runtime.store import StoreError
@@ -24,7 +24,7 @@ def forest():
 
 @pytest.fixture
 def path(forest, tmp_path, monkeypatch):
-    monkeypatch.setattr(saved, "_PAGE_BYTES", 40_000)  # so that arrays have several chunks
+    monkeypatch.setattr(pages, "_PAGE_BYTES", 40_000)  # so that arrays have several chunks
     forest.save(tmp_path / "model.frf")
     return tmp_path / "model.frf"
 
