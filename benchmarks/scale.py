@@ -1,29 +1,53 @@
-"""How the client and the scheduler bear many chunks and workers. The chunks are small, so they do all the waiting.
+"""How the client and the scheduler bear many chunks and workers. The chunks are small, so that they add little work.
 
-The scheduler and each worker are processes of their own on this machine, which takes about 250 MB for each. Linux only.
+The job is an out-of-core fit with an out-of-bag score, and then a prediction. The scheduler and each worker are
+processes of their own on this machine, which takes about 250 MB for each. Linux only.
 """
 
 import argparse
-import time
+import multiprocessing
+import os
+import re
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
-import cloudpickle
-import larger_than_memory
-from larger_than_memory import in_new_process, peak_mib
+import psutil
 
 CHUNK_ROWS = 200
+COLUMNS = (
+    "Chunks",
+    "Workers",
+    "Tasks",
+    "Scheduler's CPU, ms a task",
+    "Scheduler's MiB, idle to peak",
+    "Client's CPU, s",
+    "Client's MiB, idle to peak",
+)
 
 
-def run(n_chunks, n_workers):
+def usage(pid):
+    """Seconds of CPU, and peak MiB."""
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
+    return sum(psutil.Process(pid).cpu_times()[:2]), int(peak) // 1024
+
+
+def job(n_chunks):
     import dask.array as da
-    from distributed import Client, SubprocessCluster
 
     from dask_frf import RandomForestClassifier
 
-    cloudpickle.register_pickle_by_value(larger_than_memory)  # the scheduler cannot import it
-    warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
-    X = da.random.default_rng(0).standard_normal((n_chunks * CHUNK_ROWS, 18), chunks=(CHUNK_ROWS, 18)).astype("f4")
+    X = da.random.default_rng(0).standard_normal((n_chunks * CHUNK_ROWS, 18), chunks=(CHUNK_ROWS, 18), dtype="f4")
     y = X[:, 0] + X[:, 1] * X[:, 2] > 0
+    forest = RandomForestClassifier(4, min_samples_leaf=20, oob_score=True, random_state=0, memory_budget="36MB")
+    forest.fit(X, y).predict(X).sum().compute()
+    return forest.report_.plan
+
+
+def run(n_chunks, n_workers):
+    from distributed import Client, SubprocessCluster
+
+    warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
     cluster = SubprocessCluster(
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
@@ -34,17 +58,21 @@ def run(n_chunks, n_workers):
     )
     with cluster, Client(cluster) as client:
         client.wait_for_workers(n_workers)
-        idle_mib, idle_seconds = peak_mib(), client.run_on_scheduler(time.process_time)
-        forest = RandomForestClassifier(4, oob_score=True, random_state=0, memory_budget="36MB").fit(X, y)
-        forest.predict(X).sum().compute()
-        n_tasks = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
-        seconds = client.run_on_scheduler(time.process_time) - idle_seconds
-        scheduler_mib = client.run_on_scheduler(peak_mib)
-        print(
-            f"| {n_chunks:,} | {n_workers} | {not forest.report_.plan.table_in_memory} | {n_tasks:,} | {seconds:.0f} "
-            f"| {1000 * seconds / n_tasks:.2f} | {scheduler_mib} | {idle_mib} | {peak_mib()} |",
-            flush=True,
-        )
+        job(2)  # so that the idle figures include the imports
+
+        def measure():
+            n_tasks = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+            return n_tasks, *usage(client.run_on_scheduler(os.getpid)), *usage(os.getpid())
+
+        before, plan, after = measure(), job(n_chunks), measure()
+    if plan.table_in_memory:
+        raise SystemExit(f"{n_chunks:,} chunks fit in memory. Ask for more.")
+    tasks, scheduler, _, own, _ = (end - start for start, end in zip(before, after, strict=True))
+    print(
+        f"| {n_chunks:,} | {n_workers} | {tasks:,} | {1000 * scheduler / tasks:.2f} | {before[2]} to {after[2]} "
+        f"| {own:.0f} | {before[4]} to {after[4]} |",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":
@@ -52,7 +80,7 @@ if __name__ == "__main__":
     parser.add_argument("--chunks", type=int, nargs="+", default=[2_500, 10_000])
     parser.add_argument("--workers", type=int, default=32)
     options = parser.parse_args()
-    print("| chunks | workers | out of core | tasks | scheduler CPU, s | for a task, ms | scheduler peak, MiB ", end="")
-    print("| client before | client peak |\n" + "|---" * 9 + "|", flush=True)
+    print("| " + " | ".join(COLUMNS) + " |\n" + "|---" * len(COLUMNS) + "|", flush=True)
     for chunks in options.chunks:
-        in_new_process(run, chunks, options.workers)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:  # each has a peak of its own
+            pool.submit(run, chunks, options.workers).result()

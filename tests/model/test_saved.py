@@ -2,12 +2,15 @@ import gc
 import json
 import pickle
 import shutil
+import subprocess
+import sys
 
 import dask.dataframe as dd
 import numpy as np
 import pytest
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
+from dask_frf.kernels.records import NODE, fields
 from dask_frf.model import pages, saved
 from dask_frf.model.saved import ModelError
 from dask_frf.runtime.paged import Paged
@@ -116,6 +119,62 @@ def test_a_tree_that_points_out_of_bounds_is_refused_despite_good_checksums(word
     forest.save(tmp_path / "model")
     with pytest.raises(ModelError, match="points outside"):
         load(tmp_path / "model")
+
+
+def test_a_leaf_that_runs_into_a_split_is_refused_between_two_tasks(tmp_path, monkeypatch):
+    monkeypatch.setattr(pages, "_PAGE_BYTES", 1200)
+    small = RandomForestClassifier(8, random_state=0).fit(X, Y)
+    nodes = small.forest_.trees.nodes
+    links = fields(nodes, NODE)["link"]
+    seam = next(run.start for run in pages._runs(nodes, 100)[1:] if links[run.start] > 0)
+    links[seam - 1] = -1  # which says that the next record belongs to this leaf
+    small.save(tmp_path / "model")
+    with pytest.raises(ModelError, match="points outside"):
+        load(tmp_path / "model")
+
+
+@pytest.fixture
+def rows_read(monkeypatch):
+    """By this process, for each array."""
+    reads, read_into = [], Paged.read_into
+
+    def counting(array, address, out):
+        reads.append((array.folder.path.rsplit("/", 1)[-1], len(out)))
+        read_into(array, address, out)
+
+    monkeypatch.setattr(Paged, "read_into", counting)
+    return lambda name: sum(length for each, length in reads if each == name)
+
+
+@pytest.mark.parametrize("budget", [None, "1MB"])
+def test_loading_reads_the_trees_once(forest, path, budget, rows_read):
+    load(path, memory_budget=budget)
+    n_records = len(forest.forest_.details)
+    assert rows_read("details") == n_records
+    assert n_records <= rows_read("nodes") < 1.001 * n_records
+
+
+def test_workers_copy_and_check_a_stored_forest(forest, path, client, rows_read):
+    load(path, memory_budget="1MB").save(path.with_name("copy"))
+    assert rows_read("nodes") == rows_read("details") == 0
+    assert_same_forest(forest, load(path.with_name("copy")))
+    for damage in "missing chunk", "swapped chunks":
+        forest.save(path)
+        DAMAGE[damage](path)
+        with pytest.raises(ModelError, match="is damaged"):
+            load(path, memory_budget="1MB")
+
+
+def test_a_stored_forest_goes_through_the_client_where_workers_cannot_reach(forest, path, client):
+    url = f"memory://{path.parent.name}/model"
+    load(path, memory_budget="1MB").save(url)
+    load(url, memory_budget="1MB").save(path.with_name("back"))
+    assert_same_forest(forest, load(path.with_name("back")))
+
+
+def test_loading_a_small_model_needs_no_distributed(path):
+    script = "import sys, dask_frf; dask_frf.load(sys.argv[1]); print('distributed' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "False\n"
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):

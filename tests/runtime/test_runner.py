@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 import pytest
-from distributed import Client
+from distributed import Client, wait
 
 from dask_frf.runtime.cluster import Cluster, local_cluster
 from dask_frf.runtime.runner import Runner, current_runner
@@ -20,6 +20,14 @@ def test_a_reduction_keeps_the_order():
 def test_the_current_client_is_used_except_inside_a_task(client):
     assert isinstance(current_runner(), Cluster)
     assert client.submit(lambda: (type(current_runner()), current_runner().threads)).result() == (Runner, 1)
+
+
+def test_tasks_that_need_only_shared_values_may_start_on_any_worker(client):
+    runner = current_runner()
+    shared = runner.share("values", np.ones(1_000_000))
+    wait(shared)
+    processes = runner.compute([task("where", lambda _: time.sleep(0.05) or os.getpid(), shared) for _ in range(2)])
+    assert len(set(processes)) == 2
 
 
 def test_a_batch_log_gets_plain_lines(capsys):
@@ -45,7 +53,7 @@ def test_an_error_cancels_the_other_tasks_and_waits_for_those_that_have_started(
 
 
 @pytest.mark.parametrize("when", ["before", "during"])
-def test_scattered_data_is_sent_again_when_its_worker_dies(when, tmp_path):
+def test_a_large_shared_value_outlives_its_worker(when, tmp_path):
     def total(values, k):
         if when == "during" and k == 3 and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
@@ -56,6 +64,7 @@ def test_scattered_data_is_sent_again_when_its_worker_dies(when, tmp_path):
         runner = current_runner()
         shared = runner.share("values", np.ones(1_000_000))
         if when == "before":
+            wait(shared)
             os.kill(*client.run(os.getpid).values(), signal.SIGKILL)
             while shared.status == "finished":
                 time.sleep(0.01)

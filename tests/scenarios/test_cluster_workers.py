@@ -50,14 +50,17 @@ class Killer(WorkerPlugin):
             {"chunk_rows": 500},
             ["survey", "bin", "level-sums", "histograms", "combine", "choose-splits", "deal", "branch", "out-of-bag"],
         ),
-        ({"table_in_memory": True, "forest_in_memory": True, "trunk": False}, ["binned-table", "tree", "out-of-bag"]),
+        (
+            {"table_in_memory": True, "forest_in_memory": True, "trunk": False},
+            ["join-bins", "binned-table", "tree", "out-of-bag"],
+        ),
     ],
     ids=["out of core", "in memory"],
 )
 def test_a_worker_is_killed_in_each_phase(plan, phases, planned, tmp_path, monkeypatch):
     with planned(**plan):
         undisturbed = forest().fit(FRAME, "y")
-        monkeypatch.setattr(cluster_module, "_LARGEST_LITERAL", 2000)  # so that there is scattered data to lose
+        monkeypatch.setattr(cluster_module, "_LARGEST_LITERAL", 2000)  # so that shared values are sent ahead
         with local_cluster(2, threads_per_worker=1) as cluster, Client(cluster) as client:
             client.register_plugin(Killer(phases, tmp_path))
             disturbed = forest().fit(dd.from_pandas(FRAME, 5), "y")
@@ -113,10 +116,21 @@ def test_over_thousands_of_chunks_the_model_is_sent_once(client):
     model = RandomForestClassifier(30, random_state=0).fit(train, np.arange(len(train)) % 2)
     predicted = model.predict_proba(rows)
     assert model.forest_.trees.nodes.nbytes > 4e6
-    assert len(predicted.dask) <= 5 * rows.npartitions + 2
-    assert [key_split(key) for key in client.who_has()] == ["forest"]
+    assert len(predicted.dask) <= 4 * rows.npartitions + 2
+    assert [key_split(key) for key in client.futures] == ["forest"]
     assert predicted.chunks[0] == rows.chunks[0]
     assert predicted.sum().compute() == pytest.approx(len(rows))
+
+
+def test_a_lazy_prediction_outlives_every_worker_that_had_the_forest(monkeypatch):
+    monkeypatch.setattr(cluster_module, "_LARGEST_LITERAL", 2000)
+    model = forest().fit(X, Y)
+    with local_cluster(1, threads_per_worker=1) as cluster, Client(cluster) as client:
+        predicted = model.predict_proba(dd.from_pandas(X, 3))
+        predicted.compute()
+        assert [key_split(key) for key in client.futures if "forest" in key] == ["forest"]
+        os.kill(*client.run(os.getpid).values(), signal.SIGKILL)
+        np.testing.assert_array_equal(predicted.compute(), model.predict_proba(X))
 
 
 def test_workers_import_neither_scikit_learn_nor_pandas_for_arrays(planned):
