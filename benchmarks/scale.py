@@ -1,4 +1,4 @@
-"""How the client and the scheduler bear many chunks and workers. The chunks are small, so that they add little work.
+"""How the client and the scheduler bear many chunks and workers. The rows are the same however many the chunks.
 
 The job is an out-of-core fit with an out-of-bag score, and then a prediction. The scheduler and each worker are
 processes of their own on this machine, which takes about 250 MB for each. Linux only.
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-CHUNK_ROWS = 200
+N_ROWS, BUDGET = 1_000_000, "36MB"  # so that the binned table does not fit
 COLUMNS = (
     "Chunks",
     "Workers",
@@ -32,16 +32,15 @@ def usage(pid):
     return sum(psutil.Process(pid).cpu_times()[:2]), int(peak) // 1024
 
 
-def job(n_chunks):
+def job(n_rows, n_chunks):
     import dask.array as da
 
     from dask_frf import RandomForestClassifier
 
-    X = da.random.default_rng(0).standard_normal((n_chunks * CHUNK_ROWS, 18), chunks=(CHUNK_ROWS, 18), dtype="f4")
+    X = da.random.default_rng(0).standard_normal((n_rows, 18), chunks=(n_rows // n_chunks, 18), dtype="f4")
     y = X[:, 0] + X[:, 1] * X[:, 2] > 0
-    forest = RandomForestClassifier(4, min_samples_leaf=20, oob_score=True, random_state=0, memory_budget="36MB")
+    forest = RandomForestClassifier(4, min_samples_leaf=20, oob_score=True, random_state=0, memory_budget=BUDGET)
     forest.fit(X, y).predict(X).sum().compute()
-    return forest.report_.plan
 
 
 def run(n_chunks, n_workers):
@@ -58,15 +57,15 @@ def run(n_chunks, n_workers):
     )
     with cluster, Client(cluster) as client:
         client.wait_for_workers(n_workers)
-        job(2)  # so that the idle figures include the imports
+        job(400, 2)  # so that the idle figures include the imports
 
         def measure():
             n_tasks = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
             return n_tasks, *usage(client.run_on_scheduler(os.getpid)), *usage(os.getpid())
 
-        before, plan, after = measure(), job(n_chunks), measure()
-    if plan.table_in_memory:
-        raise SystemExit(f"{n_chunks:,} chunks fit in memory. Ask for more.")
+        before = measure()
+        job(N_ROWS, n_chunks)
+        after = measure()
     tasks, scheduler, _, own, _ = (end - start for start, end in zip(before, after, strict=True))
     print(
         f"| {n_chunks:,} | {n_workers} | {tasks:,} | {1000 * scheduler / tasks:.2f} | {before[2]} to {after[2]} "
