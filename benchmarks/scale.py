@@ -37,8 +37,9 @@ def job(n_rows, n_chunks):
 
     from dask_frf import RandomForestClassifier
 
-    X = da.random.default_rng(0).standard_normal((n_rows, 18), chunks=(n_rows // n_chunks, 18), dtype="f4")
-    y = X[:, 0] + X[:, 1] * X[:, 2] > 0
+    random = da.random.default_rng(0)
+    X = random.standard_normal((n_rows, 18), chunks=(n_rows // n_chunks, 18), dtype="f4")
+    y = random.integers(2, size=n_rows, chunks=X.chunks[:1])
     forest = RandomForestClassifier(4, min_samples_leaf=20, oob_score=True, random_state=0, memory_budget=BUDGET)
     forest.fit(X, y).predict(X).sum().compute()
 

@@ -13,7 +13,7 @@ from distributed import LocalCluster, as_completed
 from distributed.comm import CommClosedError
 
 from dask_frf.runtime.runner import Runner
-from dask_frf.runtime.tasks import batches, graph_of, task, unique
+from dask_frf.runtime.tasks import batches, fused_graph_of, graph_of, task, unique
 
 _LARGEST_LITERAL = 2 << 20
 _FETCHED_AT_ONCE = 32  # results, which may all pass through the scheduler
@@ -62,7 +62,7 @@ class Cluster(Runner):
     def _run(self, tasks: Sequence[Delayed], phase: str, steps: Sequence[Delayed], fetch: Any) -> list[Any]:
         wanted, results = {each.key for each in tasks}, dict[Any, Any]()
         counted = {each.key for each in steps} if self.verbose and steps else wanted
-        finished = self._finished(graph_of(tasks), list(wanted | counted))
+        finished = self._finished(fused_graph_of(tasks), list(wanted | counted))
         with self.phase(phase, len(counted)) as advance, closing(finished):
             for futures in finished:
                 if some := [future for future in futures if future.key in wanted]:

@@ -1,6 +1,7 @@
 """Build task graphs whose keys read as the pipeline on the dashboard."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -74,16 +75,45 @@ def packs(items: Iterable[T], sizes: Iterable[float], limit: float) -> list[list
 
 def graph_of(tasks: Iterable[Delayed]) -> dict[Any, Any]:
     """One flat graph of just what the tasks need, in time that is linear in its size."""
+    return _walk(tasks)[0]
+
+
+def fused_graph_of(tasks: Sequence[Delayed]) -> dict[Any, Any]:
+    """The same, but a task reads the chunks that only it needs. Apart, the two often run on different workers."""
+    graph, calls = _walk(tasks)
+    users = Counter(each for key in graph for each in get_dependencies(graph, key))
+    users.update(each.key for each in tasks)
+
+    def is_data(key: Any) -> bool:
+        return isinstance(graph.get(key), DataNode)
+
+    def is_own_read(key: Any) -> bool:
+        node = graph.get(key)
+        is_root = isinstance(node, Task) and all(map(is_data, node.dependencies))
+        return is_root and key not in calls and users[key] == 1
+
+    for key, call in calls.items():
+        if reads := {each.key: graph[each.key] for each in call._inputs if is_own_read(each.key)}:
+            node = graph[key].substitute(reads)
+            anywhere = all(each.key in reads or (each.key in calls and is_data(each.key)) for each in call._inputs)
+            graph[key] = Task(key, node.func, *node.args, _data_producer=anywhere)
+            for read in reads:
+                del graph[read]
+    return graph
+
+
+def _walk(tasks: Iterable[Delayed]) -> tuple[dict[Any, Any], dict[Any, _Call]]:
+    """The graph, and those of its tasks that are ours."""
     graph: dict[Any, Any] = {}
-    waiting = list(tasks)
+    calls, waiting = {}, list(tasks)
     while waiting:
         each = waiting.pop()
         if not isinstance(each, _Call):
             _copy_needed(each.key, each.dask, graph)
         elif each.key not in graph:
-            graph[each.key] = each._node
+            graph[each.key], calls[each.key] = each._node, each
             waiting += each._inputs
-    return graph
+    return graph, calls
 
 
 def _copy_needed(key: Any, source: Any, graph: dict[Any, Any]) -> None:

@@ -4,18 +4,20 @@ import pickle
 import tracemalloc
 from collections import Counter
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from dask.task_spec import Task
 from dask.utils import key_split
 
 from dask_frf import RandomForestClassifier
 from dask_frf.inspection import permutation_importance
 from dask_frf.runtime import runner
-from dask_frf.runtime.tasks import graph_of, reduction, task
+from dask_frf.runtime.tasks import fused_graph_of, graph_of, reduction, task
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 
@@ -48,6 +50,14 @@ def test_a_tasks_own_graph_has_only_what_it_needs():
     last = task("part", abs, (-da.ones(100, chunks=1)).to_delayed()[-1])
     assert len(last.dask) <= 3
     assert last.compute().tolist() == [1]
+
+
+def test_a_task_reads_its_own_chunks_but_not_those_that_others_need():
+    chunks = da.from_zarr(zarr.create_array({}, data=np.arange(3), chunks=(1,))).to_delayed()
+    tasks = [task("part", np.add, chunks[0], chunks[1]), task("part", np.add, chunks[1], chunks[2])]
+    graph = fused_graph_of(tasks)
+    assert [chunk.key in graph for chunk in chunks] == [False, True, False]
+    assert np.ravel(dask.get(graph, [each.key for each in tasks])).tolist() == [1, 3]
 
 
 @pytest.mark.parametrize("kind", ["array", "frame"])
