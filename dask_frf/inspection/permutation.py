@@ -9,7 +9,7 @@ from dask_frf.inspection.study import forest_of, prepare
 from dask_frf.kernels.forks import VOTE, Forks, Polls, Variants, close_poll, poll, score_polls, shuffle
 from dask_frf.kernels.losses import Ledger
 from dask_frf.kernels.records import Array
-from dask_frf.kernels.walk import ABREAST, walkers
+from dask_frf.kernels.walk import ABREAST, LEVELS_AT_ONCE, walkers
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.judge import SHUFFLES, stream_key
 from dask_frf.prediction.study import Study
@@ -145,7 +145,7 @@ class _Shuffles(NamedTuple):
 
         polls = self._polls(len(chunk.bins), width, batch.trees.n_outputs)
         rows, forked = np.empty((2, len(chunk.bins) * width + 2), np.uint32)  # one to overflow, and one to spare
-        forks = Forks(walkers(bins, rows), forked, np.empty((3, ABREAST), np.uint64))
+        forks = Forks(walkers(bins, rows), forked, np.empty((3, ABREAST * LEVELS_AT_ONCE), np.uint64))
         for tree, walk, windows in batch.walks(bins):
             n_forks = 0
             for window in windows:

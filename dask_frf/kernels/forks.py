@@ -10,10 +10,22 @@ import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.hashing import below, derive
-from dask_frf.kernels.lanes import prefetch
+from dask_frf.kernels.lanes import choose, prefetch
 from dask_frf.kernels.losses import Ledger, Truth, enter, find_losses
 from dask_frf.kernels.records import Array, Key
-from dask_frf.kernels.walk import ABREAST, Walkers, Window, has_vote, keep_moving, line_up, step, take_vote
+from dask_frf.kernels.walk import (
+    ABREAST,
+    LEVELS_AT_ONCE,
+    Walkers,
+    Window,
+    has_vote,
+    is_plain,
+    keep_moving,
+    line_up,
+    node_at,
+    step,
+    take_vote,
+)
 
 VOTE = np.dtype([("output", "u8"), ("value", "f8")])
 
@@ -29,7 +41,7 @@ class Forks(NamedTuple):
 
     walk: Walkers  # its bins have the rows, and then the same rows with every feature shuffled
     variants: Array
-    turns: Array  # scratch, as [(row, feature, the shuffled value's next place), ABREAST]
+    turns: Array  # scratch, as [(walker, feature, the shuffled value's next place), ABREAST x LEVELS_AT_ONCE]
 
 
 class Polls(NamedTuple):
@@ -54,56 +66,50 @@ def shuffle(donors: Array, key: Key, first: int, features: Array, out: Array) ->
 
 
 @inlined
-def _trace(
-    window: Window,
-    tree: int,
-    walk: Walkers,
-    n_moving: int,
-    variants: Variants,
-    forks: Forks,
-    polls: Polls,
-    n_forks: int,
-) -> int:
-    """Take the rows that are lined up through the window, and start their forks. Return the new number of forks."""
-    rows, places, turns = walk.moving[1], walk.moving[2], forks.turns
-    ranks, shuffled = window.ranks[0], uint64(len(polls.votes))
-    n, last = uint64(n_forks), uint64(len(forks.variants) - 1)
-    while n_moving:
-        n_moving = keep_moving(window, walk, n_moving)
-        n_turns = uint64(0)
+def _trace(window: Window, walk: Walkers, n_moving: int, turns: Array, plain: bool) -> int:
+    """Take rows down a few levels. Note the `turns` where a shuffled value goes the other way, and count them."""
+    who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
+    n_turns, shuffled = uint64(0), uint64(len(walk.bins) // 2)
+    for _ in range(LEVELS_AT_ONCE):
         for j in range(n_moving):
-            row, place = rows[j], places[j]
-            own, other = (
-                step(window, ranks, walk.bins, row, place),
-                step(window, ranks, walk.bins, row + shuffled, place),
-            )
-            turns[0, n_turns], turns[1, n_turns], turns[2, n_turns] = row, window.nodes[place]["feature"], other
+            i, start, place = who[j], starts[j], places[j]
+            own = step(window, 0, walk.bins, start, place, plain)
+            other = step(window, 0, walk.bins, start + shuffled, place, plain)
+            turns[0, n_turns], turns[1, n_turns], turns[2, n_turns] = i, node_at(window, place, plain)["feature"], other
             n_turns += uint64(own != other)
             places[j] = own
             prefetch(window.nodes, own)
-        for t in range(n_turns):
-            row, feature = turns[0, t], turns[1, t]
-            for k in range(variants.bounds[feature], variants.bounds[feature + uint64(1)]):
-                variant = variants.shuffling[k]
-                forks.walk.rows[n], forks.walk.at[n] = row, int64(turns[2, t]) + window.first
-                forks.variants[n] = variant
-                n = min(n + uint64(polls.last_fork[row, variant] != tree + 1), last)
-                polls.last_fork[row, variant] = tree + 1
-    return int64(n)
+    return int64(n_turns)
 
 
 @inlined
-def _follow(window: Window, n_moving: int, variants: Variants, forks: Forks, shuffled: int) -> None:
-    """Take the forks that are lined up through the window."""
-    walk = forks.walk
-    who, rows, places = walk.moving[0], walk.moving[1], walk.moving[2]
-    while n_moving:
-        n_moving = keep_moving(window, walk, n_moving)
+def _fork(
+    rows: Array, n_turns: int, first: int, tree: int, variants: Variants, forks: Forks, polls: Polls, n: int
+) -> int:
+    """Start a fork for each variant's first turn in this tree. Return the new number of forks."""
+    for t in range(n_turns):
+        row, feature, at = rows[forks.turns[0, t]], forks.turns[1, t], int64(forks.turns[2, t]) + first
+        for k in range(variants.bounds[feature], variants.bounds[feature + uint64(1)]):
+            variant = variants.shuffling[k]
+            forks.walk.rows[uint64(n)], forks.walk.at[uint64(n)], forks.variants[uint64(n)] = row, at, variant
+            n = min(n + (polls.last_fork[row, variant] != tree + 1), len(forks.variants) - 1)
+            polls.last_fork[row, variant] = tree + 1
+    return n
+
+
+@inlined
+def _follow(window: Window, n_moving: int, variants: Variants, forks: Forks, plain: bool) -> None:
+    """Take forks down a few levels."""
+    walk, features = forks.walk, forks.turns
+    who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
+    for j in range(n_moving):
+        variant = forks.variants[who[j]]
+        features[0, j], features[1, j] = variants.features[variant, 0], variants.features[variant, 1]
+    for _ in range(LEVELS_AT_ONCE):
         for j in range(n_moving):
-            feature, variant = window.nodes[places[j]]["feature"], forks.variants[who[j]]
-            is_shuffled = (feature == variants.features[variant, 0]) | (feature == variants.features[variant, 1])
-            row = rows[j] + uint64(is_shuffled) * uint64(shuffled)
-            places[j] = step(window, window.ranks[0], walk.bins, row, places[j])
+            feature = node_at(window, places[j], plain)["feature"]
+            shift = choose((feature == features[0, j]) | (feature == features[1, j]), len(walk.bins) // 2, 0)
+            places[j] = step(window, 0, walk.bins, starts[j] + uint64(shift), places[j], plain)
             prefetch(window.nodes, places[j])
 
 
@@ -134,7 +140,14 @@ def poll(
     for start in range(0, len(walk.rows), ABREAST):
         stop = min(start + ABREAST, len(walk.rows))
         line_up(window, window.roots[0] - window.first, walk, start, stop)
-        n_forks = _trace(window, tree, walk, stop - start, variants, forks, polls, n_forks)
+        n_moving = stop - start
+        while n_moving:
+            if is_plain(window):
+                n_turns = _trace(window, walk, n_moving, forks.turns, True)
+            else:
+                n_turns = _trace(window, walk, n_moving, forks.turns, False)
+            n_forks = _fork(walk.rows, n_turns, window.first, tree, variants, forks, polls, n_forks)
+            n_moving = keep_moving(window, walk, n_moving)
         for i in range(uint64(start), uint64(stop)):
             while has_vote(window, walk, i):
                 vote = polls.latest[walk.rows[i], polls.n_latest[walk.rows[i]]]
@@ -143,7 +156,13 @@ def poll(
     for start in range(0, n_forks, ABREAST):
         stop = min(start + ABREAST, n_forks)
         line_up(window, -1, forks.walk, start, stop)
-        _follow(window, stop - start, variants, forks, len(polls.votes))
+        n_moving = stop - start
+        while n_moving:
+            if is_plain(window):
+                _follow(window, n_moving, variants, forks, True)
+            else:
+                _follow(window, n_moving, variants, forks, False)
+            n_moving = keep_moving(window, forks.walk, n_moving)
         for i in range(uint64(start), uint64(stop)):
             while has_vote(window, forks.walk, i):
                 output, value = take_vote(window, forks.walk, i, majority)

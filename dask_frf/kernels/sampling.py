@@ -33,7 +33,7 @@ class Sampling(NamedTuple):
 @inlined
 def _poisson(bits: Key, rate: float, none: float, unasked: int) -> int:
     """The inverse distribution function, given `none = exp(-rate)`. The first steps are `unasked`, with no branch."""
-    chance, draws, term, covered = np.uint32(bits >> uint64(32)) / 2**32, 0, none, none
+    chance, draws, term, covered = float(np.uint32(bits >> uint64(32))) / 2**32, 0, none, none
     for step in range(1, MAX_DRAWS + 1):
         if step > unasked and chance < covered:
             break

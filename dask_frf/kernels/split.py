@@ -23,7 +23,7 @@ from dask_frf.kernels.lanes import (
     store,
     where,
 )
-from dask_frf.kernels.records import LAST_BIN, MISSING, Array, Key, Nodes, Record, Rules
+from dask_frf.kernels.records import MISSING, Array, Key, Nodes, Record, Rules
 from dask_frf.kernels.sheet import MISSING_LEFT, ONE_CELL, Laid, Sheet, erase, strip_at
 
 NONE = -1
@@ -173,4 +173,4 @@ def write_split(
 
 @inlined
 def goes_left(bin_: int, split: Record) -> bool:
-    return (int64(bin_) - int64(split["offset"])) & LAST_BIN <= split["span"]
+    return np.uint16(bin_ - split["offset"]) <= split["span"]

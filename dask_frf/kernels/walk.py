@@ -6,10 +6,12 @@ import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.lanes import choose, prefetch
-from dask_frf.kernels.records import NUMERIC, Array
+from dask_frf.kernels.records import MAX_LINK, NUMERIC, Array, Record
 from dask_frf.kernels.split import goes_left
 
 ABREAST = 256  # rows that go down a level together, so that their cache misses overlap
+LEVELS_AT_ONCE = 4  # between looks for rows that have stopped
+_CACHED = 20_000  # records of a tree that needs no prefetching
 DONE = -1
 
 
@@ -21,66 +23,97 @@ class Window(NamedTuple):
     roots: Array  # [tree], in the same numbering
     ranks: Array  # [tree, level]
     rank_starts: Array  # [feature]: where its levels start in `ranks`, or NUMERIC
+    whole: bool  # whether it has all of its trees
 
 
 class Walkers(NamedTuple):
     """Rows on their way down one tree."""
 
-    bins: Array
-    rows: Array  # uint32 positions in `bins`
+    bins: Array  # flat
+    width: int  # of a row of bins
+    rows: Array  # uint32
     at: Array  # the record that each has reached, or DONE
-    moving: Array  # scratch, as [(walker, its row, its place in the window), ABREAST]
+    moving: Array  # scratch, as [(walker, where its bins start, its place in the window), ABREAST]
 
 
 def walkers(bins: Array, rows: Array) -> Walkers:
-    return Walkers(bins, rows, np.empty(len(rows), np.int64), np.empty((3, ABREAST), np.uint64))
+    moving = np.empty((3, ABREAST), np.uint64)
+    return Walkers(bins.reshape(-1), bins.shape[1], rows, np.empty(len(rows), np.int64), moving)
 
 
 @inlined
-def step(window: Window, ranks: Array, bins: Array, row: int, place: int) -> int:
-    """The place after the split at `place`. It has no branch that a row could mispredict."""
-    split = window.nodes[place]
-    bin_ = int64(bins[row, split["feature"]])
-    if len(ranks):
-        levels = int64(window.rank_starts[split["feature"]])
+def node_at(window: Window, place: int, plain: bool) -> Record:
+    """For a place beyond the window, any record."""
+    return window.nodes[place if plain else min(place, uint64(len(window.nodes) - 1))]
+
+
+@inlined
+def step(window: Window, tree: int, bins: Array, start: int, place: int, plain: bool) -> int:
+    """The place after the split at `place`. A row that has stopped stays put, and no row mispredicts a branch.
+
+    It takes fewer instructions on a `plain` tree, which has no ranks and lies wholly in the window.
+    """
+    node = node_at(window, place, plain)
+    link = max(int64(node["link"]), 0) * (plain or place < uint64(len(window.nodes)))
+    feature = uint64(min(node["feature"], np.uint32(len(window.rank_starts) - 1)))  # a leaf has anything there
+    bin_ = int64(bins[start + feature])
+    if not plain and window.ranks.shape[1]:
+        levels = int64(window.rank_starts[feature])
         categorical = -int64(levels != NUMERIC)
-        bin_ += (ranks[uint64((levels + bin_) & categorical)] - bin_) & categorical
-    return place + uint64(choose(goes_left(bin_, split), 1, int64(split["link"])))
+        bin_ += (window.ranks[tree, uint64((levels + bin_) & categorical)] - bin_) & categorical
+    return place + uint64(min(link, choose(goes_left(bin_, node), 1, MAX_LINK)))
+
+
+@inlined
+def is_plain(window: Window) -> bool:
+    return bool(window.whole and not window.ranks.shape[1])
 
 
 @inlined
 def line_up(window: Window, root: int, walk: Walkers, start: int, stop: int) -> None:
     """Put some walkers in `moving`: at the place `root` or, if that is negative, where they were."""
-    who, rows, places = walk.moving[0], walk.moving[1], walk.moving[2]
+    who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
     for j in range(stop - start):
         i = uint64(start + j)
-        who[j], rows[j], places[j] = i, walk.rows[i], root if root >= 0 else walk.at[i] - window.first
+        who[j], starts[j], places[j] = i, walk.rows[i] * walk.width, root if root >= 0 else walk.at[i] - window.first
 
 
 @inlined
 def keep_moving(window: Window, walk: Walkers, n_moving: int) -> int:
     """Drop from `moving` those that are at a leaf or have left the window. Return how many stay."""
-    who, rows, places = walk.moving[0], walk.moving[1], walk.moving[2]
+    who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
     still, last = uint64(0), uint64(len(window.nodes) - 1)
     for j in range(n_moving):
         i, place = who[j], places[j]
         walk.at[i] = int64(place) + window.first
-        who[still], rows[still], places[still] = i, rows[j], place
+        who[still], starts[still], places[still] = i, starts[j], place
         still += uint64((place <= last) & (window.nodes[min(place, last)]["link"] > 0))
     return int64(still)
 
 
 @inlined
+def _go_down(window: Window, tree: int, walk: Walkers, n_moving: int, plain: bool, cached: bool) -> None:
+    starts, places = walk.moving[1], walk.moving[2]
+    for _ in range(LEVELS_AT_ONCE):
+        for j in range(n_moving):
+            places[j] = step(window, tree, walk.bins, starts[j], places[j], plain)
+            if not cached:
+                prefetch(window.nodes, places[j])
+
+
+@inlined
 def descend_some(window: Window, tree: int, walk: Walkers, start: int, stop: int) -> None:
     """Move some rows on until each is at a leaf or has left the window."""
-    rows, places = walk.moving[1], walk.moving[2]
     line_up(window, window.roots[tree] - window.first, walk, start, stop)
     n_moving = stop - start
     while n_moving:
+        if not is_plain(window):
+            _go_down(window, tree, walk, n_moving, False, False)
+        elif len(window.nodes) < _CACHED * len(window.roots):
+            _go_down(window, tree, walk, n_moving, True, True)
+        else:
+            _go_down(window, tree, walk, n_moving, True, False)
         n_moving = keep_moving(window, walk, n_moving)
-        for j in range(n_moving):
-            places[j] = step(window, window.ranks[tree], walk.bins, rows[j], places[j])
-            prefetch(window.nodes, places[j])
 
 
 @inlined

@@ -52,7 +52,8 @@ class Trees(NamedTuple):
             stop = min(start + size, end)
             touched = slice(np.searchsorted(self.bounds, start, "right") - 1, np.searchsorted(self.bounds, stop))
             nodes = fields(self.nodes[start:stop], NODE)
-            yield Window(nodes, start, self.bounds[touched], self.ranks[touched], self.encoding.rank_starts)
+            whole = stop - start == end - first
+            yield Window(nodes, start, self.bounds[touched], self.ranks[touched], self.encoding.rank_starts, whole)
 
 
 @dataclass(frozen=True, eq=False)
