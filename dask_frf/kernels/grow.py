@@ -15,27 +15,14 @@ from dask_frf.kernels.criteria import (
     shared_target,
     write_leaf,
 )
+from dask_frf.kernels.gather import PICK, gather, pick
 from dask_frf.kernels.hashing import LEFT, RIGHT, derive
-from dask_frf.kernels.histogram import (
-    CELLS,
-    SMALL,
-    Grid,
-    bin_ranked,
-    cells_for,
-    fill,
-    fill_small,
-    gather,
-    grid_over,
-    last_bin,
-    measure,
-    measure_small,
-    varies,
-)
+from dask_frf.kernels.histogram import CELLS, PLOT, TILE, cells_for, fill, find_cells, last_bin, set_plot, survey_column
 from dask_frf.kernels.lanes import BIN_LANES, choose
 from dask_frf.kernels.lottery import NO_ENTRY, Lottery, draw
 from dask_frf.kernels.partition import gap_at, partition
 from dask_frf.kernels.records import ROW, Array, Key, Nodes, Record, Rules
-from dask_frf.kernels.sheet import FULL, Laid, Sheet, blank_sheet, lay
+from dask_frf.kernels.sheet import BATCH, Sheet, blank_sheet, is_full, lay
 from dask_frf.kernels.split import (
     NONE,
     SEARCH,
@@ -47,8 +34,6 @@ from dask_frf.kernels.split import (
     wanted,
     write_split,
 )
-
-BATCH = 16  # features gathered in one pass over a node's rows
 
 # A node that waits to be grown: its rows, and the split whose link must point to it.
 _PENDING = np.dtype([("key", "u8"), ("start", "u4"), ("stop", "u4"), ("depth", "i4"), ("parent", "i4")], align=True)
@@ -77,9 +62,9 @@ class Workspace(NamedTuple):
 
     rows: Array  # [2, row]: a split moves a node's rows to the same place on the other side
     columns: Array  # [slot, row]: a batch of features, and the best so far
-    picked: Array
-    slots: Array
-    grids: Array  # by feature, as the (shift, origin) of its latest histogram
+    picks: Array
+    plots: Array  # those on the sheet, and last the best so far
+    cells: Array  # [plot, row of a tile]
     sheet: Sheet
     totals: Array
     channels: Array
@@ -95,9 +80,9 @@ def workspace(max_rows: int, n_features: int, rules: Rules) -> Workspace:
     return Workspace(
         rows=np.empty((2, max_rows + 1), ROW),
         columns=np.empty((batch + 1, max_rows + BIN_LANES), np.uint16),
-        picked=np.empty(batch, np.uint32),
-        slots=np.empty(batch, np.uint32),
-        grids=np.empty((n_features, 2), np.int32),
+        picks=np.empty(batch, PICK),
+        plots=np.empty(batch + 1, PLOT),
+        cells=np.empty((batch, TILE), np.uint16),
         sheet=blank_sheet(rules),
         totals=np.empty(channels, np.int64),
         channels=np.empty(channels, np.uint32),
@@ -115,12 +100,12 @@ def most_records(n_rows: int) -> int:
 
 
 @inlined
-def _draw_batch(search: Record, key: Key, n_features: int, start: int, size: int, kept: int, work: Workspace) -> int:
-    """Pick the next features that may vary, and give each a slot other than the `kept` one."""
-    picked, drawn = 0, search["drawn"]
-    while picked < size and drawn < n_features:
-        feature = draw_feature(key, drawn, n_features, work.order, work.swaps)
-        work.picked[uint64(picked)], work.slots[uint64(picked)] = feature, picked + (picked >= kept)
+def _draw_batch(search: Record, key: Key, features: Array, start: int, size: int, work: Workspace) -> int:
+    """Pick the next features that may vary, and give each a slot other than that of the best so far."""
+    picked, drawn, kept = 0, search["drawn"], work.plots[-1]["slot"]
+    while picked < size and drawn < len(features):
+        feature = draw_feature(key, drawn, len(features), work.order, work.swaps)
+        pick(work.picks, picked, features, feature, picked + (picked >= kept))
         picked += start >= work.constant_until[feature]
         drawn += 1
     search["drawn"] = drawn
@@ -128,58 +113,45 @@ def _draw_batch(search: Record, key: Key, n_features: int, start: int, size: int
 
 
 @inlined
-def _try_feature(
-    bag: Bag, rows: Array, picked: int, column: Array, laid: Laid, node: Node, rules: Rules, work: Workspace
-) -> Laid:
-    """Put a feature's histogram on the sheet, unless it is constant."""
-    if len(rows) <= SMALL:
-        n_cells, (is_varied, has_missing) = len(rows), measure_small(column, len(rows))
-        if not is_varied:
-            return laid
-        fill_small(column, rows, rules, node.counts_rows, work.sheet.sums, laid[1])
-    else:
-        extent = measure(column, len(rows))
-        if not varies(extent):
-            return laid
-        grid = grid_over(extent.low, extent.high, CELLS if bag.features[picked]["one_level"] else cells_for(len(rows)))
-        work.grids[picked, 0], work.grids[picked, 1] = grid.shift, grid.origin
-        n_cells, has_missing = grid.n_cells, extent.has_missing
-        fill(column, rows, grid, rules, node.counts_rows, work.sheet.sums, laid[1])
-    return lay(work.sheet, laid, n_cells, bag.features, picked, has_missing, node)
-
-
-@inlined
-def _search(bag: Bag, rows: Array, start: int, key: Key, node: Node, rules: Rules, work: Workspace) -> int:
-    """Leave the best split in `work.search`, and return the slot of its column."""
-    search, kept = work.search[0], len(work.picked)
-    search["drawn"], search["tried"], search["feature"] = 0, 0, NONE
-    while wanted(search, node, rules) and search["drawn"] < len(bag.features):
-        size = min(wanted(search, node, rules), len(work.picked))
-        size = _draw_batch(search, key, len(bag.features), start, size, kept, work)
-        gather(bag.bins, rows, bag.features, work.picked[:size], bag.ranks, work.columns, work.slots)
-        laid = 0, 0
-        for k in range(size):
-            picked, before = work.picked[k], laid
-            laid = _try_feature(bag, rows, picked, work.columns[work.slots[k]], laid, node, rules, work)
-            if laid[0] > before[0]:
-                search["tried"] += 1
+def _try_batch(bag: Bag, rows: Array, stop: int, size: int, node: Node, rules: Rules, work: Workspace) -> None:
+    """Try the gathered features, as many at a time as fill a sheet."""
+    search, k = work.search[0], 0
+    while k < size:
+        laid, n_plots = (0, 0), 0
+        while k < size and not is_full(laid, node) and not (rules.has_bonus and n_plots):
+            feature, slot = work.picks[uint64(k)]["feature"], work.picks[uint64(k)]["slot"]
+            most_cells = CELLS if bag.features[feature]["one_level"] else cells_for(len(rows))
+            grid, has_missing = survey_column(work.columns[slot], len(rows), most_cells)
+            if grid.n_cells:
+                set_plot(work.plots[uint64(n_plots)], feature, slot, laid[1], grid)
+                laid, n_plots = lay(work.sheet, laid, bag.features, feature, grid.n_cells, has_missing), n_plots + 1
             else:  # nodes come in the order of their rows, so this covers exactly the node's subtree
-                work.constant_until[picked] = start + len(rows)
-            if laid[0] and (k + 1 == size or laid[1] >= FULL or rules.has_bonus):
-                consider(search, bag.features, work.sheet, laid, node, rules)
-                laid = 0, 0
-        for k in range(size):
-            kept = choose(work.picked[k] == search["feature"], int64(work.slots[k]), kept)
-    undo_draws(search["drawn"], work.order, work.swaps)
-    return kept
+                work.constant_until[feature] = stop
+            k += 1
+        if not n_plots:
+            return
+        for top in range(0, len(rows), TILE):
+            tile = rows[top : top + TILE]
+            find_cells(work.columns, top, len(tile), work.plots[:n_plots], work.cells)
+            fill(tile, work.cells, n_plots, rules, node.counts_rows, work.sheet.sums, 0)
+        search["tried"] += n_plots
+        if consider(search, bag.features, work.sheet, laid, node, rules):
+            best = 0
+            for j in range(n_plots):
+                best = choose(work.plots[j]["feature"] == search["feature"], j, best)
+            work.plots[-1] = work.plots[uint64(best)]
 
 
 @inlined
-def _best_gap(column: Array, n_rows: int, work: Workspace) -> tuple[int, int]:
-    """The occupied bins on either side of the best cut."""
-    cell, grid = work.search[0]["cell"], work.grids[work.search[0]["feature"]]
-    limit = bin_ranked(cell, column, n_rows) if n_rows <= SMALL else last_bin(cell, Grid(grid[0], grid[1], 0))
-    return gap_at(column, n_rows, limit)
+def _search(bag: Bag, rows: Array, start: int, key: Key, node: Node, rules: Rules, work: Workspace) -> None:
+    """Leave the best split in `work.search`, and its plot last in `work.plots`."""
+    search = work.search[0]
+    search["drawn"], search["tried"], search["feature"], work.plots[-1]["slot"] = 0, 0, NONE, len(work.picks)
+    while wanted(search, node, rules) and search["drawn"] < len(bag.features):
+        size = _draw_batch(search, key, bag.features, start, min(wanted(search, node, rules), len(work.picks)), work)
+        gather(bag.bins, rows, work.picks[:size], bag.ranks, work.columns)
+        _try_batch(bag, rows, start + len(rows), size, node, rules, work)
+    undo_draws(search["drawn"], work.order, work.swaps)
 
 
 @inlined
@@ -208,9 +180,11 @@ def grow(bag: Bag, n_rows: int, root: Root, rules: Rules, work: Workspace, out: 
         node = describe(len(rows), shared_target(rows, bag.targets), work.totals, rules, work.channels, bag_weight)
         bag_weight = node.bag_weight
         if may_split(node, root.depth + depth, rules):
-            column = work.columns[_search(bag, rows, start, key, node, rules, work)]
+            _search(bag, rows, start, key, node, rules, work)
             if found_split(work.search[0], node, rules):
-                write_split(work.search[0], bag.features, _best_gap(column, len(rows), work), node, rules, out, at)
+                column = work.columns[work.plots[-1]["slot"]]
+                gap = gap_at(column, len(rows), last_bin(work.search[0]["cell"], column, len(rows), work.plots[-1]))
+                write_split(work.search[0], bag.features, gap, node, rules, out, at)
                 middle = start + partition(column, rows, out.nodes[at], work.rows[1 - (depth & 1)][start:stop])
                 _postpone(work.pending[waiting], derive(key, RIGHT), middle, stop, depth + 1, at)
                 _postpone(work.pending[waiting + 1], derive(key, LEFT), start, middle, depth + 1, NONE)

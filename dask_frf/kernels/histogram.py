@@ -9,28 +9,31 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe import numbers
 
-from dask_frf.kernels.compiler import inlined, int64, uint64
-from dask_frf.kernels.criteria import add_row
+from dask_frf.kernels.compiler import four, in_fours, inlined, int64, uint64
+from dask_frf.kernels.criteria import AMOUNT, WEIGHT
 from dask_frf.kernels.lanes import (
     BIN_LANES,
     WORD_LANES,
-    choose,
+    Lanes,
     count,
     highest,
     lane_numbers,
     load,
     lowest,
-    prefetch,
     spread,
+    store,
     where,
 )
-from dask_frf.kernels.records import LAST_BIN, MISSING, NUMERIC, Array, Rules
+from dask_frf.kernels.records import LAST_BIN, MISSING, Array, Record, Rules
 
 CELLS = 256  # besides the missing values' cell
 PADDED_CELLS = CELLS + WORD_LANES
 SMALL = BIN_LANES  # a node of up to this many rows gives each distinct bin a cell
-_UNCACHED = 2048  # past this many rows, a node is probably not in the cache yet
-_TILE = 128  # rows that stay in the nearest cache while their features are picked out
+TILE = 256  # rows whose cells are worked out at once
+RANKED = -1  # in place of a grid's shift
+
+# The histogram of a gathered column: its grid, and where its cells start among those of others.
+PLOT = np.dtype([("feature", "u4"), ("slot", "u4"), ("start", "u4"), ("shift", "i2"), ("origin", "u2")])
 
 leading_zeros: Any = numbers.leading_zeros
 
@@ -49,26 +52,6 @@ class Grid(NamedTuple):
     shift: int
     origin: int  # the last bin before cell 1
     n_cells: int
-
-
-@inlined
-def gather(
-    bins: Array, rows: Array, features: Array, picked: Array, ranks: Array, columns: Array, slots: Array
-) -> None:
-    """Copy the rows' bins of each picked feature to `columns[slot]`, with levels in the tree's order."""
-    for start in range(0, len(rows), _TILE):
-        stop = uint64(min(start + _TILE, len(rows)))
-        far = (len(rows) > _UNCACHED) & (start + 2 * _TILE <= len(rows))
-        for k in range(len(picked)):
-            source, column = features[picked[k]]["column"], columns[slots[k]]
-            for i in range(uint64(start), stop):
-                column[i] = bins[rows[i]["index"], source]
-                if far:
-                    prefetch(bins[rows[i + uint64(_TILE)]["index"]], source)
-    for k in range(len(picked) if len(ranks) else 0):
-        levels, column = features[picked[k]]["ranks"], columns[slots[k]]
-        for i in range(len(rows) if levels != NUMERIC else 0):
-            column[i] = ranks[uint64(levels) + column[i]]
 
 
 @inlined
@@ -106,50 +89,87 @@ def cells_for(n_rows: int) -> int:
 
 
 @inlined
-def cell_of(bin_: int, grid: Grid) -> int:
-    return (max(int64(bin_), grid.origin) + ((1 << grid.shift) - 1 - grid.origin)) >> grid.shift
+def survey_column(column: Array, n_rows: int, most_cells: int) -> tuple[Grid, bool]:
+    """The grid for a node's bins, which has no cells if they are all the same, and whether any is missing."""
+    if n_rows <= SMALL:
+        bins = load(column, 0)
+        used = lane_numbers(bins) < n_rows
+        n_cells = n_rows if count(used & (bins == column[0])) < n_rows else 0
+        return Grid(int64(RANKED), int64(0), n_cells), count(used & (bins == MISSING)) > 0
+    extent = measure(column, n_rows)
+    grid = grid_over(extent.low, extent.high, most_cells)
+    return Grid(grid.shift, grid.origin, grid.n_cells if varies(extent) else 0), extent.has_missing
 
 
 @inlined
-def last_bin(cell: int, grid: Grid) -> int:
-    return min(grid.origin + (cell << grid.shift), LAST_BIN)
+def set_plot(plot: Record, feature: int, slot: int, start: int, grid: Grid) -> None:
+    plot["feature"], plot["slot"], plot["start"] = feature, slot, start
+    plot["shift"], plot["origin"] = grid.shift, grid.origin
 
 
 @inlined
-def fill(column: Array, rows: Array, grid: Grid, rules: Rules, with_rows: bool, sums: Array, start: int) -> None:
-    """Add the rows to a histogram that starts at `sums[:, start]`."""
-    for i in range(len(rows)):
-        add_row(sums, start + cell_of(column[i], grid), rows[i], rules)
-    if with_rows:
-        for i in range(len(rows)):
-            sums[len(sums) - 1, uint64(start + cell_of(column[i], grid))] += 1
-
-
-@inlined
-def measure_small(column: Array, n_rows: int) -> tuple[bool, bool]:
-    """Whether the bins vary, and whether any is missing."""
-    bins = load(column, 0)
-    used = lane_numbers(bins) < n_rows
-    return count(used & (bins == column[0])) < n_rows, count(used & (bins == MISSING)) > 0
-
-
-@inlined
-def fill_small(column: Array, rows: Array, rules: Rules, with_rows: bool, sums: Array, start: int) -> None:
-    """As `fill`, but each row gets the cell of its rank, which sorts the rows without a branch."""
-    bins = load(column, 0)
-    bins = where(lane_numbers(bins) < len(rows), bins, LAST_BIN)
-    for i in range(len(rows)):
-        cell = start + count(bins < column[i])
-        add_row(sums, cell, rows[i], rules)
-        if with_rows:
-            sums[len(sums) - 1, uint64(cell)] += 1
-
-
-@inlined
-def bin_ranked(rank: int, column: Array, n_rows: int) -> int:
-    """The bin to which `fill_small` gave this cell."""
-    bins, found = load(column, 0), MISSING
-    bins = where(lane_numbers(bins) < n_rows, bins, LAST_BIN)
+def cells_of(column: Array, start: int, n_rows: int, plot: Record) -> Lanes:
+    """The cells of the next bins. A row of a small node gets that of its rank, which sorts them without a branch."""
+    bins = load(column, start)
+    if plot["shift"] != RANKED:
+        return where(bins > MISSING, ((bins - (plot["origin"] + 1)) >> plot["shift"]) + 1, MISSING)
+    cells = spread(np.uint16(0))
     for i in range(n_rows):
-        found = choose(count(bins < column[i]) == rank, int64(column[i]), found)
-    return found
+        cells = where(bins > column[i], cells + 1, cells)
+    return cells
+
+
+@inlined
+def last_bin(cell: int, column: Array, n_rows: int, plot: Record) -> int:
+    """The highest bin that a cell may have."""
+    if plot["shift"] != RANKED:
+        return int64(min(plot["origin"] + (cell << plot["shift"]), LAST_BIN))
+    bins = load(column, 0)
+    return int64(highest(where((lane_numbers(bins) < n_rows) & (cells_of(column, 0, n_rows, plot) == cell), bins, 0)))
+
+
+@inlined
+def _add(sums: Array, cells: tuple[int, int, int, int], width: int, amount: int) -> None:
+    sums[cells[0]] += amount
+    if width > 1:
+        sums[cells[1]] += amount
+    if width > 2:
+        sums[cells[2]] += amount
+    if width > 3:
+        sums[cells[3]] += amount
+
+
+@inlined
+def _add_rows(first: int, width: int, rows: Array, cells: Array, rules: Rules, sums: Array, base: int) -> None:
+    """Several histograms at once, as updates of one would wait for each other."""
+    a, b, c, d = four(first, width)
+    for i in range(len(rows)):
+        weight, value, own = (
+            int64(rows[i]["weight"]),
+            rows[i]["value"],
+            (cells[a, i], cells[b, i], cells[c, i], cells[d, i]),
+        )
+        if rules.n_classes:
+            _add(sums[uint64(value)][base:], own, width, weight)
+        else:
+            _add(sums[WEIGHT][base:], own, width, weight)
+            _add(sums[AMOUNT][base:], own, width, value)
+
+
+@inlined
+def find_cells(columns: Array, top: int, n_rows: int, plots: Array, cells: Array) -> None:
+    """For a tile of rows, write where each falls in each plot to `cells[plot, row]`."""
+    for k in range(len(plots)):
+        column = columns[plots[k]["slot"]]
+        for start in range(0, n_rows, BIN_LANES):
+            store(cells[k], start, cells_of(column, top + start, n_rows, plots[k]) + plots[k]["start"])
+
+
+@inlined
+def fill(rows: Array, cells: Array, n_plots: int, rules: Rules, with_rows: bool, sums: Array, base: int) -> None:
+    """Add a tile of rows to their cells, which count from `sums[:, base]`."""
+    in_fours(_add_rows, n_plots, (rows, cells, rules, sums, base))
+    counts = sums[len(sums) - 1][base:]
+    for i in range(len(rows) if with_rows else 0):
+        for k in range(n_plots):
+            counts[cells[k, i]] += 1

@@ -187,9 +187,10 @@ def highest(context: Any, builder: Any, sig: Any, lanes: Any) -> Any:
     return _reduce(builder, lanes, sig.args[0], "max")
 
 
-def _define_arithmetic(operation: Any, on_integers: str, on_floats: str) -> None:
+def _define_arithmetic(operation: Any, usual: str, on_floats: str = "", on_unsigned: str = "") -> None:
     def emit(context: Any, builder: Any, sig: Any, left: Any, right: Any) -> Any:
-        instruction = getattr(builder, on_floats if sig.return_type.dtype == types.float64 else on_integers)
+        special = {types.float64: on_floats, types.uint16: on_unsigned}.get(sig.return_type.dtype)
+        instruction = getattr(builder, special or usual)
         return instruction(left, _spread(context, builder, right, sig.args[1], sig.return_type))
 
     _define(operation, lambda left, right: left, emit, LanesType, types.Type)
@@ -204,12 +205,12 @@ def _define_comparison(operation: Any, symbol: str) -> None:
     _define(operation, lambda left, right: LanesType(types.boolean, left.width), emit, LanesType, types.Type)
 
 
-_define_arithmetic(operator.add, "add", "fadd")
-_define_arithmetic(operator.sub, "sub", "fsub")
-_define_arithmetic(operator.mul, "mul", "fmul")
-_define_arithmetic(operator.truediv, "sdiv", "fdiv")
-_define_arithmetic(operator.and_, "and_", "and_")
-_define_arithmetic(operator.rshift, "ashr", "ashr")
+_define_arithmetic(operator.add, "add", on_floats="fadd")
+_define_arithmetic(operator.sub, "sub", on_floats="fsub")
+_define_arithmetic(operator.mul, "mul", on_floats="fmul")
+_define_arithmetic(operator.truediv, "fdiv")
+_define_arithmetic(operator.and_, "and_")
+_define_arithmetic(operator.rshift, "ashr", on_unsigned="lshr")
 _define_comparison(operator.lt, "<")
 _define_comparison(operator.le, "<=")
 _define_comparison(operator.gt, ">")

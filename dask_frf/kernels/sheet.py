@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined, uint64
+from dask_frf.kernels.compiler import inlined, int64, uint64
 from dask_frf.kernels.criteria import Node, channel_count
 from dask_frf.kernels.histogram import CELLS
 from dask_frf.kernels.lanes import WORD_LANES, aligned_zeros, store
@@ -17,9 +17,12 @@ from dask_frf.kernels.records import MISSING, Array, Record, Rules
 # What goes left. The first two take the cells up to the best one, with or without the missing values.
 MISSING_LEFT, MISSING_RIGHT, ONE_CELL = 0, 1, 2
 
-STRIP = np.dtype([("feature", "u4"), ("start", "u2"), ("side", "u1"), ("has_missing", "?")], align=True)
-FULL = CELLS // 2  # a sheet with so many cells in use is swept, while it is still in the nearest cache
-SHEET_CELLS = FULL + 2 * (CELLS + WORD_LANES)
+STRIP = np.dtype(
+    [("feature", "u4"), ("start", "u4"), ("n_cells", "u4"), ("side", "u2"), ("has_missing", "?")], align=True
+)
+_FULL_CELLS, _FULL_WORDS = 3 * (CELLS + 1), 2048  # a full sheet is still in the nearest cache
+SHEET_CELLS = (_FULL_CELLS + 2 * (CELLS + 1)) // WORD_LANES * WORD_LANES + 2 * WORD_LANES
+BATCH = 16  # features gathered in one pass over a node's rows, and the most on a sheet
 
 Laid = tuple[int, int]  # the strips and the cells in use
 
@@ -32,43 +35,54 @@ class Sheet(NamedTuple):
 
 def blank_sheet(rules: Rules) -> Sheet:
     channels = channel_count(rules) + 1
-    return Sheet(aligned_zeros(channels, SHEET_CELLS), np.empty(FULL, STRIP), aligned_zeros(channels, WORD_LANES))
+    return Sheet(aligned_zeros(channels, SHEET_CELLS), np.empty(2 * BATCH, STRIP), aligned_zeros(channels, WORD_LANES))
 
 
 @inlined
-def _close(cells: Array, start: int, stop: int, total: int, side: int) -> None:
-    """Turn one channel of a histogram into its strips. `side` is that of the last one."""
-    if side == ONE_CELL:
-        for cell in range(stop, start, -1):
-            cells[cell] -= cells[cell - 1]
-        return
-    cells[uint64(stop - 1)] -= total
-    if side == MISSING_RIGHT:
-        for cell in range(MISSING + 1, stop - start):
-            cells[uint64(stop + cell)] = cells[uint64(start + cell)]
-        cells[2 * stop - start - 1] += cells[start + MISSING]
+def is_full(laid: Laid, node: Node) -> bool:
+    return (laid[1] > _FULL_CELLS) | (laid[1] * node.n_channels > _FULL_WORDS)
 
 
 @inlined
-def _label(strip: Record, feature: int, start: int, side: int, has_missing: bool) -> None:
-    strip["feature"], strip["start"], strip["side"], strip["has_missing"] = feature, start, side, has_missing
+def _add_strip(sheet: Sheet, laid: Laid, feature: int, n_cells: int, side: int, has_missing: bool) -> Laid:
+    strip = sheet.strips[uint64(laid[0])]
+    strip["feature"], strip["start"], strip["n_cells"] = feature, laid[1], n_cells
+    strip["side"], strip["has_missing"] = side, has_missing
+    return laid[0] + 1, laid[1] + n_cells + (side == ONE_CELL)
 
 
 @inlined
-def lay(sheet: Sheet, laid: Laid, n_cells: int, features: Array, picked: int, has_missing: bool, node: Node) -> Laid:
-    """Make strips of the histogram that has just been filled in after the cells in use."""
-    n_strips, start = laid
-    stop, one_level = start + n_cells, features[uint64(picked)]["one_level"]
-    side = ONE_CELL if one_level else MISSING_RIGHT if has_missing else MISSING_LEFT
+def lay(sheet: Sheet, laid: Laid, features: Array, feature: int, n_cells: int, has_missing: bool) -> Laid:
+    """Set aside a feature's strips. Its histogram goes where the first one starts."""
+    one_level = features[uint64(feature)]["one_level"]
+    laid = _add_strip(sheet, laid, feature, n_cells, ONE_CELL if one_level else MISSING_LEFT, has_missing)
+    if has_missing and not one_level:
+        return _add_strip(sheet, laid, feature, n_cells, MISSING_RIGHT, has_missing)
+    return laid
+
+
+@inlined
+def _close_channel(cells: Array, strips: Array, total: int) -> None:
+    for k in range(len(strips)):
+        start, n_cells, side = int64(strips[k]["start"]), int64(strips[k]["n_cells"]), strips[k]["side"]
+        if side == MISSING_LEFT:
+            cells[uint64(start + n_cells - 1)] -= total
+        elif side == MISSING_RIGHT:  # the strip before it, with the missing values last
+            for cell in range(start + 1, start + n_cells):
+                cells[uint64(cell)] = cells[uint64(cell - n_cells)]
+            cells[start + n_cells - 1] += cells[start - n_cells + MISSING]
+        else:
+            for cell in range(start + n_cells, start, -1):
+                cells[uint64(cell)] -= cells[uint64(cell - 1)]
+
+
+@inlined
+def close(sheet: Sheet, laid: Laid, node: Node) -> None:
+    """Turn the histograms, once they are filled, into their strips."""
     for k in range(node.n_channels):
-        _close(sheet.sums[node.channels[k]], start, stop, node.totals[node.channels[k]], side)
+        _close_channel(sheet.sums[node.channels[k]], sheet.strips[: laid[0]], node.totals[node.channels[k]])
     if node.counts_rows:
-        _close(sheet.sums[len(sheet.sums) - 1], start, stop, node.rows, side)
-    _label(sheet.strips[uint64(n_strips)], picked, start, ONE_CELL if one_level else MISSING_LEFT, has_missing)
-    if side != MISSING_RIGHT:
-        return n_strips + 1, stop + one_level
-    _label(sheet.strips[uint64(n_strips + 1)], picked, stop, MISSING_RIGHT, has_missing)
-    return n_strips + 2, stop + n_cells
+        _close_channel(sheet.sums[len(sheet.sums) - 1], sheet.strips[: laid[0]], node.rows)
 
 
 @inlined
@@ -82,6 +96,7 @@ def strip_at(sheet: Sheet, laid: Laid, cell: int) -> Record:
 @inlined
 def erase(sheet: Sheet, laid: Laid, node: Node) -> None:
     for start in range(0, laid[1], WORD_LANES):
-        store(sheet.sums[len(sheet.sums) - 1], start, 0)
         for k in range(node.n_channels):
             store(sheet.sums[node.channels[k]], start, 0)
+    for start in range(0, laid[1] if node.counts_rows else 0, WORD_LANES):
+        store(sheet.sums[len(sheet.sums) - 1], start, 0)

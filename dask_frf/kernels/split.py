@@ -24,7 +24,7 @@ from dask_frf.kernels.lanes import (
     where,
 )
 from dask_frf.kernels.records import MISSING, Array, Key, Nodes, Record, Rules
-from dask_frf.kernels.sheet import MISSING_LEFT, ONE_CELL, Laid, Sheet, erase, strip_at
+from dask_frf.kernels.sheet import MISSING_LEFT, ONE_CELL, Laid, Sheet, close, erase, strip_at
 
 NONE = -1
 
@@ -125,6 +125,7 @@ def consider(search: Record, features: Array, sheet: Sheet, laid: Laid, node: No
     Ties go to the first feature drawn, then to missing values on the left, then to the lowest cut.
     Features with a redundancy term must come one at a time.
     """
+    close(sheet, laid, node)
     score, cell, left_weight = _sweep(sheet, laid[1], node, rules)
     erase(sheet, laid, node)
     strip, merit = strip_at(sheet, laid, cell), score

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
+from dask_frf.kernels.compiler import inlined, int64, kernel
 from dask_frf.kernels.criteria import add_totals, channel_count, describe, second_moment, shared_target, write_leaf
+from dask_frf.kernels.gather import gather, pick
 from dask_frf.kernels.grow import Bag, Root, Workspace
-from dask_frf.kernels.histogram import CELLS, PADDED_CELLS, Extent, cell_of, fill, gather, grid_over, varies
+from dask_frf.kernels.histogram import CELLS, PADDED_CELLS, TILE, Extent, fill, find_cells, grid_over, set_plot, varies
 from dask_frf.kernels.lottery import NO_ENTRY, draw
 from dask_frf.kernels.partition import partition
 from dask_frf.kernels.records import LAST_BIN, MISSING, Array, Key, Nodes, Record, Rules
@@ -25,8 +26,8 @@ class Partial(NamedTuple):
     moment: Array  # of one element: the `second_moment`
     winner: Array  # the best `Entry` in the lottery
     targets: Array  # the lowest and highest regression target, or NaN once two are known to differ
-    histograms: Array  # [ask, channel, cell]
-    least: Array  # [ask, cell]: the lowest bin seen in each cell
+    histograms: Array  # [channel, cell], with PADDED_CELLS for each ask
+    least: Array  # [cell]: the lowest bin seen in each cell
     most: Array
 
 
@@ -45,9 +46,9 @@ def empty_partial(n_asks: int, rules: Rules) -> Partial:
         np.zeros(1, np.int64),
         np.array(NO_ENTRY),
         np.array([np.inf, -np.inf]),
-        np.zeros((n_asks, channels, PADDED_CELLS), np.int64),
-        np.full((n_asks, PADDED_CELLS), LAST_BIN, np.uint16),
-        np.full((n_asks, PADDED_CELLS), MISSING, np.uint16),
+        np.zeros((channels, n_asks * PADDED_CELLS), np.int64),
+        np.full(n_asks * PADDED_CELLS, LAST_BIN, np.uint16),
+        np.full(n_asks * PADDED_CELLS, MISSING, np.uint16),
     )
 
 
@@ -70,15 +71,23 @@ def route(bag: Bag, n_rows: int, nodes: Array, picked: Array, work: Workspace, r
     The rows of a record with no link end up in `work.rows[side, start:stop]`, as `runs[record]` gives them.
     """
     runs[0, 0], runs[0, 1], runs[0, 2] = 0, 0, n_rows
-    work.slots[0] = 0
     for at in range(len(nodes)):
         side, start, stop, right = runs[at, 0], runs[at, 1], runs[at, 2], at + nodes[at]["link"]
         if right > at:
             rows = work.rows[side][start:stop]
-            gather(bag.bins, rows, bag.features, picked[at : at + 1], bag.ranks, work.columns, work.slots)
+            pick(work.picks, 0, bag.features, picked[at], 0)
+            gather(bag.bins, rows, work.picks[:1], bag.ranks, work.columns)
             middle = start + partition(work.columns[0], rows, nodes[at], work.rows[1 - side][start:stop])
             runs[at + 1, 0], runs[at + 1, 1], runs[at + 1, 2] = 1 - side, start, middle
             runs[right, 0], runs[right, 1], runs[right, 2] = 1 - side, middle, stop
+
+
+@inlined
+def _widen(bins: Array, cells: Array, least: Array, most: Array) -> None:
+    for i in range(len(cells)):
+        cell = cells[i]
+        if not least[cell] <= bins[i] <= most[cell]:
+            least[cell], most[cell] = min(least[cell], bins[i]), max(most[cell], bins[i])
 
 
 @kernel
@@ -96,19 +105,20 @@ def tally(bag: Bag, rows: Array, asks: Array, rules: Rules, work: Workspace, par
     partial.targets[0] = np.minimum(partial.targets[0], target)
     partial.targets[1] = np.maximum(partial.targets[1], target)
 
-    for first in range(0, len(asks), len(work.picked)):
-        size = min(len(work.picked), len(asks) - first)
+    for first in range(0, len(asks), len(work.picks)):
+        size = min(len(work.picks), len(asks) - first)
         for k in range(size):
-            work.picked[k], work.slots[k] = asks[first + k]["feature"], k
-        gather(bag.bins, rows, bag.features, work.picked[:size], bag.ranks, work.columns, work.slots)
-        for k in range(size):
-            column, grid = work.columns[k], grid_over(asks[first + k]["low"], asks[first + k]["high"], CELLS)
-            fill(column, rows, grid, rules, True, partial.histograms[first + k], 0)
-            least, most = partial.least[first + k], partial.most[first + k]
-            for i in range(len(rows)):
-                cell = uint64(cell_of(column[i], grid))
-                if not least[cell] <= column[i] <= most[cell]:
-                    least[cell], most[cell] = min(least[cell], column[i]), max(most[cell], column[i])
+            ask = asks[first + k]
+            pick(work.picks, k, bag.features, ask["feature"], k)
+            set_plot(work.plots[k], ask["feature"], k, k * PADDED_CELLS, grid_over(ask["low"], ask["high"], CELLS))
+        least, most = partial.least[first * PADDED_CELLS :], partial.most[first * PADDED_CELLS :]
+        gather(bag.bins, rows, work.picks[:size], bag.ranks, work.columns)
+        for top in range(0, len(rows), TILE):
+            tile = rows[top : top + TILE]
+            find_cells(work.columns, top, len(tile), work.plots[:size], work.cells)
+            fill(tile, work.cells, size, rules, True, partial.histograms, first * PADDED_CELLS)
+            for k in range(size):
+                _widen(work.columns[k, top:], work.cells[k, : len(tile)], least, most)
 
 
 @kernel
@@ -127,23 +137,23 @@ def _lowest_after(least: Array, cell: int) -> int:
 
 
 @inlined
-def _extent(partial: Partial, ask: int) -> Extent:
+def _extent(least: Array, most: Array) -> Extent:
     high = MISSING
     for cell in range(PADDED_CELLS):
-        high = max(high, partial.most[ask, cell])
-    return Extent(_lowest_after(partial.least[ask], MISSING), high, partial.least[ask, MISSING] == MISSING)
+        high = max(high, most[cell])
+    return Extent(_lowest_after(least, MISSING), high, least[MISSING] == MISSING)
 
 
 @inlined
-def _left_rows(partial: Partial, ask: int, split: Record) -> int:
-    rows = 0
+def _left_rows(most: Array, rows: Array, split: Record) -> int:
+    left = 0
     for cell in range(PADDED_CELLS):
-        rows += goes_left(partial.most[ask, cell], split) * partial.histograms[ask, -1, cell]
-    return rows
+        left += goes_left(most[cell], split) * rows[cell]
+    return left
 
 
 @inlined
-def _copy_histogram(histogram: Array, n_cells: int, out: Array) -> None:
+def _copy_cells(histogram: Array, n_cells: int, out: Array) -> None:
     for channel in range(len(histogram)):
         for cell in range(n_cells):
             out[channel, cell] = histogram[channel, cell]
@@ -167,7 +177,9 @@ def resume(
 
     stalled = False
     for k in range(len(asks)):
-        ask, extent = asks[k], _extent(partial, k)
+        cells = slice(k * PADDED_CELLS, (k + 1) * PADDED_CELLS)
+        histogram, least, most = partial.histograms[:, cells], partial.least[cells], partial.most[cells]
+        ask, extent = asks[k], _extent(least, most)
         grid = grid_over(ask["low"], ask["high"], CELLS)
         if extent.high != MISSING:
             ask["low"], ask["high"] = extent.low, extent.high
@@ -178,12 +190,12 @@ def resume(
         if not varies(extent):
             continue
         search["tried"] += 1
-        _copy_histogram(partial.histograms[k], grid.n_cells, work.sheet.sums)
-        laid = lay(work.sheet, (0, 0), grid.n_cells, features, ask["feature"], extent.has_missing, node)
+        _copy_cells(histogram[: len(histogram) - (not node.counts_rows)], grid.n_cells, work.sheet.sums)
+        laid = lay(work.sheet, (0, 0), features, ask["feature"], grid.n_cells, extent.has_missing)
         if consider(search, features, work.sheet, laid, node, rules):
-            gap = int64(partial.most[k, search["cell"]]), _lowest_after(partial.least[k], search["cell"])
+            gap = int64(most[search["cell"]]), _lowest_after(least, search["cell"])
             write_split(search, features, gap, node, rules, out, 0)
-            search["left_rows"] = _left_rows(partial, k, out.nodes[0])
+            search["left_rows"] = _left_rows(most, histogram[-1], out.nodes[0])
 
     if wanted(search, node, rules) and search["drawn"] < len(features):
         return Verdict(0, 0, node.bag_weight)

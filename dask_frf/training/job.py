@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dask_frf.kernels.criteria import channel_count
-from dask_frf.kernels.grow import BATCH, most_records
+from dask_frf.kernels.grow import most_records
 from dask_frf.kernels.histogram import PADDED_CELLS
 from dask_frf.kernels.records import ROW, Rules, record_bytes
+from dask_frf.kernels.sheet import BATCH
 from dask_frf.model.encoding import Encoding
 from dask_frf.table.table import Table
 from dask_frf.training.cut import CUTTING_BYTES, Cut

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from dask_frf.kernels.grow import BATCH
 from dask_frf.kernels.histogram import CELLS
 from dask_frf.kernels.records import NODE, ROW
+from dask_frf.kernels.sheet import BATCH
 from dask_frf.runtime.budget import BudgetError, Resources
 from dask_frf.runtime.tasks import FAN_IN
 from dask_frf.training.job import Job
