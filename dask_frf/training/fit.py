@@ -112,7 +112,8 @@ def _survey(table: Table, settings: Settings, runner: Runner) -> tuple[Encoding,
         if outline.highest == 0:
             raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
         outline = outline._replace(centre=0.0)
-    encoding = choose_bins(found, table.schema, settings.bins, settings.most_levels, runner.local)
+    bins = settings.bins(table.schema.n_features)
+    encoding = choose_bins(found, table.schema, bins, settings.most_levels, runner.local)
     redundancy = feature_redundancy(found, table.schema, settings.seed, runner.local) if settings.redundancy else 0.0
     return encoding, outline, redundancy
 

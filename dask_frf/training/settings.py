@@ -13,6 +13,7 @@ from dask_frf.runtime.store import Folder
 from dask_frf.training.cut import Cut
 
 _UNLIMITED = 2**31 - 1
+_USUAL_CUTS = 2**20  # in all columns. A wide table's trees split each too seldom to use more
 _CRITERIA = {"gini": SQUARES, "squared_error": SQUARES, "entropy": ENTROPY, "log_loss": ENTROPY, "poisson": POISSON}
 
 
@@ -45,9 +46,14 @@ class Settings:
     redundancy: float = 0.0
     voting: str = "soft"
 
+    def bins(self, n_features: int) -> BinCount:
+        if self.max_bins == "auto":
+            return BinCount(min(max(_USUAL_CUTS // n_features, CELLS - 1), LAST_BIN), False)
+        return BinCount(self._most_bins, self.max_bins == "sqrt")
+
     @property
-    def bins(self) -> BinCount:
-        return BinCount(LAST_BIN if isinstance(self.max_bins, str) else int(self.max_bins), self.max_bins == "sqrt")
+    def _most_bins(self) -> int:
+        return LAST_BIN if isinstance(self.max_bins, str) else int(self.max_bins)
 
     @property
     def work_folder(self) -> Folder | None:
@@ -65,7 +71,7 @@ class Settings:
     @property
     def most_levels(self) -> int:
         """A level can stand against the rest only if it has a histogram cell to itself."""
-        return (min(self.bins.most, CELLS - 1) if self.one_vs_rest else self.bins.most) - RARE
+        return (min(self._most_bins, CELLS - 1) if self.one_vs_rest else self._most_bins) - RARE
 
     def tree_features(self, n_features: int) -> int | str | None:
         """A count, DROPOUT, or None for all of them."""
