@@ -45,7 +45,8 @@ max_samples : int or float, default=None
 monotonic_cst : None
     Not supported: anything but None raises an error.
 {parameters}max_bins : int or {{"auto", "sqrt"}}, default="auto"
-    The most bins for a feature. "auto" allows 65,535, and "sqrt" the square root of its distinct values.
+    The most bins for a feature. "auto" shares 2 ** 20 among the features, with 255 to 65,535 for each,
+    and "sqrt" allows the square root of its distinct values.
 features_per_tree : int, float, {{"fastrf", "dropout"}} or None, default=None
     How many features each tree may use: a count, a share, FastRandomForest's rule, or None for all. "dropout"
     gives pairs of trees opposite halves, as the dropout measures need.

@@ -9,7 +9,7 @@ from dask_frf.kernels.lanes import LANE_BYTES, count, load
 from dask_frf.kernels.records import MISSING, Array, Record
 
 _ABREAST = 256  # searches that advance together, so that their loads overlap
-_TILE = 32  # columns whose cuts stay in the cache while all the rows pass
+_TILE = 128  # bytes of a row: columns whose cuts stay in the cache while all the rows pass
 
 # Where a column's `n_cuts` and `n_cells` start, its grid, and the most cuts that one of its cells has.
 _COLUMN = np.dtype(
@@ -108,11 +108,11 @@ def _bin_batch(values: Array, j: int, guide: Guide, found: Array, out: Array) ->
 
 @kernel
 def _to_bins(values: Array, guide: Guide, batch: Array, found: Array, out: Array) -> None:
-    n_rows, n_columns = values.shape
-    for left in range(0, n_columns, _TILE):
+    (n_rows, n_columns), tile = values.shape, _TILE // values.itemsize
+    for left in range(0, n_columns, tile):
         for top in range(0, n_rows, _ABREAST):
             size = min(_ABREAST, n_rows - top)
-            for j in range(left, min(left + _TILE, n_columns)):
+            for j in range(left, min(left + tile, n_columns)):
                 for i in range(size):
                     batch[i] = values[uint64(top + i), j]
                 _bin_batch(batch[:size], j, guide, found, out[top:, j])

@@ -19,7 +19,7 @@ from dask_frf.kernels.walk import (
     Walkers,
     Window,
     has_vote,
-    is_plain,
+    is_ranked,
     keep_moving,
     line_up,
     node_at,
@@ -66,6 +66,16 @@ def shuffle(donors: Array, key: Key, first: int, features: Array, out: Array) ->
 
 
 @inlined
+def _is_plain(window: Window) -> bool:
+    return window.whole and not is_ranked(window)
+
+
+@inlined
+def _step(window: Window, walk: Walkers, start: int, place: int, plain: bool) -> int:
+    return step(window, 0, walk.bins, start, place, plain, not plain and is_ranked(window))
+
+
+@inlined
 def _trace(window: Window, walk: Walkers, n_moving: int, turns: Array, plain: bool) -> int:
     """Take rows down a few levels. Note the `turns` where a shuffled value goes the other way, and count them."""
     who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
@@ -73,8 +83,8 @@ def _trace(window: Window, walk: Walkers, n_moving: int, turns: Array, plain: bo
     for _ in range(LEVELS_AT_ONCE):
         for j in range(n_moving):
             i, start, place = who[j], starts[j], places[j]
-            own = step(window, 0, walk.bins, start, place, plain)
-            other = step(window, 0, walk.bins, start + shuffled, place, plain)
+            own = _step(window, walk, start, place, plain)
+            other = _step(window, walk, start + shuffled, place, plain)
             turns[0, n_turns], turns[1, n_turns], turns[2, n_turns] = i, node_at(window, place, plain)["feature"], other
             n_turns += uint64(own != other)
             places[j] = own
@@ -109,7 +119,7 @@ def _follow(window: Window, n_moving: int, variants: Variants, forks: Forks, pla
         for j in range(n_moving):
             feature = node_at(window, places[j], plain)["feature"]
             shift = choose((feature == features[0, j]) | (feature == features[1, j]), len(walk.bins) // 2, 0)
-            places[j] = step(window, 0, walk.bins, starts[j] + uint64(shift), places[j], plain)
+            places[j] = _step(window, walk, starts[j] + uint64(shift), places[j], plain)
             prefetch(window.nodes, places[j])
 
 
@@ -142,7 +152,7 @@ def poll(
         line_up(window, window.roots[0] - window.first, walk, start, stop)
         n_moving = stop - start
         while n_moving:
-            if is_plain(window):
+            if _is_plain(window):
                 n_turns = _trace(window, walk, n_moving, forks.turns, True)
             else:
                 n_turns = _trace(window, walk, n_moving, forks.turns, False)
@@ -158,7 +168,7 @@ def poll(
         line_up(window, -1, forks.walk, start, stop)
         n_moving = stop - start
         while n_moving:
-            if is_plain(window):
+            if _is_plain(window):
                 _follow(window, n_moving, variants, forks, True)
             else:
                 _follow(window, n_moving, variants, forks, False)

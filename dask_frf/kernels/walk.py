@@ -13,6 +13,7 @@ ABREAST = 256  # rows that go down a level together, so that their cache misses 
 LEVELS_AT_ONCE = 4  # between looks for rows that have stopped
 _CACHED = 20_000  # records of a tree that needs no prefetching
 DONE = -1
+_NO_TREES = np.empty(0, np.uint32)
 
 
 class Window(NamedTuple):
@@ -27,46 +28,47 @@ class Window(NamedTuple):
 
 
 class Walkers(NamedTuple):
-    """Rows on their way down one tree."""
+    """Rows on their way down a window's trees: one tree after another or, if they have `trees`, each its own."""
 
     bins: Array  # flat
     width: int  # of a row of bins
     rows: Array  # uint32
+    trees: Array  # uint32, rising
     at: Array  # the record that each has reached, or DONE
     moving: Array  # scratch, as [(walker, where its bins start, its place in the window), ABREAST]
 
 
-def walkers(bins: Array, rows: Array) -> Walkers:
+def walkers(bins: Array, rows: Array, trees: Array = _NO_TREES) -> Walkers:
     moving = np.empty((3, ABREAST), np.uint64)
-    return Walkers(bins.reshape(-1), bins.shape[1], rows, np.empty(len(rows), np.int64), moving)
+    return Walkers(bins.reshape(-1), bins.shape[1], rows, trees, np.empty(len(rows), np.int64), moving)
 
 
 @inlined
-def node_at(window: Window, place: int, plain: bool) -> Record:
+def node_at(window: Window, place: int, whole: bool) -> Record:
     """For a place beyond the window, any record."""
-    return window.nodes[place if plain else min(place, uint64(len(window.nodes) - 1))]
+    return window.nodes[place if whole else min(place, uint64(len(window.nodes) - 1))]
 
 
 @inlined
-def step(window: Window, tree: int, bins: Array, start: int, place: int, plain: bool) -> int:
+def step(window: Window, tree: int, bins: Array, start: int, place: int, whole: bool, ranked: bool) -> int:
     """The place after the split at `place`. A row that has stopped stays put, and no row mispredicts a branch.
 
-    It takes fewer instructions on a `plain` tree, which has no ranks and lies wholly in the window.
+    Callers pass the window's `whole`, and whether it has ranks, as constants where they can.
     """
-    node = node_at(window, place, plain)
-    link = max(int64(node["link"]), 0) * (plain or place < uint64(len(window.nodes)))
+    node = node_at(window, place, whole)
+    link = max(int64(node["link"]), 0) * (whole or place < uint64(len(window.nodes)))
     feature = uint64(min(node["feature"], np.uint32(len(window.rank_starts) - 1)))  # a leaf has anything there
     bin_ = int64(bins[start + feature])
-    if not plain and window.ranks.shape[1]:
+    if ranked:
         levels = int64(window.rank_starts[feature])
-        categorical = -int64(levels != NUMERIC)
-        bin_ += (window.ranks[tree, uint64((levels + bin_) & categorical)] - bin_) & categorical
+        rank = int64(window.ranks[uint64(tree), uint64(choose(levels == NUMERIC, 0, levels + bin_))])
+        bin_ = choose(levels == NUMERIC, bin_, rank)
     return place + uint64(min(link, choose(goes_left(bin_, node), 1, MAX_LINK)))
 
 
 @inlined
-def is_plain(window: Window) -> bool:
-    return bool(window.whole and not window.ranks.shape[1])
+def is_ranked(window: Window) -> bool:
+    return bool(window.ranks.shape[1])
 
 
 @inlined
@@ -76,6 +78,8 @@ def line_up(window: Window, root: int, walk: Walkers, start: int, stop: int) -> 
     for j in range(stop - start):
         i = uint64(start + j)
         who[j], starts[j], places[j] = i, walk.rows[i] * walk.width, root if root >= 0 else walk.at[i] - window.first
+    for j in range(stop - start if len(walk.trees) else 0):
+        places[j] = window.roots[walk.trees[who[j]]] - window.first
 
 
 @inlined
@@ -92,11 +96,12 @@ def keep_moving(window: Window, walk: Walkers, n_moving: int) -> int:
 
 
 @inlined
-def _go_down(window: Window, tree: int, walk: Walkers, n_moving: int, plain: bool, cached: bool) -> None:
-    starts, places = walk.moving[1], walk.moving[2]
+def _go_down(window: Window, tree: int, walk: Walkers, n_moving: int, whole: bool, ranked: bool, cached: bool) -> None:
+    who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
     for _ in range(LEVELS_AT_ONCE):
         for j in range(n_moving):
-            places[j] = step(window, tree, walk.bins, starts[j], places[j], plain)
+            own = int64(walk.trees[who[j]]) if ranked and len(walk.trees) else tree
+            places[j] = step(window, own, walk.bins, starts[j], places[j], whole, ranked)
             if not cached:
                 prefetch(window.nodes, places[j])
 
@@ -107,12 +112,14 @@ def descend_some(window: Window, tree: int, walk: Walkers, start: int, stop: int
     line_up(window, window.roots[tree] - window.first, walk, start, stop)
     n_moving = stop - start
     while n_moving:
-        if not is_plain(window):
-            _go_down(window, tree, walk, n_moving, False, False)
-        elif len(window.nodes) < _CACHED * len(window.roots):
-            _go_down(window, tree, walk, n_moving, True, True)
+        if not window.whole:
+            _go_down(window, tree, walk, n_moving, False, is_ranked(window), False)
+        elif is_ranked(window):
+            _go_down(window, tree, walk, n_moving, True, True, False)
+        elif len(window.nodes) > _CACHED * len(window.roots):
+            _go_down(window, tree, walk, n_moving, True, False, False)
         else:
-            _go_down(window, tree, walk, n_moving, True, False)
+            _go_down(window, tree, walk, n_moving, True, False, True)
         n_moving = keep_moving(window, walk, n_moving)
 
 
@@ -140,7 +147,7 @@ def descend(window: Window, walk: Walkers) -> None:
 @kernel
 def vote(window: Window, walk: Walkers, majority: bool, votes: Array) -> None:
     """Add the leaves' values to `votes[row, output]` in tree order or, by `majority`, 1 for each favourite."""
-    for tree in range(len(window.roots)):
+    for tree in range(1 if len(walk.trees) else len(window.roots)):
         for start in range(0, len(walk.rows), ABREAST):
             stop = min(start + ABREAST, len(walk.rows))
             descend_some(window, tree, walk, start, stop)
