@@ -131,7 +131,9 @@ class _Dropouts(NamedTuple):
         return width * BALLOT.itemsize
 
     def widths(self, trees: Trees) -> tuple[int, int]:
-        return 2 * trees.n_trees // 3, trees.n_trees * (1 if trees.majority else trees.n_outputs)
+        if trees.majority or trees.n_outputs == 1:
+            return trees.n_trees, trees.n_trees
+        return 2 * trees.n_trees // 3, trees.n_trees * trees.n_outputs
 
     def run(self, batch: Batch, width: int, ledger: Ledger, influences: Array) -> int:
         n_rows = len(batch.chunk.bins)

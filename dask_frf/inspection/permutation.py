@@ -6,7 +6,7 @@ import numpy as np
 
 from dask_frf.inspection.report import Estimates, chosen_features, frame, pairs_of
 from dask_frf.inspection.study import forest_of, prepare
-from dask_frf.kernels.forks import VOTE, Forks, Polls, Variants, close_poll, poll, score_polls, shuffle
+from dask_frf.kernels.forks import SEAT, VOTE, Forks, Polls, Variants, close_poll, poll, score_polls, shuffle
 from dask_frf.kernels.losses import Ledger
 from dask_frf.kernels.records import Array
 from dask_frf.kernels.walk import ABREAST, LEVELS_AT_ONCE, walkers
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dask_frf.estimators.base import BaseForest
 
 _FEWEST_DONORS, _MOST_DONORS, _DONATED_VALUES = 256, 2**15, 2**20
+_POLLED_AT_ONCE = 1024  # rows, whose votes are then still in the cache when their poll closes
 
 
 def permutation_importance(
@@ -108,7 +109,9 @@ def _estimate(study: Study, name: str, features: Array, terms: Array, signs: lis
     shuffled = features[variant, place]
     order = np.argsort(shuffled, kind="stable")
     bounds = np.searchsorted(shuffled[order], np.arange(study.table.schema.n_features + 1))
-    variants = Variants(*(np.ascontiguousarray(each, np.uint32) for each in (features, bounds, variant[order])))
+    variants = Variants(
+        *(np.ascontiguousarray(each, np.uint32) for each in (features, bounds, np.append(variant[order], 0)))
+    )
     donors = np.ascontiguousarray(study.census.donors.T)
     shuffles = _Shuffles(variants, donors, np.ascontiguousarray(terms, np.uint32), np.array(signs, np.float64))
     totals = sweep(study, shuffles, name)
@@ -132,7 +135,7 @@ class _Shuffles(NamedTuple):
 
     def row_bytes(self, trees: Trees, width: int) -> int:
         bins = 2 * len(self.donors) * self.donors.itemsize
-        return bins + 8 * self.n_variants + 24 * trees.n_outputs + width * (8 * trees.n_outputs + 16)
+        return bins + 8 * self.n_variants + 24 * trees.n_outputs + width * (8 * trees.n_outputs + 20)
 
     def widths(self, trees: Trees) -> tuple[int, int]:
         return min(self.n_variants, 4 * trees.n_trees), self.n_variants
@@ -144,9 +147,9 @@ class _Shuffles(NamedTuple):
         shuffle(self.donors, key, chunk.first, features, bins[len(chunk.bins) :])
 
         polls = self._polls(len(chunk.bins), width, batch.trees.n_outputs)
-        rows, forked = np.empty((2, len(chunk.bins) * width + 2), np.uint32)  # one to overflow, and one to spare
-        forks = Forks(walkers(bins, rows), forked, np.empty((3, ABREAST * LEVELS_AT_ONCE), np.uint64))
-        for tree, walk, windows in batch.walks(bins):
+        rows, *about = np.empty((3, len(chunk.bins) * width + 2), np.uint32)  # one to overflow, and one to spare
+        forks = Forks(walkers(bins, rows), *about, np.empty((3, ABREAST * LEVELS_AT_ONCE), np.uint64))
+        for tree, walk, windows in batch.walks(bins, _POLLED_AT_ONCE):
             n_forks = 0
             for window in windows:
                 n_forks = poll(window, tree, walk, batch.trees.majority, variants, forks, polls, n_forks)
@@ -161,8 +164,7 @@ class _Shuffles(NamedTuple):
             voters=np.zeros(n_rows),
             latest=np.empty((n_rows, n_outputs), VOTE),
             n_latest=np.zeros(n_rows, np.uint32),
-            last_fork=np.zeros((n_rows, self.n_variants), np.int32),
-            slots=np.zeros((n_rows, self.n_variants), np.uint32),
+            seats=np.zeros((n_rows, self.n_variants), SEAT),
             n_slots=np.zeros(n_rows, np.int32),
             votes=np.zeros((n_rows, n_outputs, 1 + width)),
         )

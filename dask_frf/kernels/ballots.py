@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.compiler import inlined, kernel, uint64
+from dask_frf.kernels.lanes import prefetch
 from dask_frf.kernels.losses import ERROR, SQUARED_ERROR, Ledger, Truth, enter, find_losses
 from dask_frf.kernels.records import Array
 from dask_frf.kernels.walk import ABREAST, Walkers, Window, descend_some, has_vote, take_vote
@@ -43,6 +44,8 @@ def cast_ballots(window: Window, tree: int, walk: Walkers, majority: bool, ballo
     last, scale = uint64(ballots.cast.shape[1] - 1), 1 / ballots.reach
     for start in range(0, len(walk.rows), ABREAST):
         stop = min(start + ABREAST, len(walk.rows))
+        for row in walk.rows[start:stop]:  # the next ballots lie far apart, and arrive while the rows walk
+            prefetch(ballots.cast[row], ballots.counts[row])
         descend_some(window, 0, walk, start, stop)
         for i in range(uint64(start), uint64(stop)):
             while has_vote(window, walk, i):

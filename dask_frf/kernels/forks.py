@@ -27,13 +27,15 @@ from dask_frf.kernels.walk import (
     take_vote,
 )
 
+# A variant's slot in its row's votes, and 1 + the last tree in which it forked. Both are 0 until it does.
+SEAT = np.dtype([("slot", "u4"), ("last_tree", "u4")])
 VOTE = np.dtype([("output", "u8"), ("value", "f8")])
 
 
 class Variants(NamedTuple):
     features: Array  # [variant, 2], with the same one twice if it is alone
     bounds: Array  # feature j is shuffled in the variants `shuffling[bounds[j]:bounds[j + 1]]`
-    shuffling: Array
+    shuffling: Array  # with one to spare
 
 
 class Forks(NamedTuple):
@@ -41,6 +43,7 @@ class Forks(NamedTuple):
 
     walk: Walkers  # its bins have the rows, and then the same rows with every feature shuffled
     variants: Array
+    slots: Array
     turns: Array  # scratch, as [(walker, feature, the shuffled value's next place), ABREAST x LEVELS_AT_ONCE]
 
 
@@ -50,8 +53,7 @@ class Polls(NamedTuple):
     voters: Array  # [row]
     latest: Array  # VOTE [row, number]: those of one tree
     n_latest: Array  # [row]
-    last_fork: Array  # [row, variant]: 1 + the last tree in which it forked, or 0
-    slots: Array  # [row, variant]; 0 until it forks
+    seats: Array  # SEAT [row, variant]
     n_slots: Array  # [row]; with no room for the last in `votes`, the polls are void
     votes: Array  # [row, output, slot]: the row's own in slot 0, and then each variant's less those
 
@@ -98,12 +100,18 @@ def _fork(
 ) -> int:
     """Start a fork for each variant's first turn in this tree. Return the new number of forks."""
     for t in range(n_turns):
+        prefetch(polls.seats[rows[forks.turns[0, t]]], variants.shuffling[variants.bounds[forks.turns[1, t]]])
+    for t in range(n_turns):
         row, feature, at = rows[forks.turns[0, t]], forks.turns[1, t], int64(forks.turns[2, t]) + first
         for k in range(variants.bounds[feature], variants.bounds[feature + uint64(1)]):
-            variant = variants.shuffling[k]
-            forks.walk.rows[uint64(n)], forks.walk.at[uint64(n)], forks.variants[uint64(n)] = row, at, variant
-            n = min(n + (polls.last_fork[row, variant] != tree + 1), len(forks.variants) - 1)
-            polls.last_fork[row, variant] = tree + 1
+            variant, i = variants.shuffling[k], uint64(n)
+            seat = polls.seats[row, variant]
+            polls.n_slots[row] += seat["slot"] == 0
+            seat["slot"] = choose(seat["slot"] == 0, int64(polls.n_slots[row]), int64(seat["slot"]))
+            forks.walk.rows[i], forks.walk.at[i], forks.variants[i] = row, at, variant
+            forks.slots[i] = min(seat["slot"], polls.votes.shape[2] - 1)
+            n = min(n + (seat["last_tree"] != tree + 1), len(forks.variants) - 1)
+            seat["last_tree"] = tree + 1
     return n
 
 
@@ -121,15 +129,6 @@ def _follow(window: Window, n_moving: int, variants: Variants, forks: Forks, pla
             shift = choose((feature == features[0, j]) | (feature == features[1, j]), len(walk.bins) // 2, 0)
             places[j] = _step(window, walk, starts[j] + uint64(shift), places[j], plain)
             prefetch(window.nodes, places[j])
-
-
-@inlined
-def _slot(forks: Forks, i: int, polls: Polls) -> int:
-    row, variant = forks.walk.rows[i], forks.variants[i]
-    if not polls.slots[row, variant]:
-        polls.n_slots[row] += 1
-        polls.slots[row, variant] = polls.n_slots[row]
-    return uint64(min(polls.slots[row, variant], polls.votes.shape[2] - 1))
 
 
 @kernel
@@ -165,6 +164,9 @@ def poll(
                 polls.n_latest[walk.rows[i]] += 1
     for start in range(0, n_forks, ABREAST):
         stop = min(start + ABREAST, n_forks)
+        for i in range(uint64(start), uint64(stop)):  # their votes arrive while they walk
+            for output in int64(0), polls.votes.shape[1] - 1:
+                prefetch(polls.votes[forks.walk.rows[i], output], forks.slots[i])
         line_up(window, -1, forks.walk, start, stop)
         n_moving = stop - start
         while n_moving:
@@ -176,7 +178,7 @@ def poll(
         for i in range(uint64(start), uint64(stop)):
             while has_vote(window, forks.walk, i):
                 output, value = take_vote(window, forks.walk, i, majority)
-                polls.votes[forks.walk.rows[i], output, _slot(forks, i, polls)] += value
+                polls.votes[forks.walk.rows[i], output, forks.slots[i]] += value
     return n_forks
 
 
@@ -190,7 +192,7 @@ def _add_latest(polls: Polls, row: int, slot: int, sign: float) -> None:
 def close_poll(rows: Array, forks: Forks, n_forks: int, polls: Polls) -> None:
     """After a tree's last window, count its votes for the rows, and take them back from the variants that forked."""
     for i in range(n_forks):
-        _add_latest(polls, forks.walk.rows[i], _slot(forks, i, polls), -1.0)
+        _add_latest(polls, forks.walk.rows[i], forks.slots[i], -1.0)
     for row in rows:
         _add_latest(polls, row, 0, 1.0)
         polls.voters[row] += 1
@@ -212,6 +214,6 @@ def score_polls(polls: Polls, truth: Truth, ledger: Ledger, scratch: Array) -> N
             for slot in range(n_versions - 1 if own else 0):
                 changes[slot] += own
         find_losses(truth, row, votes, voters, by_slot[:n_versions], spare)
-        for variant in range(polls.slots.shape[1]):
-            losses[variant] = by_slot[polls.slots[row, variant]] - by_slot[0]
+        for variant in range(polls.seats.shape[1]):
+            losses[variant] = by_slot[polls.seats[row, variant]["slot"]] - by_slot[0]
         enter(ledger, truth, row, losses, spare)

@@ -1,5 +1,6 @@
 """The second pass: take the rows through the trees in batches that fit, and add up the measures."""
 
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
@@ -8,7 +9,7 @@ import numpy as np
 from dask_frf.kernels.losses import Ledger, Truth
 from dask_frf.kernels.records import Array, Binned
 from dask_frf.kernels.walk import Walkers, Window, walkers
-from dask_frf.model.binned import BinnedTable
+from dask_frf.model.binned import BinnedTable, spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.chunks import binned_packs, end_to_end
 from dask_frf.prediction.judge import Judge
@@ -19,7 +20,7 @@ from dask_frf.runtime.tasks import FAN_IN, reduction, task
 
 _FEWEST_POOLS, _MOST_POOLS, _POOLED_SUMS = 64, 512, 2**16
 _ROOM_IN_MEMORY = 64 << 20  # larger batches pay only if each must read the forest from storage
-_TRIAL_ROWS = 256
+_TRIAL_ROWS, _TRIAL_WIDTHS = 256, 8
 _ROW_BYTES = 96  # a row's walker, its truth, and their temporaries
 
 
@@ -48,11 +49,13 @@ class Batch(NamedTuple):
     chunk: Binned
     truth: Truth
 
-    def walks(self, bins: Array) -> Iterator[tuple[int, Walkers, Iterator[Window]]]:
-        """Each tree, with the rows that it votes on."""
+    def walks(self, bins: Array, most_rows: int = sys.maxsize) -> Iterator[tuple[int, Walkers, Iterator[Window]]]:
+        """Each tree, with the rows that it votes on. A tree in memory comes again for every `most_rows`."""
         for tree in range(self.trees.n_trees):
-            windows = self.trees.windows(range(tree, tree + 1), self.window)
-            yield tree, walkers(bins, self.judge.rows_for(tree, self.chunk)), windows
+            rows = self.judge.rows_for(tree, self.chunk)
+            for some in spans(range(len(rows)), most_rows if self.trees.in_memory else sys.maxsize) or [range(0)]:
+                windows = self.trees.windows(range(tree, tree + 1), self.window)
+                yield tree, walkers(bins, rows[some.start : some.stop]), windows
 
 
 class Experiment(Protocol):
@@ -131,13 +134,13 @@ def _measure(trees: Trees, experiment: Experiment, *chunks: Binned, judge: Judge
     influences, done = np.zeros((trees.n_trees, 2)), 0
     width, widest = experiment.widths(trees)
     while done < len(table.bins):
-        size = limits.room // _row_bytes(experiment, trees, width)
-        if not done and width < widest and trees.in_memory:  # a wrong guess then wastes little
-            size = min(size, _TRIAL_ROWS)
+        is_trial = not done and width < widest and trees.in_memory  # a wrong guess then wastes little
+        given = min(_TRIAL_WIDTHS * width, widest) if is_trial else width
+        size = min(limits.room // _row_bytes(experiment, trees, given), _TRIAL_ROWS if is_trial else sys.maxsize)
         chunk = table.chunk(range(done, done + size))._replace(first=first + done)
         batch = Batch(trees, judge, limits.window, chunk, judge.truth(chunk, limits.n_pools, trees.n_outputs))
-        needed = experiment.run(batch, width, ledger, influences)
-        if needed <= width:
+        needed = experiment.run(batch, given, ledger, influences)
+        if needed <= given:
             done += len(chunk.bins)
         width = min(max(width, needed + needed // 4 + 4), widest)
     return Totals(ledger.sums, influences)
