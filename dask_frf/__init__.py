@@ -1,5 +1,6 @@
 """Fast, full-depth random forests on Dask."""
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,13 @@ def __getattr__(name: str) -> Any:
     """Import on first use: workers import this package too, and should not pay for scikit-learn."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"dask_frf.estimators.{_HOMES[name]}"), name)
+    was_collecting = gc.isenabled()
+    gc.disable()  # imports leave no garbage, and looking for it takes a fifth of their time
+    try:
+        return getattr(import_module(f"dask_frf.estimators.{_HOMES[name]}"), name)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def __dir__() -> list[str]:

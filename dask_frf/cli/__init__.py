@@ -1,5 +1,7 @@
 """The `dask-frf` command. Each command imports the heavy libraries only once it runs, so `--help` is quick."""
 
+import atexit
+import gc
 import signal
 import warnings
 from typing import Any
@@ -38,4 +40,6 @@ def commands() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's stop cleans up as Ctrl-C does
+    gc.set_threshold(50_000)  # else a fifth of a short command goes on looking for garbage among the imports
+    atexit.register(gc.freeze)
     commands(max_content_width=110)

@@ -39,6 +39,11 @@ class _Cache(FunctionCache):
         self._cache_file = IndexDataCacheFile(self._cache_path, f"{self._impl.filename_base}-{digest}", digest)
         return key
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """The stock cache first sets up the whole compiler, which takes longer than a small fit."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""

@@ -1,8 +1,8 @@
 """Run tasks on the workers of a Dask client, any of which may die."""
 
 import time
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from operator import itemgetter
 from typing import Any
 
@@ -108,7 +108,11 @@ def _is_lost_contact(reply: Any) -> bool:
     )
 
 
-def local_cluster(workers: int | None = None, **options: Any) -> Any:
+@contextmanager
+def local_cluster(workers: int | None = None, **options: Any) -> Iterator[Any]:
     """Worker processes that listen on loopback only. A scheduler runs the code of anyone who can reach it."""
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    return LocalCluster(n_workers=workers, **loopback, **options)
+    # By default, a dead worker that takes over 15 s to restart is given up, and with the last one a fit would hang.
+    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patience, LocalCluster(n_workers=workers, **loopback, **options) as cluster:
+        yield cluster

@@ -140,7 +140,10 @@ class Spliced:
 
     def __getitem__(self, rows: slice) -> npt.NDArray[Any]:
         start, stop, _ = rows.indices(len(self))
-        out = np.empty((stop - start, *self.shape[1:]), self.dtype)
+        return self.read_into(start, np.empty((stop - start, *self.shape[1:]), self.dtype))
+
+    def read_into(self, start: int, out: npt.NDArray[Any]) -> npt.NDArray[Any]:
+        stop = start + len(out)
         for k in range(np.searchsorted(self.bounds, start, "right") - 1, np.searchsorted(self.bounds, stop)):
             part, first = self.parts[k], int(self.bounds[k])
             low, high = max(start, first), min(stop, int(self.bounds[k + 1]))

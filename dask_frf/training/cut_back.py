@@ -57,7 +57,7 @@ def cut_back(
         for some in packs(places, map(len, places), min(room, _WORTH_A_TASK))
     ]
     parts = [part for some in runner.compute(tasks, "Cutting back") for part in some]
-    nodes, details = yard.join(parts)
+    nodes, details = yard.join(parts, runner)
     bounds = np.cumsum([0, *(part.length for part in parts)])
     return trees._replace(nodes=nodes, bounds=bounds), details
 

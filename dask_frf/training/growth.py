@@ -52,7 +52,7 @@ def new_trees(
         grown |= dict(zip(wanted, grow(stage, wanted, yard, checkpoints), strict=True))
 
     bounds = np.cumsum([0, *(sum(part.length for part in grown[tree].parts) for tree in trees)])
-    nodes, details = yard.join([part for tree in trees for part in grown[tree].parts])
+    nodes, details = yard.join([part for tree in trees for part in grown[tree].parts], stage.runner)
     forest = Trees(encoding, nodes, bounds, np.stack([grown[tree].ranks for tree in trees]))
     if cut_later:
         forest, details = cut_back(

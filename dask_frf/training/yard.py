@@ -6,12 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.records import Array, Rules, Words
+from dask_frf.model.binned import spans
 from dask_frf.model.forest import Forest
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.paged import Paged, Rows, Spliced, Stored, whole_pages
+from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.store import Scratch
+from dask_frf.runtime.tasks import task
 
 _ADDRESSES = 2**48  # pages that nobody writes take no space
+_JOINED_AT_ONCE = 1 << 20  # records
 _LARGEST_PAGE = 1 << 17
 
 
@@ -81,13 +85,20 @@ class Yard:
         self.next_address += slot.length
         return slot
 
-    def join(self, parts: list[Part]) -> tuple[Rows, Rows]:
+    def join(self, parts: list[Part], runner: Runner) -> tuple[Rows, Rows]:
         """The parts' nodes and details, end to end. Prediction is fastest on nodes in one array."""
         nodes, details = (
             Spliced(column, like, self.scratch)
             for column, like in zip(zip(*parts, strict=True), self.like, strict=True)
         )
-        return nodes if self.scratch else nodes[:], details
+        if self.scratch:
+            return nodes, details
+        joined, runs = np.empty(nodes.shape, nodes.dtype), spans(range(len(nodes)), _JOINED_AT_ONCE)
+        copies = [
+            task("join-trees", nodes.read_into, start=run.start, out=joined[run.start : run.stop]) for run in runs
+        ]
+        runner.local.compute(copies)
+        return joined, details
 
 
 def concatenated(runs: Iterable[Words]) -> Words:

@@ -146,11 +146,11 @@ import sys
 import numpy as np
 import psutil
 from dask_frf import RandomForestClassifier
-from dask_frf.runtime import runner, tasks
+from dask_frf.runtime import runner
 
 X = np.random.default_rng(0).normal(size=(500, 5))
 forest = RandomForestClassifier(30, oob_score=True, n_jobs=2, random_state=0).fit(X, X[:, 0] > 0)
-psutil.Process = psutil.virtual_memory = tasks.dask = runner.Runner.compute = None
+psutil.Process = psutil.virtual_memory = runner.Runner.compute = None
 print(forest.predict(np.ones((1, 5)))[0], "distributed" in sys.modules)
 """
 

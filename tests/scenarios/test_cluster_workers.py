@@ -6,7 +6,6 @@ import subprocess
 import sys
 import threading
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -27,13 +26,6 @@ FRAME = X.assign(y=Y)
 
 def forest(**parameters):
     return RandomForestClassifier(4, oob_score=True, random_state=0, **parameters)
-
-
-@pytest.fixture(autouse=True)
-def _patience():
-    """A LocalCluster gives up on a worker that is away 15 s after a death, as on a busy machine ours may be."""
-    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}):
-        yield
 
 
 class Killer(WorkerPlugin):
