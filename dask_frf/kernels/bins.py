@@ -9,7 +9,6 @@ from dask_frf.kernels.lanes import LANE_BYTES, count, load
 from dask_frf.kernels.records import MISSING, Array, Record
 
 _ABREAST = 256  # searches that advance together, so that their loads overlap
-_TILE = 128  # bytes of a row: columns whose cuts stay in the cache while all the rows pass
 
 # Where a column's `n_cuts` and `n_cells` start, its grid, and the most cuts that one of its cells has.
 _COLUMN = np.dtype(
@@ -70,7 +69,7 @@ def guide_to(cuts: Array, bounds: Array, single: bool) -> Guide:
     """Column j has `cuts[bounds[j]:bounds[j + 1]]`."""
     dtype, columns = np.dtype(np.float32 if single else np.float64), np.zeros(len(bounds) - 1, _COLUMN)
     lanes, n_cuts = LANE_BYTES // dtype.itemsize, np.diff(bounds)
-    n_cells = np.where(n_cuts > lanes, 4 * n_cuts // lanes, 0)
+    n_cells = np.where(n_cuts > lanes, 8 * n_cuts // lanes, 0)
     columns["cuts"], columns["n_cuts"] = bounds[:-1] + lanes * np.arange(len(columns)), n_cuts
     columns["cells"], columns["n_cells"] = n_cells.cumsum() - n_cells, n_cells
     guide = Guide(np.full(len(cuts) + lanes * len(columns), np.inf, dtype), columns, np.zeros(n_cells.sum(), np.uint16))
@@ -108,14 +107,12 @@ def _bin_batch(values: Array, j: int, guide: Guide, found: Array, out: Array) ->
 
 @kernel
 def _to_bins(values: Array, guide: Guide, batch: Array, found: Array, out: Array) -> None:
-    (n_rows, n_columns), tile = values.shape, _TILE // values.itemsize
-    for left in range(0, n_columns, tile):
-        for top in range(0, n_rows, _ABREAST):
-            size = min(_ABREAST, n_rows - top)
-            for j in range(left, min(left + tile, n_columns)):
-                for i in range(size):
-                    batch[i] = values[uint64(top + i), j]
-                _bin_batch(batch[:size], j, guide, found, out[top:, j])
+    for top in range(0, len(values), _ABREAST):
+        size = min(_ABREAST, len(values) - top)
+        for j in range(values.shape[1]):
+            for i in range(size):
+                batch[i] = values[uint64(top + i), j]
+            _bin_batch(batch[:size], j, guide, found, out[top:, j])
 
 
 def _scratch(guide: Guide) -> tuple[Array, Array]:

@@ -41,7 +41,7 @@ class Plan:
 
 def _held_bytes(job: Job) -> int:
     """What every process holds throughout: cuts and their guide, features and ranks."""
-    guide = 5 if job.source_row_bytes <= 4 * job.n_features else 9
+    guide = 5 if job.source_row_bytes <= 4 * job.n_features else 10
     cuts = (8 + guide) * min(sample_size(job.n_rows, job.n_features), job.most_bins)
     return (cuts + 192) * job.n_features + 2 * job.n_ranks * job.n_trees
 
