@@ -8,10 +8,11 @@ from dask_frf.estimators.base import BaseForest
 from dask_frf.estimators.classifier import RandomForestClassifier
 from dask_frf.estimators.parameters import OF_THE_MACHINE, budget_in_bytes
 from dask_frf.estimators.regressor import RandomForestRegressor
+from dask_frf.model.pages import THREAD_BYTES
 from dask_frf.model.saved import load_forest, save_forest
 from dask_frf.prediction.evaluation import evaluation_from
 from dask_frf.runtime.budget import resources
-from dask_frf.runtime.runner import current_runner
+from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.runtime.store import Folder
 
 
@@ -29,9 +30,16 @@ def save(estimator: BaseForest, path: Any, storage_options: dict[str, Any] | Non
     if hasattr(estimator, "pruning_curve_"):
         curve = estimator.pruning_curve_
         state["pruning_curve"] = {"sizes": curve.index.tolist(), "losses": curve.tolist()}
-    runner = current_runner(estimator.n_jobs)
+    runner = _runner(estimator.n_jobs, budget_in_bytes(estimator.memory_budget))
     estimator.forest_ = save_forest(estimator.forest_, state, Folder.at(path, storage_options), runner)
     estimator._views = None  # they may read the files that were just replaced
+
+
+def _runner(n_jobs: int | None, budget: int | None) -> Runner:
+    runner = current_runner(n_jobs)
+    if budget is not None:  # a forest in memory may have half of it
+        runner.threads = max(min(runner.threads, budget // 2 // THREAD_BYTES), 1)
+    return runner
 
 
 def _plain(value: Any) -> Any:
@@ -48,7 +56,8 @@ def load(
     A forest that takes over a quarter of the memory budget stays where it is, and prediction reads it
     in pages; workers must then be able to reach `path`.
     """
-    runner, asked = current_runner(), budget_in_bytes(memory_budget)
+    asked = budget_in_bytes(memory_budget)
+    runner = _runner(None, asked)
 
     def fits(nbytes: int) -> bool:
         return 4 * nbytes <= resources(runner, asked, 4 * nbytes).budget

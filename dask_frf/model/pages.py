@@ -20,7 +20,8 @@ Entry = dict[str, Any]  # an array's line in the manifest
 Check = Callable[[Array, int], None]  # of some rows, given the number of the first
 
 _PAGE_BYTES = 1 << 20
-_PAGES_AT_ONCE = 4
+_FEWEST_PAGES = 4  # in a task
+THREAD_BYTES = 6 * _PAGE_BYTES  # a page, and the copies that Zarr and the checks make of it
 _MOST_TASKS = 2048  # for one array
 
 
@@ -81,32 +82,28 @@ def _runs(rows: Rows, page: int) -> list[range]:
     if page < 1:
         raise ValueError("a page has no rows")
     pages = range(-(-len(rows) // page))
-    some = spans(pages, max(-(-len(pages) // _MOST_TASKS), _PAGES_AT_ONCE))
+    some = spans(pages, max(-(-len(pages) // _MOST_TASKS), _FEWEST_PAGES))
     return [range(each.start * page, min(each.stop * page, len(rows))) for each in some]
 
 
-def _pieces(rows: Rows, run: range, page: int) -> Iterator[tuple[int, Array]]:
-    for start in run[:: page * _PAGES_AT_ONCE]:
-        yield start, rows[start : min(start + page * _PAGES_AT_ONCE, run.stop)]
-
-
-def _checksums(values: Array, page: int) -> list[int]:
-    return [zlib.crc32(values[start : start + page].data) for start in range(0, len(values), page)]
+def _pages(rows: Rows, run: range, page: int) -> Iterator[tuple[int, Array]]:
+    for start in run[::page]:
+        yield start, rows[start : min(start + page, run.stop)]
 
 
 def _write(rows: Rows, target: Paged, run: range) -> list[int]:
     checksums = []
-    for start, values in _pieces(rows, run, target.page):
+    for start, values in _pages(rows, run, target.page):
         target.write(start, values)
-        checksums += _checksums(values, target.page)
+        checksums.append(zlib.crc32(values.data))
     return checksums
 
 
 def _read(rows: Rows, run: range, page: int, out: Array | None, check: Check | None) -> list[int]:
     """What `check` sees overlaps by a row, so that it has every pair of neighbours."""
     checksums, before = [], rows[run.start - bool(check and run.start) : run.start]
-    for start, values in _pieces(rows, run, page):
-        checksums += _checksums(values, page)
+    for start, values in _pages(rows, run, page):
+        checksums.append(zlib.crc32(values.data))
         if out is not None:
             out[start : start + len(values)] = values
         if check:

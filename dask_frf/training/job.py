@@ -14,7 +14,7 @@ from dask_frf.model.encoding import Encoding
 from dask_frf.table.table import Table
 from dask_frf.training.cut import CUTTING_BYTES, Cut
 from dask_frf.training.settings import Settings
-from dask_frf.training.survey import Outline
+from dask_frf.training.survey import Outline, sample_size
 from dask_frf.training.weighting import expected_draws
 
 
@@ -28,7 +28,7 @@ class Job:
     block_rows: int  # in the source's largest block
     source_row_bytes: int
     binned_row_bytes: int
-    most_bins: int
+    n_cuts: int  # at most
     n_ranks: int
     cut: Cut = field(default_factory=Cut)
     cut_as_grown: bool = True  # else a tree is held uncut until all its branches are grown
@@ -85,7 +85,7 @@ def job_for(table: Table, settings: Settings, encoding: Encoding | None = None, 
         block_rows=max(table.lengths or ()) if table.lazy else 1,
         source_row_bytes=table.row_bytes,
         binned_row_bytes=n_features * (encoding.dtype.itemsize if encoding else 2) + extra_bytes,
-        most_bins=settings.bins(n_features).most,
+        n_cuts=n_features * min(sample_size(n_rows, n_features), settings.bins(n_features).most),
         n_ranks=int(encoding.level_bounds[-1]) if encoding else 0,
         cut=settings.cut,
     )

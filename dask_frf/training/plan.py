@@ -39,11 +39,14 @@ class Plan:
         return not (self.table_in_memory and self.forest_in_memory)
 
 
+def _guide_bytes(job: Job) -> int:
+    """What speeds up binning, and is held from then on."""
+    return job.n_cuts * (5 if job.source_row_bytes <= 4 * job.n_features else 10) + 128 * job.n_features
+
+
 def _held_bytes(job: Job) -> int:
-    """What every process holds throughout: cuts and their guide, features and ranks."""
-    guide = 5 if job.source_row_bytes <= 4 * job.n_features else 10
-    cuts = (8 + guide) * min(sample_size(job.n_rows, job.n_features), job.most_bins)
-    return (cuts + 192) * job.n_features + 2 * job.n_ranks * job.n_trees
+    """What every process holds after the survey: cuts, features and ranks."""
+    return 8 * job.n_cuts + _guide_bytes(job) + 64 * job.n_features + 2 * job.n_ranks * job.n_trees
 
 
 def _least_bytes(job: Job, resources: Resources) -> tuple[int, bool]:
@@ -51,7 +54,7 @@ def _least_bytes(job: Job, resources: Resources) -> tuple[int, bool]:
     reading = job.block_rows * (4 * job.source_row_bytes + 2 * job.binned_row_bytes)
     sampled = sample_size(job.n_rows, job.n_features)
     sorting = 16 * (sampled + max(sampled, min(sampled * job.n_features, SORTED_AT_ONCE)))
-    sampling = math.ceil(sampled * job.source_row_bytes / _USABLE) + resources.threads * sorting
+    sampling = math.ceil(sampled * job.source_row_bytes / _USABLE) + resources.threads * sorting - _guide_bytes(job)
     growing = 2 * _FEWEST_ROWS * (job.growing_bytes + 2 * job.binned_row_bytes)
     combining = 4 * (FAN_IN + 1) * max(job.histogram_bytes, job.level_bytes)
     working = math.ceil(resources.threads * max(growing, combining) / _USABLE)

@@ -99,7 +99,7 @@ def test_a_stored_forest_writes_the_same_file(tmp_path):
     X, y, _ = mixed_table(600)
     forest = RandomForestClassifier(3, random_state=0).fit(X, y)
     forest.save(tmp_path / "model")
-    stored = load(tmp_path / "model", memory_budget="100kB")
+    stored = load(tmp_path / "model", memory_budget="50kB")
     assert not stored.forest_.trees.in_memory
     stored.to_onnx(tmp_path / "model.onnx")
     assert onnx.load(tmp_path / "model.onnx") == forest.to_onnx()

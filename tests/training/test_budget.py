@@ -14,7 +14,7 @@ from dask_frf import RandomForestClassifier, RandomForestRegressor
 from tests.forests import assert_same_forest
 from tests.memory import peak_of
 
-N_ROWS, BUDGET = 350_000, 13_000_000
+N_ROWS, BUDGET = 500_000, 13_000_000
 FRAME_BUDGET = 15_000_000  # the sample of a frame takes eight bytes a value
 
 
