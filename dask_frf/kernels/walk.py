@@ -6,12 +6,12 @@ import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.lanes import choose, prefetch
-from dask_frf.kernels.records import MAX_LINK, NUMERIC, Array, Record
+from dask_frf.kernels.records import MAX_LINK, NODE, NUMERIC, Array, Record
 from dask_frf.kernels.split import goes_left
 
 ABREAST = 256  # rows that go down a level together, so that their cache misses overlap
 LEVELS_AT_ONCE = 4  # between looks for rows that have stopped
-_CACHED = 20_000  # records of a tree that needs no prefetching
+_LOOPED_RECORDS, _LOOPED_FOR_A_ROW = 45_000, 4  # a tree is copied if it stays in the cache, and enough rows walk it
 DONE = -1
 _NO_TREES = np.empty(0, np.uint32)
 
@@ -36,11 +36,13 @@ class Walkers(NamedTuple):
     trees: Array  # uint32, rising
     at: Array  # the record that each has reached, or DONE
     moving: Array  # scratch, as [(walker, where its bins start, its place in the window), ABREAST]
+    looped: Array  # scratch, for `_loop_leaves`
 
 
 def walkers(bins: Array, rows: Array, trees: Array = _NO_TREES) -> Walkers:
     moving = np.empty((3, ABREAST), np.uint64)
-    return Walkers(bins.reshape(-1), bins.shape[1], rows, trees, np.empty(len(rows), np.int64), moving)
+    looped = np.empty(0 if len(trees) else min(_LOOPED_FOR_A_ROW * len(rows), _LOOPED_RECORDS), NODE)
+    return Walkers(bins.reshape(-1), bins.shape[1], rows, trees, np.empty(len(rows), np.int64), moving, looped)
 
 
 @inlined
@@ -96,30 +98,57 @@ def keep_moving(window: Window, walk: Walkers, n_moving: int) -> int:
 
 
 @inlined
-def _go_down(window: Window, tree: int, walk: Walkers, n_moving: int, whole: bool, ranked: bool, cached: bool) -> None:
+def _go_down(window: Window, tree: int, walk: Walkers, n_moving: int, whole: bool, ranked: bool) -> None:
     who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
     for _ in range(LEVELS_AT_ONCE):
         for j in range(n_moving):
             own = int64(walk.trees[who[j]]) if ranked and len(walk.trees) else tree
             places[j] = step(window, own, walk.bins, starts[j], places[j], whole, ranked)
-            if not cached:
-                prefetch(window.nodes, places[j])
+            prefetch(window.nodes, places[j])
+
+
+@inlined
+def _loop_leaves(nodes: Array, out: Array) -> None:
+    """Copy a tree so that a step needs no test for a leaf: no bin is below its span, and its link is to itself."""
+    for at in range(len(nodes)):
+        node, copy = nodes[at], out[at]
+        is_split = -int64(node["link"] > 0)
+        copy["feature"], copy["offset"] = node["feature"] & is_split, node["offset"]
+        copy["span"], copy["link"] = (node["span"] + 1) & is_split, node["link"] & is_split
+
+
+@inlined
+def _go_down_looped(walk: Walkers, n_moving: int) -> None:
+    starts, places = walk.moving[1], walk.moving[2]
+    for _ in range(LEVELS_AT_ONCE):
+        for j in range(n_moving):
+            node = walk.looped[places[j]]
+            left = np.uint16(walk.bins[starts[j] + node["feature"]] - node["offset"]) < node["span"]
+            places[j] += uint64(choose(left, 1, int64(node["link"])))
 
 
 @inlined
 def descend_some(window: Window, tree: int, walk: Walkers, start: int, stop: int) -> None:
-    """Move some rows on until each is at a leaf or has left the window."""
-    line_up(window, window.roots[tree] - window.first, walk, start, stop)
-    n_moving = stop - start
+    """Move some rows on until each is at a leaf or has left the window. For each tree, `start` rises from 0."""
+    root, n_moving = window.roots[tree] - window.first, stop - start
+    end = window.roots[tree + 1] - window.first if tree + 1 < len(window.roots) else len(window.nodes)
+    if window.whole and not is_ranked(window) and end - root <= len(walk.looped):
+        if start == 0:
+            _loop_leaves(window.nodes[root:end], walk.looped)
+        copy = Window(walk.looped, window.roots[tree], window.roots, window.ranks, window.rank_starts, True)
+        line_up(copy, 0, walk, start, stop)
+        while n_moving:
+            _go_down_looped(walk, n_moving)
+            n_moving = keep_moving(copy, walk, n_moving)
+        return
+    line_up(window, root, walk, start, stop)
     while n_moving:
         if not window.whole:
-            _go_down(window, tree, walk, n_moving, False, is_ranked(window), False)
+            _go_down(window, tree, walk, n_moving, False, is_ranked(window))
         elif is_ranked(window):
-            _go_down(window, tree, walk, n_moving, True, True, False)
-        elif len(window.nodes) > _CACHED * len(window.roots):
-            _go_down(window, tree, walk, n_moving, True, False, False)
+            _go_down(window, tree, walk, n_moving, True, True)
         else:
-            _go_down(window, tree, walk, n_moving, True, False, True)
+            _go_down(window, tree, walk, n_moving, True, False)
         n_moving = keep_moving(window, walk, n_moving)
 
 
