@@ -15,6 +15,14 @@ from pathlib import Path
 import psutil
 
 N_ROWS, BUDGET = 1_000_000, "36MB"  # so that the binned table does not fit
+# Else the idle housekeeping of 32 workers would take both cores of a small machine. Heartbeats stay as they are.
+QUIET = {
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.memory.monitor-interval": "5s",
+    "distributed.worker.profile.enabled": False,
+}
 COLUMNS = (
     "Chunks",
     "Workers",
@@ -45,14 +53,18 @@ def job(n_rows, n_chunks):
 
 
 def run(n_chunks, n_workers):
-    from distributed import Client, SubprocessCluster
+    import dask
+    from distributed import Client, SubprocessCluster, Worker
 
+    dask.config.set(QUIET)
+    os.environ["DASK_INTERNAL_INHERIT_CONFIG"] = dask.config.serialize(QUIET)
     warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
     cluster = SubprocessCluster(
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         n_workers=n_workers,
         threads_per_worker=1,
+        worker_class=Worker,
         worker_kwargs={"host": "127.0.0.1", "memory_limit": "2GiB"},
         silence_logs=40,
     )

@@ -208,7 +208,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
         small = trees.in_memory and _job_bytes(X, _BYTES_PER_VALUE * (width or trees.n_outputs)) <= SMALL_JOB
         allowed = _AMPLE if small and self.memory_budget is None else allowance(trees, self._resources(runner), width)
         schema = trees.encoding.schema
-        block_bytes = min(2 * BLOCK_BYTES, allowed.rows * schema.n_features)
+        block_bytes = min(BLOCK_BYTES // 2 if trees.in_memory else 2 * BLOCK_BYTES, allowed.rows * schema.n_features)
         table = as_table(X, parts, runner, classifies=self._classifies, schema=schema, block_bytes=block_bytes)
         return table, allowed
 

@@ -1,10 +1,13 @@
 """Pick a few features of a node's rows out of the table. Rows stay where they are."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dask_frf.kernels.compiler import four, in_fours, inlined, uint64
-from dask_frf.kernels.lanes import prefetch
-from dask_frf.kernels.records import NUMERIC, Array
+from dask_frf.kernels.lanes import BIN_LANES, prefetch, store
+from dask_frf.kernels.lottery import Lottery
+from dask_frf.kernels.records import NUMERIC, Array, Entries
 
 # One of the tree's features, where its bins are in a row, and the column of scratch that they go to.
 PICK = np.dtype([("feature", "u4"), ("source", "u4"), ("slot", "u4"), ("ranks", "i4")])
@@ -13,15 +16,28 @@ _UNCACHED = 2048  # past this many rows, a node is probably not in the cache yet
 _TILE = 128  # rows that stay in the nearest cache while their features are picked out
 
 
+class Bag(NamedTuple):
+    """What a tree sees of the table."""
+
+    bins: Array  # [row, column]
+    targets: Array
+    features: Array  # FEATURE
+    ranks: Array  # the tree's order for the levels of categorical features
+    lottery: Lottery
+    entries: Entries = Entries()
+
+
 @inlined
 def pick(picks: Array, k: int, features: Array, feature: int, slot: int) -> None:
     chosen, known = picks[uint64(k)], features[uint64(feature)]
-    chosen["feature"], chosen["source"], chosen["slot"], chosen["ranks"] = (
-        feature,
-        known["column"],
-        slot,
-        known["ranks"],
-    )
+    chosen["feature"], chosen["slot"] = feature, slot
+    chosen["source"], chosen["ranks"] = known["column"], known["ranks"]
+
+
+@inlined
+def _copy_row(row: Array, sources: tuple[int, ...], outs: tuple[Array, ...], i: int) -> None:
+    found = row[sources[0]], row[sources[1]], row[sources[2]], row[sources[3]]
+    outs[0][i], outs[1][i], outs[2][i], outs[3][i] = found
 
 
 @inlined
@@ -32,32 +48,46 @@ def _copy(first: int, width: int, bins: Array, rows: Array, top: int, picks: Arr
     stop = uint64(min(top + _TILE, len(rows)))
     if len(rows) > _UNCACHED and top + 2 * _TILE <= len(rows):
         for i in range(uint64(top), stop):
-            row, ahead = bins[rows[i]["index"]], bins[rows[i + uint64(_TILE)]["index"]]
-            outs[0][i], outs[1][i], outs[2][i], outs[3][i] = (
-                row[sources[0]],
-                row[sources[1]],
-                row[sources[2]],
-                row[sources[3]],
-            )
+            _copy_row(bins[rows[i]["index"]], sources, outs, i)
             for source in sources:
-                prefetch(ahead, source)
-        return
-    for i in range(uint64(top), stop):
-        row = bins[rows[i]["index"]]
-        outs[0][i], outs[1][i], outs[2][i], outs[3][i] = (
-            row[sources[0]],
-            row[sources[1]],
-            row[sources[2]],
-            row[sources[3]],
-        )
+                prefetch(bins[rows[i + uint64(_TILE)]["index"]], source)
+    else:
+        for i in range(uint64(top), stop):
+            _copy_row(bins[rows[i]["index"]], sources, outs, i)
 
 
 @inlined
-def gather(bins: Array, rows: Array, picks: Array, ranks: Array, columns: Array) -> None:
+def _has_few_entries(entries: Entries, picks: Array, n_rows: int) -> bool:
+    total = 0
+    for k in range(len(picks)):
+        total += entries.starts[picks[k]["source"] + 1] - entries.starts[picks[k]["source"]]
+    return total < n_rows * len(picks)
+
+
+@inlined
+def _scatter(bins: Array, entries: Entries, rows: Array, picks: Array, columns: Array) -> None:
+    """Start from zeros, and look up only the rows that have an entry."""
+    for i in range(len(rows)):
+        entries.places[rows[i]["index"]] = i
+    for k in range(len(picks)):
+        source, column = picks[k]["source"], columns[picks[k]["slot"]]
+        for start in range(0, len(rows), BIN_LANES):
+            store(column, start, entries.zero_bins[source])
+        for row in entries.rows[entries.starts[source] : entries.starts[source + 1]]:
+            place = uint64(min(entries.places[row], len(rows) - 1))  # stale, for a row of another node
+            if rows[place]["index"] == row:
+                column[place] = bins[row, source]
+
+
+@inlined
+def gather(bag: Bag, rows: Array, picks: Array, columns: Array) -> None:
     """Copy the rows' bins of each picked feature to `columns[slot]`, with levels in the tree's order."""
-    for top in range(0, len(rows), _TILE):
-        in_fours(_copy, len(picks), (bins, rows, top, picks, columns))
-    for k in range(len(picks) if len(ranks) else 0):
+    if len(bag.entries.starts) and _has_few_entries(bag.entries, picks, len(rows)):
+        _scatter(bag.bins, bag.entries, rows, picks, columns)
+    else:
+        for top in range(0, len(rows), _TILE):
+            in_fours(_copy, len(picks), (bag.bins, rows, top, picks, columns))
+    for k in range(len(picks) if len(bag.ranks) else 0):
         levels, column = picks[k]["ranks"], columns[picks[k]["slot"]]
         for i in range(len(rows) if levels != NUMERIC else 0):
-            column[i] = ranks[uint64(levels) + column[i]]
+            column[i] = bag.ranks[uint64(levels) + column[i]]

@@ -15,11 +15,11 @@ from dask_frf.kernels.criteria import (
     shared_target,
     write_leaf,
 )
-from dask_frf.kernels.gather import PICK, gather, pick
+from dask_frf.kernels.gather import PICK, Bag, gather, pick
 from dask_frf.kernels.hashing import LEFT, RIGHT, derive
 from dask_frf.kernels.histogram import CELLS, PLOT, TILE, cells_for, fill, find_cells, last_bin, set_plot, survey_column
 from dask_frf.kernels.lanes import BIN_LANES, choose
-from dask_frf.kernels.lottery import NO_ENTRY, Lottery, draw
+from dask_frf.kernels.lottery import NO_ENTRY, draw
 from dask_frf.kernels.partition import gap_at, partition
 from dask_frf.kernels.records import ROW, Array, Key, Nodes, Record, Rules
 from dask_frf.kernels.sheet import BATCH, Sheet, blank_sheet, is_full, lay
@@ -37,16 +37,6 @@ from dask_frf.kernels.split import (
 
 # A node that waits to be grown: its rows, and the split whose link must point to it.
 _PENDING = np.dtype([("key", "u8"), ("start", "u4"), ("stop", "u4"), ("depth", "i4"), ("parent", "i4")], align=True)
-
-
-class Bag(NamedTuple):
-    """What a tree sees of the table."""
-
-    bins: Array  # [row, column]
-    targets: Array
-    features: Array  # FEATURE
-    ranks: Array  # the tree's order for the levels of categorical features
-    lottery: Lottery
 
 
 class Root(NamedTuple):
@@ -149,7 +139,7 @@ def _search(bag: Bag, rows: Array, start: int, key: Key, node: Node, rules: Rule
     search["drawn"], search["tried"], search["feature"], work.plots[-1]["slot"] = 0, 0, NONE, len(work.picks)
     while wanted(search, node, rules) and search["drawn"] < len(bag.features):
         size = _draw_batch(search, key, bag.features, start, min(wanted(search, node, rules), len(work.picks)), work)
-        gather(bag.bins, rows, work.picks[:size], bag.ranks, work.columns)
+        gather(bag, rows, work.picks[:size], work.columns)
         _try_batch(bag, rows, start + len(rows), size, node, rules, work)
     undo_draws(search["drawn"], work.order, work.swaps)
 

@@ -59,6 +59,15 @@ class Binned(NamedTuple):
     groups: Array  # uint64 hashes
 
 
+class Entries(NamedTuple):
+    """Where a very sparse table in memory is not 0. It changes no result, and is empty for other tables."""
+
+    starts: Array = np.empty(0, np.int64)  # column j has `rows[starts[j]:starts[j + 1]]`
+    rows: Array = np.empty(0, np.uint32)
+    zero_bins: Array = np.empty(0, np.uint16)  # by column
+    places: Array = np.empty(0, np.uint32)  # a task's scratch, by row of the table
+
+
 SQUARES, ENTROPY, POISSON = range(3)  # criteria. Gini impurity is the squared error of class indicators
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, kernel
 from dask_frf.kernels.criteria import add_totals, channel_count, describe, second_moment, shared_target, write_leaf
-from dask_frf.kernels.gather import gather, pick
-from dask_frf.kernels.grow import Bag, Root, Workspace
+from dask_frf.kernels.gather import Bag, gather, pick
+from dask_frf.kernels.grow import Root, Workspace
 from dask_frf.kernels.histogram import CELLS, PADDED_CELLS, TILE, Extent, fill, find_cells, grid_over, set_plot, varies
 from dask_frf.kernels.lottery import NO_ENTRY, draw
 from dask_frf.kernels.partition import partition
@@ -76,7 +76,7 @@ def route(bag: Bag, n_rows: int, nodes: Array, picked: Array, work: Workspace, r
         if right > at:
             rows = work.rows[side][start:stop]
             pick(work.picks, 0, bag.features, picked[at], 0)
-            gather(bag.bins, rows, work.picks[:1], bag.ranks, work.columns)
+            gather(bag, rows, work.picks[:1], work.columns)
             middle = start + partition(work.columns[0], rows, nodes[at], work.rows[1 - side][start:stop])
             runs[at + 1, 0], runs[at + 1, 1], runs[at + 1, 2] = 1 - side, start, middle
             runs[right, 0], runs[right, 1], runs[right, 2] = 1 - side, middle, stop
@@ -112,7 +112,7 @@ def tally(bag: Bag, rows: Array, asks: Array, rules: Rules, work: Workspace, par
             pick(work.picks, k, bag.features, ask["feature"], k)
             set_plot(work.plots[k], ask["feature"], k, k * PADDED_CELLS, grid_over(ask["low"], ask["high"], CELLS))
         least, most = partial.least[first * PADDED_CELLS :], partial.most[first * PADDED_CELLS :]
-        gather(bag.bins, rows, work.picks[:size], bag.ranks, work.columns)
+        gather(bag, rows, work.picks[:size], work.columns)
         for top in range(0, len(rows), TILE):
             tile = rows[top : top + TILE]
             find_cells(work.columns, top, len(tile), work.plots[:size], work.cells)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.hashing import derive_range, hash_rows
-from dask_frf.kernels.records import Binned
+from dask_frf.kernels.records import Binned, Entries
 from dask_frf.runtime.paged import Rows
 
 
@@ -18,9 +18,10 @@ class BinnedTable(NamedTuple):
     targets: Rows
     weights: Rows
     groups: Rows
+    entries: Entries = Entries()
 
     def chunk(self, rows: range) -> Binned:
-        return Binned(rows.start, *(part[rows.start : rows.stop] for part in self))
+        return Binned(rows.start, *(part[rows.start : rows.stop] for part in self[:-1]))
 
     def chunks(self, rows: range, size: int) -> Iterator[Binned]:
         return map(self.chunk, spans(rows, size))

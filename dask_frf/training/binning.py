@@ -18,6 +18,7 @@ from dask_frf.runtime.store import Folder
 from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
+from dask_frf.training.entries import Pattern, entries_of, pattern_of
 from dask_frf.training.survey import Outline
 
 _PAGE_BYTES = 4 << 20
@@ -97,14 +98,15 @@ def _no_rows(encoding: Encoding) -> BinnedTable:
     return BinnedTable(*encoding.training_rows(Block(np.empty((0, encoding.schema.n_features)), {}), 0)[1:])
 
 
-def _bin(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple[Binned, _Sums]:
+def _bin(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple[Binned, _Sums, Pattern | None]:
     chunk = encoding.training_rows(block, first)
-    return chunk, _add_up(chunk, scales, encoding.n_classes)
+    return chunk, _add_up(chunk, scales, encoding.n_classes), pattern_of(block, encoding)
 
 
-def _join(*blocks: tuple[Binned, _Sums]) -> tuple[BinnedTable, Sequence[_Sums]]:
-    chunks, sums = zip(*blocks, strict=True)
-    return BinnedTable(*map(np.concatenate, list(zip(*chunks, strict=True))[1:])), sums
+def _join(*blocks: tuple[Binned, _Sums, Pattern | None]) -> tuple[BinnedTable, Sequence[_Sums]]:
+    chunks, sums, patterns = zip(*blocks, strict=True)
+    parts = map(np.concatenate, list(zip(*chunks, strict=True))[1:])
+    return BinnedTable(*parts)._replace(entries=entries_of(patterns)), sums
 
 
 def _bin_and_store(

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.grow import Bag, Root, grow, most_records, workspace
+from dask_frf.kernels.gather import Bag
+from dask_frf.kernels.grow import Root, grow, most_records, workspace
 from dask_frf.kernels.lottery import Lottery
 from dask_frf.kernels.records import Array, Words
 from dask_frf.model.binned import BinnedTable, spans
@@ -123,6 +124,7 @@ def _grow_trees(
 ) -> list[Grown]:
     everything, recipe, grown = table.chunk(range(len(table.bins))), growers.recipe, []
     counts = np.empty(len(table.bins), np.float32)
+    entries = table.entries._replace(places=np.zeros(len(counts) if len(table.entries.starts) else 0, np.uint32))
     with growers.lend() as grower:
         for tree, slot in slots.items():
             recipe.draws.index_row(tree, everything, counts)
@@ -131,7 +133,8 @@ def _grow_trees(
                 sums = step.tally(recipe, sapling, everything, recipe.fill_bag(sapling, everything, counts, room))
                 sapling = step.apply(recipe, sapling, sums)
             n_rows = len(recipe.fill_bag(sapling, everything, counts, room))
-            records = grower.grow(recipe.bag(sapling, everything), n_rows, Root(recipe.draws.root_key(tree)))
+            bag = recipe.bag(sapling, everything)._replace(entries=entries)
+            records = grower.grow(bag, n_rows, Root(recipe.draws.root_key(tree)))
             grown.append(Grown([slot.put(records)], sapling.ranks))
             if checkpoints:
                 checkpoints.write(tree, grown[-1])

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.grow import Bag, Root, workspace
+from dask_frf.kernels.gather import Bag
+from dask_frf.kernels.grow import Root, workspace
 from dask_frf.kernels.records import MAX_LINK, NODE, Array, Binned, Words, fields
 from dask_frf.kernels.split import NONE, SEARCH
 from dask_frf.kernels.trunk import route

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_frf.kernels.criteria import channel_count, gain_scale
-from dask_frf.kernels.grow import Bag
+from dask_frf.kernels.gather import Bag
 from dask_frf.kernels.levels import rank_levels, tally_levels
 from dask_frf.kernels.lottery import Lottery
 from dask_frf.kernels.records import FEATURE, NUMERIC, Array, Binned, Rules, Words

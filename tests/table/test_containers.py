@@ -224,3 +224,12 @@ Reader(Schema(2, None, ()), True, {}).read(np.eye(2), {"y": np.arange(2), "sampl
 print(*{"pandas", "sklearn"} & set(sys.modules))
 """
     assert subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout == "\n"
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
+def test_a_very_sparse_matrix_gives_the_dense_forest(kind):
+    random = np.random.default_rng(0)
+    X = sp.random_array((3000, 200), density=0.01, rng=random, format="csr", data_sampler=random.standard_normal)
+    X.data[::50], X.data[1::50] = np.nan, 0.0
+    y = np.nan_to_num(X[:, :40].toarray()).sum(axis=1).round()
+    assert_same_forest(*(kind(4, max_features=20, random_state=0).fit(each, y) for each in (X, X.toarray())))
