@@ -54,7 +54,7 @@ def job(n_rows, n_chunks):
 
 def run(n_chunks, n_workers):
     import dask
-    from distributed import Client, SubprocessCluster, Worker
+    from distributed import Client, SubprocessCluster
 
     dask.config.set(QUIET)
     os.environ["DASK_INTERNAL_INHERIT_CONFIG"] = dask.config.serialize(QUIET)
@@ -64,7 +64,7 @@ def run(n_chunks, n_workers):
         dashboard_address="127.0.0.1:0",
         n_workers=n_workers,
         threads_per_worker=1,
-        worker_class=Worker,
+        worker_class="distributed.Worker",
         worker_kwargs={"host": "127.0.0.1", "memory_limit": "2GiB"},
         silence_logs=40,
     )

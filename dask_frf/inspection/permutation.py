@@ -147,8 +147,8 @@ class _Shuffles(NamedTuple):
         shuffle(self.donors, key, chunk.first, features, bins[len(chunk.bins) :])
 
         polls = self._polls(len(chunk.bins), width, batch.trees.n_outputs)
-        rows, *about = np.empty((3, len(chunk.bins) * width + 2), np.uint32)  # one to overflow, and one to spare
-        forks = Forks(walkers(bins, rows), *about, np.empty((3, ABREAST * LEVELS_AT_ONCE), np.uint64))
+        rows, forked, slots = np.empty((3, len(chunk.bins) * width + 2), np.uint32)  # one to overflow, and one to spare
+        forks = Forks(walkers(bins, rows), forked, slots, np.empty((3, ABREAST * LEVELS_AT_ONCE), np.uint64))
         for tree, walk, windows in batch.walks(bins, _POLLED_AT_ONCE):
             n_forks = 0
             for window in windows:

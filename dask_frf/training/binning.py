@@ -57,7 +57,7 @@ class _Sums(NamedTuple):
 def bin_in_memory(table: Table, outline: Outline, encoding: Encoding, runner: Runner) -> tuple[Any, Totals]:
     """Return a dependency that gives the `BinnedTable`, and the totals."""
     scales = _scales(outline)
-    blocks = table.map("bin", _bin, table.runner.share("encoding", encoding), scales=scales)
+    blocks = table.map("bin", _bin_to_keep, table.runner.share("encoding", encoding), scales=scales)
     whole = task("join-bins", _join, *blocks)
     if table.lazy and not table.unordered:
         binned, sums = runner.keep("binned-table", whole, "Binning", blocks)
@@ -87,7 +87,7 @@ def bin_to_zarr(
     shared = table.runner.share("encoding", encoding), table.runner.share("binned-arrays", arrays)
     tasks = table.map("bin", _bin_and_store, *shared, by_block={"place": places}, stride=places[-1], scales=scales)
     addresses, sums = zip(*table.runner.compute(tasks, "Binning"), strict=True)
-    stored = {
+    stored: dict[str, Any] = {
         name: Spliced(map(partial(Stored, array), addresses, lengths), getattr(like, name))
         for name, array in arrays.items()
     }
@@ -98,14 +98,18 @@ def _no_rows(encoding: Encoding) -> BinnedTable:
     return BinnedTable(*encoding.training_rows(Block(np.empty((0, encoding.schema.n_features)), {}), 0)[1:])
 
 
-def _bin(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple[Binned, _Sums, Pattern | None]:
+def _bin(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple[Binned, _Sums]:
     chunk = encoding.training_rows(block, first)
-    return chunk, _add_up(chunk, scales, encoding.n_classes), pattern_of(block, encoding)
+    return chunk, _add_up(chunk, scales, encoding.n_classes)
+
+
+def _bin_to_keep(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple[Binned, _Sums, Pattern | None]:
+    return *_bin(block, first, encoding, scales), pattern_of(block, encoding)
 
 
 def _join(*blocks: tuple[Binned, _Sums, Pattern | None]) -> tuple[BinnedTable, Sequence[_Sums]]:
     chunks, sums, patterns = zip(*blocks, strict=True)
-    parts = map(np.concatenate, list(zip(*chunks, strict=True))[1:])
+    parts: Any = map(np.concatenate, list(zip(*chunks, strict=True))[1:])
     return BinnedTable(*parts)._replace(entries=entries_of(patterns)), sums
 
 
