@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.compiler import four, in_fours, inlined, uint64
+from dask_frf.kernels.compiler import inlined, uint64
+from dask_frf.kernels.fours import four, in_fours
 from dask_frf.kernels.lanes import BIN_LANES, prefetch, store
 from dask_frf.kernels.lottery import Lottery
 from dask_frf.kernels.records import NUMERIC, Array, Entries

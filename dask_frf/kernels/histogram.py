@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe import numbers
 
-from dask_frf.kernels.compiler import four, in_fours, inlined, int64, uint64
+from dask_frf.kernels.compiler import inlined, int64, uint64
 from dask_frf.kernels.criteria import AMOUNT, WEIGHT
+from dask_frf.kernels.fours import four, in_fours
 from dask_frf.kernels.lanes import (
     BIN_LANES,
     WORD_LANES,
@@ -144,11 +145,8 @@ def _add_rows(first: int, width: int, rows: Array, cells: Array, rules: Rules, s
     """Several histograms at once, as updates of one would wait for each other."""
     a, b, c, d = four(first, width)
     for i in range(len(rows)):
-        weight, value, own = (
-            int64(rows[i]["weight"]),
-            rows[i]["value"],
-            (cells[a, i], cells[b, i], cells[c, i], cells[d, i]),
-        )
+        weight, value = int64(rows[i]["weight"]), rows[i]["value"]
+        own = cells[a, i], cells[b, i], cells[c, i], cells[d, i]
         if rules.n_classes:
             _add(sums[uint64(value)][base:], own, width, weight)
         else:

@@ -1,20 +1,19 @@
 """Grow whole subtrees, each in one task. Without a trunk, a branch is a whole tree."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dask_frf.kernels.gather import Bag
-from dask_frf.kernels.grow import Root, grow, most_records, workspace
+from dask_frf.kernels.grow import Root, most_records
 from dask_frf.kernels.lottery import Lottery
-from dask_frf.kernels.records import Array, Words
+from dask_frf.kernels.records import Array
 from dask_frf.model.binned import BinnedTable, spans
 from dask_frf.runtime.tasks import packs, task
 from dask_frf.training.checkpoint import Checkpoints
-from dask_frf.training.cut import Cut, cut_subtree
+from dask_frf.training.cut import Cut
 from dask_frf.training.deal import Bucket
+from dask_frf.training.grower import Growers
 from dask_frf.training.limbs import Route, Sorter, Trunk
 from dask_frf.training.recipe import Recipe, Sapling
 from dask_frf.training.stage import Stage
@@ -59,9 +58,8 @@ def grow_branches(
     return [_graft(trunk, parts) for trunk in trunks]
 
 
-def _with_growers(stage: Stage, cut: Cut) -> tuple[Any, Any]:
-    table, recipe = stage.shared
-    return table, task("workspaces", _Growers, recipe, cut=cut)
+def _with_growers(stage: Stage, cut: Cut) -> tuple[Any, ...]:
+    return *stage.shared, stage.runner.share("workspaces", Growers(cut))
 
 
 def _graft(trunk: Trunk, branches: dict[tuple[int, int], Part]) -> Grown:
@@ -72,60 +70,13 @@ def _graft(trunk: Trunk, branches: dict[tuple[int, int], Part]) -> Grown:
     return Grown(parts, trunk.sapling.ranks)
 
 
-class _Grower:
-    """Keeps its scratch arrays from tree to tree."""
-
-    def __init__(self, recipe: Recipe, cut: Cut) -> None:
-        self.recipe, self.cut, self.capacity = recipe, cut, -1
-        self.work: Any
-        self.out: Any
-        self.out_fields: Any
-
-    def room_for(self, n_rows: int) -> Array:
-        """Where the next branch's rows go."""
-        if n_rows > self.capacity:
-            self.work = self.out = self.out_fields = None  # before the larger ones are made
-            self.capacity = n_rows + 4 * int(n_rows**0.5)  # so that the next bag is likely to fit too
-            self.work = workspace(self.capacity, len(self.recipe.features), self.recipe.rules)
-            self.out = Words.empty(most_records(self.capacity), self.recipe.rules)
-            self.out_fields = self.out.fields()
-        return self.work.rows[0]
-
-    def grow(self, bag: Bag, n_rows: int, root: Root) -> Words:
-        if n_rows == 0:
-            return self.recipe.stump
-        rules = self.recipe.rules
-        records = self.out.head(grow(bag, n_rows, root, rules, self.work, self.out_fields))
-        return cut_subtree(records, self.cut, rules, root.bag_weight).records if self.cut.is_needed else records
-
-
-class _Growers:
-    """Lends growers to the tasks of one phase. Touching fresh memory would take a tenth of each task's time."""
-
-    def __init__(self, recipe: Recipe, cut: Cut) -> None:
-        self.recipe, self.cut = recipe, cut
-        self.idle: list[_Grower] = []
-
-    def __reduce__(self) -> Any:
-        return _Growers, (self.recipe, self.cut)  # each process has its own
-
-    @contextmanager
-    def lend(self) -> Iterator[_Grower]:
-        try:
-            grower = self.idle.pop()
-        except IndexError:
-            grower = _Grower(self.recipe, self.cut)
-        yield grower
-        self.idle.append(grower)
-
-
 def _grow_trees(
-    table: BinnedTable, growers: _Growers, slots: dict[int, Slot], checkpoints: Checkpoints | None
+    table: BinnedTable, recipe: Recipe, growers: Growers, slots: dict[int, Slot], checkpoints: Checkpoints | None
 ) -> list[Grown]:
-    everything, recipe, grown = table.chunk(range(len(table.bins))), growers.recipe, []
+    everything, grown = table.chunk(range(len(table.bins))), []
     counts = np.empty(len(table.bins), np.float32)
     entries = table.entries._replace(places=np.zeros(len(counts) if len(table.entries.starts) else 0, np.uint32))
-    with growers.lend() as grower:
+    with growers.lend(recipe) as grower:
         for tree, slot in slots.items():
             recipe.draws.index_row(tree, everything, counts)
             sapling, room = Sapling(tree), grower.room_for(int(np.count_nonzero(counts > 0)))
@@ -141,9 +92,11 @@ def _grow_trees(
     return grown
 
 
-def _grow_branches(table: BinnedTable, growers: _Growers, branches: list[_Branch], chunk_rows: int) -> list[Part]:
-    recipe, parts = growers.recipe, []
-    with growers.lend() as grower:
+def _grow_branches(
+    table: BinnedTable, recipe: Recipe, growers: Growers, branches: list[_Branch], chunk_rows: int
+) -> list[Part]:
+    parts = []
+    with growers.lend(recipe) as grower:
         for sapling, root, n_rows, source, slot in branches:
             if isinstance(source, Bucket):
                 bag = _load(table, recipe, sapling, source, grower.room_for(n_rows))
