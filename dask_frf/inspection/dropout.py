@@ -9,7 +9,7 @@ from dask_frf.inspection.imbalance import imbalance
 from dask_frf.inspection.panels import Panels, panels_for
 from dask_frf.inspection.report import Estimates, chosen_features, frame, pairs_of
 from dask_frf.inspection.study import forest_of, prepare
-from dask_frf.kernels.ballots import BALLOT, PANELS_ABREAST, Ballots, Desk, cast_ballots, score_ballots
+from dask_frf.kernels.ballots import PANELS_ABREAST, Ballots, Desk, ballot_layout, cast_ballots, score_ballots
 from dask_frf.kernels.losses import Ledger
 from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Forest, Trees
@@ -128,7 +128,7 @@ class _Dropouts(NamedTuple):
         return self.seats.nbytes + max(self.seats.shape) * (4 * trees.n_outputs + 36)
 
     def row_bytes(self, trees: Trees, width: int) -> int:
-        return width * BALLOT.itemsize
+        return width * ballot_layout(trees.n_trees).itemsize
 
     def widths(self, trees: Trees) -> tuple[int, int]:
         if trees.majority or trees.n_outputs == 1:
@@ -137,7 +137,8 @@ class _Dropouts(NamedTuple):
 
     def run(self, batch: Batch, width: int, ledger: Ledger, influences: Array) -> int:
         n_rows = len(batch.chunk.bins)
-        ballots = Ballots(np.empty((n_rows, width), BALLOT), np.zeros(n_rows, np.int64), self.centre, self.reach)
+        cast = np.empty((n_rows, width), ballot_layout(batch.trees.n_trees))
+        ballots = Ballots(cast, np.zeros(n_rows, np.int64), self.centre, self.reach)
         for tree, walk, windows in batch.walks(batch.chunk.bins):
             for window in windows:
                 cast_ballots(window, tree, walk, batch.trees.majority, ballots)

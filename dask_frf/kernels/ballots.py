@@ -4,7 +4,7 @@ One walk notes each tree's vote on each row. Then a row at a time, in cache, the
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,16 @@ from dask_frf.kernels.losses import ERROR, SQUARED_ERROR, Ledger, Truth, enter, 
 from dask_frf.kernels.records import Array
 from dask_frf.kernels.walk import ABREAST, Walkers, Window, descend_some, has_vote, take_vote
 
-BALLOT = np.dtype([("tree", "u4"), ("output", "u4"), ("value", "f4")])
 PANELS_ABREAST = 32  # with panels in multiples of this, the vectorised loop over them has no remainder
 
 
+def ballot_layout(n_trees: int) -> np.dtype[Any]:
+    """As small as can be, since writing the ballots is most of what they add to a walk."""
+    return np.dtype([("tree", "u2" if n_trees <= 2**16 else "u4"), ("output", "u2"), ("value", "f4")], align=True)
+
+
 class Ballots(NamedTuple):
-    cast: Array  # BALLOT [row, number], in tree order
+    cast: Array  # [row, number], in tree order
     counts: Array  # [row]; above the room in `cast`, the ballots are void
     centre: float  # a ballot's value is (vote - centre) / reach, which float32 can hold
     reach: float

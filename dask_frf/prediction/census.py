@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.hashing import derive_range
-from dask_frf.kernels.records import Array
+from dask_frf.kernels.records import Array, Binned
 from dask_frf.model.binned import fingerprint
 from dask_frf.model.encoding import Encoding
 from dask_frf.prediction.judge import DONORS, Judge, classes_of, stream_key, weights_of
@@ -21,30 +21,32 @@ class Census(NamedTuple):
     class_weights: Array  # with a last entry for unknown classes, which is regression's only one
     donors: Array  # [donor, feature]: of the rows that have a weight, those with the lowest hashes, in that order
     hashes: Array
+    kept: list[Binned]  # the blocks, if they were to be kept for the next pass
 
 
-def take_census(table: Table, encoding: Encoding, judge: Judge, n_donors: int) -> Census:
-    blocks = table.map("check-rows", _count, table.runner.share("encoding", encoding), judge=judge, n_donors=n_donors)
+def take_census(table: Table, encoding: Encoding, judge: Judge, n_donors: int, keep: bool) -> Census:
+    shared = table.runner.share("encoding", encoding)
+    blocks = table.map("check-rows", _count, shared, judge=judge, n_donors=n_donors, keep=keep)
     whole = reduction("merge-checks", partial(_merge, n_donors=n_donors), blocks)
     census: Census = table.runner.compute([whole], "Checking the rows", blocks)[0]
     return census
 
 
-def _count(block: Block, first: int, encoding: Encoding, judge: Judge, n_donors: int) -> Census:
+def _count(block: Block, first: int, encoding: Encoding, judge: Judge, n_donors: int, keep: bool) -> Census:
     chunk = judge.binned(block, first, encoding)
     weights = weights_of(chunk)
     hashes = derive_range(stream_key(judge.seed, DONORS), first, len(weights))
     weighted = np.flatnonzero(weights)
     chosen = weighted[_lowest(hashes[weighted], n_donors)]
     class_weights = np.bincount(classes_of(chunk), weights, encoding.n_classes + 1)
-    return Census([fingerprint(chunk)], class_weights, chunk.bins[chosen], hashes[chosen])
+    return Census([fingerprint(chunk)], class_weights, chunk.bins[chosen], hashes[chosen], [chunk] if keep else [])
 
 
 def _merge(*parts: Census, n_donors: int) -> Census:
-    fingerprints, class_weights, donors, hashes = zip(*parts, strict=True)
+    fingerprints, class_weights, donors, hashes, kept = zip(*parts, strict=True)
     chosen = _lowest(np.concatenate(hashes), n_donors)
     sample = np.concatenate(donors)[chosen], np.concatenate(hashes)[chosen]
-    return Census(list(chain(*fingerprints)), np.sum(class_weights, axis=0), *sample)
+    return Census(list(chain(*fingerprints)), np.sum(class_weights, axis=0), *sample, list(chain(*kept)))
 
 
 def _lowest(hashes: Array, most: int) -> Array:

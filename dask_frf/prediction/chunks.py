@@ -16,7 +16,9 @@ from dask_frf.table.block import Block
 def binned_packs(study: Study, most_rows: int) -> list[list[Delayed]]:
     """Tasks that give consecutive `Binned` chunks, in enough runs to keep the cores busy."""
     table = study.table
-    chunks = table.map("bin", _bin, table.runner.share("encoding", study.forest.encoding), judge=study.judge)
+    chunks = table.runner.share_each("binned-rows", study.census.kept)
+    if not chunks:
+        chunks = table.map("bin", _bin, table.runner.share("encoding", study.forest.encoding), judge=study.judge)
     return packs(chunks, np.diff(table.bounds), min(most_rows, table.n_rows / study.resources.cores))
 
 

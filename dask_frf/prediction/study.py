@@ -12,6 +12,8 @@ from dask_frf.runtime.budget import Resources
 from dask_frf.table.containers import is_frame, no_rows
 from dask_frf.table.table import Table
 
+_OTHER_BYTES = 24  # a target, a weight and a group
+
 
 class Terms(NamedTuple):
     """What a measure asks of its study."""
@@ -55,7 +57,9 @@ def open_study(forest: Forest, table: Table, resources: Resources, terms: Terms)
             f"X has {table.n_rows:,} rows and the forest was trained on {forest.n_rows:,}. Out-of-bag measures need "
             f"the training data. {terms.otherwise}"
         )
-    census = take_census(table, forest.encoding, judge, terms.n_donors)
+    binned_bytes = table.n_rows * (table.schema.n_features * forest.encoding.dtype.itemsize + _OTHER_BYTES)
+    keep = not table.lazy and binned_bytes <= resources.budget // 16  # so little that later passes need not count it
+    census = take_census(table, forest.encoding, judge, terms.n_donors, keep)
     if not terms.held_out and combined(census.fingerprints) != forest.fingerprint:
         raise ValueError(
             "This is not the data that the forest was trained on: its values, labels, weights, groups or row order "

@@ -17,6 +17,7 @@ _MOST_ROWS = 2**30  # in a bucket, so that its records' links fit
 _MOST_DEALT_ROWS = 8_000_000  # with larger buckets, a wave that keeps every core busy needs too much scratch space
 _CHUNK_BYTES = 16 << 20
 _WORTH_A_TASK = 400_000  # rows x features tried
+_WORTH_A_CORE = 1_000  # the same, in one tree. Smaller ones take longer in Python, where threads only hinder each other
 _WORTH_A_TRUNK = 100_000  # rows
 _SCRATCH_TABLES = 3  # a wave's buckets take this many times the binned table, or enough for two on each core
 
@@ -80,6 +81,12 @@ def check_budget(job: Job, resources: Resources) -> None:
         raise BudgetError.needing(needed, resources.budget, what, remedy)
 
 
+def _task_trees(job: Job, resources: Resources) -> int:
+    work = job.bag_rows * job.rules.max_features
+    sharing = resources.cores if work >= _WORTH_A_CORE else 1
+    return min(math.ceil(_WORTH_A_TASK / work), math.ceil(job.n_trees / sharing))
+
+
 def make_plan(job: Job, resources: Resources) -> Plan:
     check_budget(job, resources)
     room, threads = (resources.budget - _held_bytes(job)) * _USABLE, resources.threads
@@ -114,8 +121,6 @@ def make_plan(job: Job, resources: Resources) -> Plan:
         wave_trees=max(
             _SCRATCH_TABLES * job.n_rows // job.bag_rows, math.ceil(2 * resources.cores * bucket_rows / job.bag_rows)
         ),
-        task_trees=min(
-            math.ceil(_WORTH_A_TASK / (job.bag_rows * job.rules.max_features)), math.ceil(job.n_trees / resources.cores)
-        ),
+        task_trees=_task_trees(job, resources),
         cores=resources.cores,
     )
