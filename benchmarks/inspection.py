@@ -17,6 +17,7 @@ from dask_frf.prediction.scoring import tally_block
 
 SYNTHETIC = {"noisy": (100_000, 18), "noisy_100": (50_000, 100)}
 REAL = ["letter", "adult", "covertype_part", "california"]
+PATIENCE = 5  # seconds
 WIDE = 24_000, 2_400
 
 
@@ -53,7 +54,7 @@ def permutation(name, X, y, options):
         partial(permutation_importance, ours, X, y),
         partial(sklearn.inspection.permutation_importance, peer, X, y, n_repeats=1, random_state=0),
     )
-    ours, peer = race(calls, rounds=options.rounds)
+    ours, peer = race(calls[:1], calls[1:], options.rounds, PATIENCE)
     return ours, peer, times(peer / ours)
 
 
