@@ -1,5 +1,6 @@
 """How much worse the trees are that grew without a feature."""
 
+import math
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
     from dask_frf.estimators.base import BaseForest
 
+_SAMPLED_RECORDS = 4096
 _WITHOUT_LESS_WITH = np.array([1.0, -1.0])
 _ONE_LESS_BOTH_AND_NEITHER = np.array([-1.0, 1.0, 1.0, -1.0])
 
@@ -109,7 +111,7 @@ def _estimate(study: Study, name: str, panels: Panels, signs: Array, adjusted: b
     rules, seats = study.forest.rules, panels.seats.reshape(len(panels.seats), -1).view(np.uint8)
     terms = np.arange(seats.shape[1], dtype=np.uint32).reshape(len(signs), -1)
     seats = np.ascontiguousarray(np.pad(seats, [(0, 0), (0, -terms.size % PANELS_ABREAST)]))
-    totals = sweep(study, _Dropouts(seats, rules.centre, rules.reach, terms, signs), name)
+    totals = sweep(study, _Dropouts(seats, rules.centre, rules.reach, terms, signs), name, trial=False)
     of_trees, unit = imbalance(panels, signs, totals.influences, adjusted), rules.reach**2
     values = totals.means() - of_trees.values / totals.weights
     return Estimates(values * unit, np.hypot(totals.errors(), of_trees.errors / totals.weights) * unit)
@@ -131,13 +133,15 @@ class _Dropouts(NamedTuple):
         return width * ballot_layout(trees.n_trees).itemsize
 
     def widths(self, trees: Trees) -> tuple[int, int]:
-        if trees.majority or trees.n_outputs == 1:
-            return trees.n_trees, trees.n_trees
-        return 2 * trees.n_trees // 3, trees.n_trees * trees.n_outputs
+        """Rows crowd into the leaves with many classes, so the guess is generous."""
+        links = next(trees.windows(range(1), _SAMPLED_RECORDS)).nodes["link"][:_SAMPLED_RECORDS]
+        per_leaf = np.count_nonzero(links <= 0) / max(np.count_nonzero((links <= 0) & (links & 1 == 0)), 1)
+        widest = trees.n_trees * (1 if trees.majority else trees.n_outputs)
+        return min(math.ceil(1.5 * max(per_leaf, 1) * trees.n_trees), widest), widest
 
     def run(self, batch: Batch, width: int, ledger: Ledger, influences: Array) -> int:
         n_rows = len(batch.chunk.bins)
-        cast = np.empty((n_rows, width), ballot_layout(batch.trees.n_trees))
+        cast = np.empty((width, n_rows), ballot_layout(batch.trees.n_trees))
         ballots = Ballots(cast, np.zeros(n_rows, np.int64), self.centre, self.reach)
         for tree, walk, windows in batch.walks(batch.chunk.bins):
             for window in windows:

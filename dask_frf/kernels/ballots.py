@@ -23,7 +23,7 @@ def ballot_layout(n_trees: int) -> np.dtype[Any]:
 
 
 class Ballots(NamedTuple):
-    cast: Array  # [row, number], in tree order
+    cast: Array  # [number, row], in tree order. Room that no row needs is never touched
     counts: Array  # [row]; above the room in `cast`, the ballots are void
     centre: float  # a ballot's value is (vote - centre) / reach, which float32 can hold
     reach: float
@@ -45,17 +45,17 @@ class Desk(NamedTuple):
 @kernel
 def cast_ballots(window: Window, tree: int, walk: Walkers, majority: bool, ballots: Ballots) -> None:
     """Note the votes in a window of one tree."""
-    last, scale = uint64(ballots.cast.shape[1] - 1), 1 / ballots.reach
+    last, scale = uint64(len(ballots.cast) - 1), 1 / ballots.reach
     for start in range(0, len(walk.rows), ABREAST):
         stop = min(start + ABREAST, len(walk.rows))
         for row in walk.rows[start:stop]:  # the next ballots lie far apart, and arrive while the rows walk
-            prefetch(ballots.cast[row], ballots.counts[row])
+            prefetch(ballots.cast[ballots.counts[row]], row)
         descend_some(window, 0, walk, start, stop)
         for i in range(uint64(start), uint64(stop)):
             while has_vote(window, walk, i):
                 output, value = take_vote(window, walk, i, majority)
                 row = walk.rows[i]
-                ballot = ballots.cast[row, min(uint64(ballots.counts[row]), last)]
+                ballot = ballots.cast[min(uint64(ballots.counts[row]), last), row]
                 ballot["tree"], ballot["output"], ballot["value"] = tree, output, (value - ballots.centre) * scale
                 ballots.counts[row] += 1
 
@@ -136,10 +136,11 @@ def _credit(cast: Array, n_trees: int, truth: Truth, row: int, desk: Desk, influ
 def score_ballots(ballots: Ballots, seats: Array, truth: Truth, ledger: Ledger, desk: Desk, influences: Array) -> None:
     """Enter each panel's loss. `seats[tree, panel]` is 1 if the tree sits on the panel, and else 0."""
     for row in range(len(ballots.counts)):
-        cast = ballots.cast[row, : ballots.counts[row]]
+        cast = ballots.cast[: ballots.counts[row], row]
         own = _sum_up(cast, truth, row, desk)
         n_trees = _count_panels(cast, own.outputs, seats, desk)
         if n_trees > 1:  # a measure takes two panels or more
             find_losses(own, row, desk.votes, desk.voters, desk.losses[: ledger.terms.size], desk.spare)
             enter(ledger, own, row, desk.losses, desk.spare)
-            _credit(cast, n_trees, own, row, desk, influences)
+            if len(own.outputs) > 1 or truth.loss == SQUARED_ERROR:  # else every tree was right, and none stands out
+                _credit(cast, n_trees, own, row, desk, influences)

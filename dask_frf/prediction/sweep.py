@@ -83,17 +83,23 @@ class _Limits(NamedTuple):
     room: int  # bytes for a batch
     window: int
     n_pools: int
+    trial: bool = False
 
 
 def sweep(
-    study: Study, experiment: Experiment, name: str, read_by_batch: int = 0, remedy: str = "measure fewer features"
+    study: Study,
+    experiment: Experiment,
+    name: str,
+    read_by_batch: int = 0,
+    remedy: str = "measure fewer features",
+    trial: bool = True,
 ) -> Totals:
     """If each batch reads so many bytes, whatever its size, it is worth making about that large.
 
-    `remedy` is the other way out of a budget that is too small.
+    `remedy` is the other way out of a budget that is too small. With `trial`, a few rows first test the likely width.
     """
     table, trees = study.table, study.forest.trees
-    limits = _limits(study, experiment, read_by_batch, remedy)
+    limits = _limits(study, experiment, read_by_batch, remedy)._replace(trial=trial and trees.in_memory)
     in_a_batch = limits.room // _row_bytes(experiment, trees, experiment.widths(trees)[0])
     shared = table.runner.share("forest", trees), table.runner.share(f"{name}-plan", experiment)
     parts = [
@@ -134,7 +140,7 @@ def _measure(trees: Trees, experiment: Experiment, *chunks: Binned, judge: Judge
     influences, done = np.zeros((trees.n_trees, 2)), 0
     width, widest = experiment.widths(trees)
     while done < len(table.bins):
-        is_trial = not done and width < widest and trees.in_memory  # a wrong guess then wastes little
+        is_trial = limits.trial and not done and width < widest  # a wrong guess then wastes little
         given = min(_TRIAL_WIDTHS * width, widest) if is_trial else width
         size = min(limits.room // _row_bytes(experiment, trees, given), _TRIAL_ROWS if is_trial else sys.maxsize)
         chunk = table.chunk(range(done, done + size))._replace(first=first + done)
