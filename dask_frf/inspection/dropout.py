@@ -135,7 +135,8 @@ class _Dropouts(NamedTuple):
     def widths(self, trees: Trees) -> tuple[int, int]:
         """Rows crowd into the leaves with many classes, so the guess is generous."""
         links = next(trees.windows(range(1), _SAMPLED_RECORDS)).nodes["link"][:_SAMPLED_RECORDS]
-        per_leaf = np.count_nonzero(links <= 0) / max(np.count_nonzero((links <= 0) & (links & 1 == 0)), 1)
+        leaves = links[links <= 0]
+        per_leaf = len(leaves) / max(int(np.count_nonzero(leaves & 1 == 0)), 1)
         widest = trees.n_trees * (1 if trees.majority else trees.n_outputs)
         return min(math.ceil(1.5 * max(per_leaf, 1) * trees.n_trees), widest), widest
 
