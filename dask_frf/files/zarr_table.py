@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import dask.dataframe as dd
@@ -11,10 +11,11 @@ import pandas as pd
 import zarr
 from dask.dataframe.utils import clear_known_categories
 from fsspec import AbstractFileSystem
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+from fsspec.implementations.local import LocalFileSystem
+from zarr.storage import FsspecStore, LocalStore
 
 from dask_frf.files.frames import lazy_frame, select
-from dask_frf.runtime.paged import zarr_store
-from dask_frf.runtime.store import Folder
 
 KEY = "dask_frf_table"
 VERSION = 1
@@ -22,7 +23,13 @@ ARRAY_ROLES = ("values", "missing", "categories")
 
 
 def store_at(fs: AbstractFileSystem, path: str) -> Any:
-    return zarr_store(Folder(fs, path))
+    return LocalStore(path) if isinstance(fs, LocalFileSystem) else FsspecStore(_asynchronous(fs), path=path)
+
+
+@lru_cache(maxsize=16)
+def _asynchronous(fs: AbstractFileSystem) -> Any:
+    """Zarr would make a copy of the file system for each thread, with connections that nobody closes."""
+    return AsyncFileSystemWrapper(fs, asynchronous=True, skip_instance_cache=True)
 
 
 def read_manifest(fs: AbstractFileSystem, root: str) -> dict[str, Any] | None:

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
-from zarr.codecs import BloscCodec
 
 from dask_frf.kernels.records import Array
 from dask_frf.model.binned import spans
-from dask_frf.runtime.paged import Paged, Rows, Spliced, Stored
+from dask_frf.runtime.paged import METADATA, Paged, Rows, Spliced, Stored
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.store import Folder, blind_workers
 from dask_frf.runtime.tasks import task
@@ -21,7 +20,7 @@ Check = Callable[[Array, int], None]  # of some rows, given the number of the fi
 
 _PAGE_BYTES = 1 << 20
 _FEWEST_PAGES = 4  # in a task
-THREAD_BYTES = 6 * _PAGE_BYTES  # a page, and the copies that Zarr and the checks make of it
+THREAD_BYTES = 6 * _PAGE_BYTES  # a page, and the copies that the codec and the checks make of it
 _MOST_TASKS = 2048  # for one array
 
 
@@ -38,8 +37,7 @@ def write_arrays(arrays: Mapping[str, Rows], folder: Folder, runner: Runner) -> 
 
 def open_array(folder: Folder, entry: Entry) -> Spliced:
     array = Paged.open(folder)
-    like = np.empty((0, *array.metadata["shape"][1:]), array.metadata["data_type"])
-    return Spliced([Stored(array, 0, entry["shape"][0])], like)
+    return Spliced([Stored(array, 0, entry["shape"][0])], array.blank(0))
 
 
 def read_arrays(
@@ -66,15 +64,15 @@ def stored_in(rows: Rows) -> set[Folder]:
 def _runner_for(arrays: Mapping[str, Rows], runner: Runner, *targets: Folder) -> Runner:
     """Workers take stored arrays, if they all can reach the files. This process's threads take the rest."""
     sources = set().union(*map(stored_in, arrays.values()))
-    if sources and runner.remote and not blind_workers(runner, *(each / "zarr.json" for each in (*sources, *targets))):
+    if sources and runner.remote and not blind_workers(runner, *(each / METADATA for each in (*sources, *targets))):
         return runner
     return runner.local
 
 
 def _create(folder: Folder, rows: Rows) -> Paged:
     row_bytes = max(rows.nbytes // max(len(rows), 1), 1)
-    codec = BloscCodec(cname="zstd", clevel=1, shuffle="shuffle", typesize=row_bytes)
-    return Paged.create(folder, rows.shape, rows.dtype, max(min(len(rows), _PAGE_BYTES // row_bytes), 1), codec)
+    page = max(min(len(rows), _PAGE_BYTES // row_bytes), 1)
+    return Paged.create(folder, rows.shape, rows.dtype, page, compressed=True)
 
 
 def _runs(rows: Rows, page: int) -> list[range]:

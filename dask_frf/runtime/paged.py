@@ -1,47 +1,26 @@
 """Zarr arrays that are whole or detectably not, and that many tasks can fill at once."""
 
-import errno
+import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
-import zarr
-from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
-from fsspec.implementations.local import LocalFileSystem
-from zarr.buffer.cpu import NDBuffer
-from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.storage import FsspecStore, LocalStore, StorePath, WrapperStore
+from numcodecs import blosc
 
+from dask_frf.runtime.checked import fill_checked, read_checked, write_checked
 from dask_frf.runtime.store import Folder, StoreError
 
-_REMOTE_PAGES_AT_ONCE = 4  # their round trips overlap
+METADATA = "zarr.json"
+_COMPRESSOR, _LEVEL = "zstd", 1
+_PAGES_AT_ONCE = 4  # from an object store
 _PART_BYTES = 100  # roughly, for the record of one part of a `Spliced`
 
-
-class _NoGaps(WrapperStore[Any]):
-    """Zarr reads a missing chunk as fill values. We write every chunk, so a missing one is damage."""
-
-    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        found = await super().get(key, prototype, byte_range)
-        if found is None:
-            raise FileNotFoundError(errno.ENOENT, "a chunk is missing", key)
-        return found
-
-
-def zarr_store(folder: Folder) -> Any:
-    if isinstance(folder.fs, LocalFileSystem):
-        return LocalStore(folder.path)
-    return FsspecStore(_asynchronous(folder.fs), path=folder.path)
-
-
-@lru_cache(maxsize=16)
-def _asynchronous(fs: Any) -> Any:
-    """Zarr would make a copy of the file system for each thread, with connections that nobody closes."""
-    return AsyncFileSystemWrapper(fs, asynchronous=True, skip_instance_cache=True)
+blosc.use_threads = False  # Dask supplies the threads
 
 
 @dataclass(frozen=True)
@@ -50,58 +29,93 @@ class Paged:
 
     Every write starts on a page of its own, so no two tasks share a chunk, and a task that runs
     twice writes the same bytes. Pages that nobody writes take no space.
+
+    Pages go straight between their files and our arrays. The zarr package would copy each several times, and
+    read a missing one as zeros.
     """
 
     folder: Folder
     page: int
-    metadata: dict[str, Any] = field(repr=False)  # saves each task a request
+    dtype: np.dtype[Any]
+    row_shape: tuple[int, ...]
+    compressed: bool
 
     @classmethod
     def create(
-        cls, folder: Folder, shape: tuple[int, ...], dtype: npt.DTypeLike, page: int, codec: BloscCodec | None = None
+        cls, folder: Folder, shape: tuple[int, ...], dtype: npt.DTypeLike, page: int, compressed: bool = False
     ) -> "Paged":
-        array = zarr.create_array(
-            zarr_store(folder),
-            shape=(whole_pages(shape[0], page), *shape[1:]),
-            chunks=(page, *shape[1:]),
-            dtype=np.dtype(dtype),
-            compressors=[codec, Crc32cCodec()] if codec else [Crc32cCodec()],
-            chunk_key_encoding={"name": "default", "separator": "."},
-        )
-        return cls(folder, page, array.metadata.to_dict())
+        array = cls(folder, page, np.dtype(dtype), shape[1:], compressed)
+        folder.make()
+        with folder.writing(METADATA) as file:
+            file.write(json.dumps(array._metadata(shape[0])).encode())
+        return array
 
     @classmethod
     def open(cls, folder: Folder) -> "Paged":
-        array = zarr.open_array(zarr_store(folder), mode="r", zarr_format=3)
-        return cls(folder, array.chunks[0], array.metadata.to_dict())
+        metadata = json.loads(folder.read(METADATA))
+        page, *row_shape = metadata["chunk_grid"]["configuration"]["chunk_shape"]
+        compressed = any(codec["name"] == "blosc" for codec in metadata["codecs"])
+        return cls(folder, page, np.dtype(metadata["data_type"]), tuple(row_shape), compressed)
 
-    def _array(self, store: Any) -> Any:
-        return zarr.Array.from_dict(StorePath(store), self.metadata).with_config({"write_empty_chunks": True})
+    def _metadata(self, length: int) -> dict[str, Any]:
+        how = {
+            "cname": _COMPRESSOR,
+            "clevel": _LEVEL,
+            "shuffle": "shuffle",
+            "typesize": self._row_bytes,
+            "blocksize": 0,
+        }
+        compression = [{"name": "blosc", "configuration": how}] if self.compressed else []
+        return {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": [whole_pages(length, self.page), *self.row_shape],
+            "data_type": self.dtype.name,
+            "fill_value": 0,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [self.page, *self.row_shape]}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, *compression, {"name": "crc32c"}],
+        }
 
     @property
-    def _step(self) -> int:
-        """Rows to hand Zarr at once. It holds all their encoded pages, so they are few."""
-        return self.page * (1 if isinstance(self.folder.fs, LocalFileSystem) else _REMOTE_PAGES_AT_ONCE)
+    def _row_bytes(self) -> int:
+        return self.dtype.itemsize * math.prod(self.row_shape)
+
+    def blank(self, length: int) -> npt.NDArray[Any]:
+        return np.zeros((length, *self.row_shape), self.dtype)
+
+    def _name(self, address: int) -> str:
+        return f"c.{address // self.page}" + ".0" * len(self.row_shape)
 
     def write(self, address: int, rows: npt.NDArray[Any]) -> None:
-        array = self._array(zarr_store(self.folder))
-        for start in range(0, len(rows), self._step):
-            pages = rows[start : start + self._step]
-            if spare := -len(pages) % self.page:  # Zarr would read a partly covered chunk before it writes
-                pages = np.concatenate([pages, np.zeros((spare, *pages.shape[1:]), pages.dtype)])
-            array[address + start : address + start + len(pages)] = pages
+        starts = range(0, len(rows), self.page)
+        calls = [partial(self._write_page, address + start, rows[start : start + self.page]) for start in starts]
+        self.folder.overlap(calls, _PAGES_AT_ONCE)
+
+    def _write_page(self, address: int, rows: npt.NDArray[Any]) -> None:
+        parts = [np.ascontiguousarray(rows, self.dtype), self.blank(self.page - len(rows))]
+        if self.compressed:
+            whole = np.concatenate(parts) if len(rows) < self.page else parts[0]
+            packed = blosc.compress(whole, _COMPRESSOR.encode(), _LEVEL, blosc.SHUFFLE, typesize=self._row_bytes)
+            parts = [np.frombuffer(packed, np.uint8)]
+        with self.folder.writing(self._name(address)) as file:
+            write_checked(file, parts)
 
     def read_into(self, address: int, out: npt.NDArray[Any]) -> None:
-        array = self._array(_NoGaps(zarr_store(self.folder)))
-        at, stop = address, address + len(out)
-        while at < stop:
-            end = min(stop, at - at % self.page + self._step)
-            try:
-                target = NDBuffer.from_numpy_array(out[at - address : end - address])
-                array.get_basic_selection(slice(at, end), out=target)
-            except (FileNotFoundError, ValueError, RuntimeError) as error:
-                raise StoreError(f"{self.folder.path} is damaged, or has been replaced or removed: {error}") from error
-            at = end
+        bounds = [0, *range(self.page - address % self.page, len(out), self.page), len(out)]
+        calls = [partial(self._read_page, address + low, out[low:high]) for low, high in pairwise(bounds) if high]
+        try:
+            self.folder.overlap(calls, _PAGES_AT_ONCE)
+        except (FileNotFoundError, ValueError, RuntimeError) as error:
+            raise StoreError(f"{self.folder.path} is damaged, or has been replaced or removed: {error}") from error
+
+    def _read_page(self, address: int, out: npt.NDArray[Any]) -> None:
+        name, skipped = self._name(address), address % self.page
+        if self.compressed:
+            rows = np.frombuffer(blosc.decompress(read_checked(self.folder, name)), self.dtype)
+            out[:] = rows.reshape(self.page, *self.row_shape)[skipped : skipped + len(out)]
+        else:
+            fill_checked(self.folder, name, 0, [self.blank(skipped), out, self.blank(self.page - skipped - len(out))])
 
 
 def whole_pages(length: int, page: int) -> int:

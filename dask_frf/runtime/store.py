@@ -1,13 +1,16 @@
 """Folders, local or remote, and the scratch space of a fit."""
 
 import contextlib
+import io
+import operator
 import os
 import re
 import shutil
 import tempfile
 import uuid
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -55,6 +58,10 @@ class Folder:
     def __truediv__(self, name: str) -> "Folder":
         return Folder(self.fs, f"{self.path.rstrip('/')}/{name}")
 
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
     def make(self) -> None:
         if "s3" not in self.fs.protocol:  # which has no folders, and would make a bucket of a mistyped name
             self.fs.makedirs(self.path, exist_ok=True)
@@ -70,8 +77,26 @@ class Folder:
     def read(self, name: str) -> bytes:
         return bytes(self.fs.cat_file((self / name).path))
 
+    def read_into(self, name: str, start: int, parts: Sequence[Any]) -> int:
+        """Fill arrays of bytes from a place in a file, and return how many there were."""
+        path, size = (self / name).path, sum(map(len, parts))
+        if not self.is_local:
+            return sum(map(io.BytesIO(self.fs.cat_file(path, start=start, end=start + size)).readinto, parts))
+        with open(path, "rb") as file:
+            file.seek(start)
+            return sum(map(file.readinto, parts))
+
+    def overlap(self, calls: Sequence[Callable[[], None]], at_once: int) -> None:
+        """Make calls that read or write here, several at once if each must wait for a round trip."""
+        if self.is_local or len(calls) < 2:
+            for call in calls:
+                call()
+        else:
+            with ThreadPoolExecutor(at_once) as pool:
+                list(pool.map(operator.call, calls))
+
     def remove(self) -> None:
-        if isinstance(self.fs, LocalFileSystem) and self.fs.isdir(self.path):
+        if self.is_local and self.fs.isdir(self.path):
             shutil.rmtree(self.path, ignore_errors=True)
         else:
             with contextlib.suppress(FileNotFoundError):
@@ -81,7 +106,7 @@ class Folder:
     def writing(self, name: str) -> Iterator[Any]:
         """Open a file that appears whole or not at all, even if two tasks write it at once."""
         final = (self / name).path
-        if not isinstance(self.fs, LocalFileSystem):
+        if not self.is_local:
             with self.fs.open(final, "wb") as file:
                 try:
                     yield file
@@ -95,10 +120,11 @@ class Folder:
         try:
             with open(draft, "wb") as file:
                 yield file
-            self.fs.mv(draft, final)
-        finally:
+            os.replace(draft, final)
+        except BaseException:
             with contextlib.suppress(FileNotFoundError):
-                self.fs.rm_file(draft)
+                os.remove(draft)
+            raise
 
 
 def blind_workers(runner: Runner, *places: Folder) -> list[str]:
@@ -130,7 +156,7 @@ class Scratch:
         self.remove.detach()
 
     def check_room(self, needed: int) -> None:
-        free = shutil.disk_usage(self.folder.path).free if isinstance(self.folder.fs, LocalFileSystem) else needed
+        free = shutil.disk_usage(self.folder.path).free if self.folder.is_local else needed
         if free < needed:
             raise StoreError(
                 f"This fit needs at least {format_bytes(needed)} of scratch space, and the disk of "

@@ -5,20 +5,20 @@ labels or targets, their counts, for regression their numbers, and a checksum. A
 every object.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
-import google_crc32c
 import numpy as np
 
 from dask_frf.kernels.records import Array, Binned
 from dask_frf.model.binned import BinnedTable, spans
+from dask_frf.runtime.checked import fill_checked, write_checked
 from dask_frf.runtime.store import Folder, StoreError
-from dask_frf.runtime.tasks import batches, task
+from dask_frf.runtime.tasks import task
 from dask_frf.training.limbs import Route, Sorter, Trunk
 from dask_frf.training.recipe import Recipe
 from dask_frf.training.stage import Stage
 
-_CHECKSUM_BYTES = 4
 _RUNS_AT_ONCE = 32  # an object store serves these together
 
 
@@ -34,17 +34,17 @@ class Bucket(NamedTuple):
         size = int(self.runs[:, 1].sum())
         bins, outcomes = np.empty((size, n_features), table.bins.dtype), np.empty(size, _outcomes(table).dtype)
         counts, numbers = np.empty(size, np.float32), np.empty(size if len(table.targets) else 0, np.uint32)
-        parts = bins, outcomes, counts, numbers
-        row_bytes = sum(part[:1].nbytes for part in parts)
-        filled = 0
-        for some in batches(np.flatnonzero(self.runs[:, 1]).tolist(), _RUNS_AT_ONCE):
-            paths = [(self.folder / _name(self.tree, number)).path for number in some]
-            starts, lengths = self.runs[some].T
-            ends = starts + lengths * row_bytes + _CHECKSUM_BYTES
-            runs = self.folder.fs.cat_ranges(paths, starts.tolist(), ends.tolist(), on_error="raise")
-            for path, run, length in zip(paths, runs, lengths, strict=True):
-                _unpack(run, [part[filled : filled + length] for part in parts], path)
+        parts, reads, filled = (bins, outcomes, counts, numbers), [], 0
+        for number, (start, length) in enumerate(self.runs.tolist()):
+            if length:
+                into = [part[filled : filled + length] for part in parts]
+                reads.append(partial(fill_checked, self.folder, _name(self.tree, number), start, into))
                 filled += length
+        try:
+            self.folder.overlap(reads, _RUNS_AT_ONCE)
+        except ValueError as error:
+            remedy = "Check that disk, or choose another work_dir."
+            raise StoreError(f"The scratch folder {self.folder.path} is damaged: {error}. {remedy}") from error
         empty = table.chunk(range(0))._replace(bins=bins)
         chunk = empty._replace(labels=outcomes) if len(table.labels) else empty._replace(targets=outcomes)
         return chunk, counts, numbers
@@ -88,24 +88,10 @@ def _deal_rows(
         with folder.writing(_name(tree, number)) as file:
             for slot, here in enumerate(sorter.sort(route, chunk)[1]):
                 runs[slot] = file.tell(), len(here)
-                picked, checksum = here["index"].astype(np.intp), 0
+                picked = here["index"].astype(np.intp)
                 numbers = (chunk.first + picked[: len(chunk.targets)]).astype(np.uint32)  # for the leaves' lottery
-                for part in bins.take(picked, axis=0), _outcomes(chunk).take(picked), here["weight"].copy(), numbers:
-                    file.write(_as_bytes(part))
-                    checksum = google_crc32c.extend(checksum, _as_bytes(part))
-                file.write(checksum.to_bytes(_CHECKSUM_BYTES, "little"))
+                write_checked(
+                    file, [bins.take(picked, 0), _outcomes(chunk).take(picked), here["weight"].copy(), numbers]
+                )
         all_runs.append(runs)
     return all_runs
-
-
-def _as_bytes(part: Array) -> Array:
-    return part.reshape(-1).view(np.uint8)
-
-
-def _unpack(run: bytes, parts: list[Array], path: str) -> None:
-    body = np.frombuffer(run, np.uint8)[:-_CHECKSUM_BYTES]
-    whole = len(body) == sum(part.nbytes for part in parts)
-    if not whole or google_crc32c.value(body) != int.from_bytes(run[-_CHECKSUM_BYTES:], "little"):
-        raise StoreError(f"The scratch file {path} is damaged. Check that disk, or choose another work_dir.")
-    for part in parts:
-        _as_bytes(part)[:], body = body[: part.nbytes], body[part.nbytes :]

@@ -8,6 +8,7 @@ import sys
 import dask.dataframe as dd
 import numpy as np
 import pytest
+import zarr
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
 from dask_frf.kernels.records import NODE, fields
@@ -65,6 +66,12 @@ def test_a_url_and_a_forest_with_no_cuts(tmp_path):
     for value in 1.0, 2.0:
         RandomForestRegressor(2).fit(np.zeros((5, 1)), np.full(5, value)).save(url)
         assert load(url).predict([[3.0]]).tolist() == [value]
+
+
+def test_zarr_reads_the_arrays(forest, path):
+    for name, rows in saved._arrays_of(forest.forest_).items():
+        array = zarr.open_array(next(path.glob(f"arrays-*/{name}")), mode="r")
+        np.testing.assert_array_equal(array[: len(rows)], rows[:], strict=True)
 
 
 def test_nothing_of_the_machine_is_saved(tmp_path):
