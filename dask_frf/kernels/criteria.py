@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, uint64
+from dask_frf.kernels.fours import Four
 from dask_frf.kernels.lanes import Lanes, as_float, reinterpret, spread, where
 from dask_frf.kernels.lottery import Entry, regression_detail, write_entry
 from dask_frf.kernels.records import ENTROPY, MAX_ROWS, POISSON, SQUARES, Array, Nodes, Record, Rules
@@ -40,13 +41,25 @@ def channel_count(rules: Rules) -> int:
 
 
 @inlined
-def add_row(sums: Array, cell: int, row: Record, rules: Rules) -> None:
-    """Count a row in `sums[channel, cell]`."""
+def _add(sums: Array, cells: Four, width: int, amount: int) -> None:
+    sums[cells[0]] += amount
+    if width > 1:
+        sums[cells[1]] += amount
+    if width > 2:
+        sums[cells[2]] += amount
+    if width > 3:
+        sums[cells[3]] += amount
+
+
+@inlined
+def add_row(row: Record, cells: Four, width: int, rules: Rules, sums: Array, base: int) -> None:
+    """Count a row in the first `width` of some cells, which count from `sums[:, base]`."""
+    weight, value = int64(row["weight"]), row["value"]
     if rules.n_classes:
-        sums[uint64(row["value"]), uint64(cell)] += int64(row["weight"])
+        _add(sums[uint64(value)][base:], cells, width, weight)
     else:
-        sums[WEIGHT, uint64(cell)] += int64(row["weight"])
-        sums[AMOUNT, uint64(cell)] += row["value"]
+        _add(sums[WEIGHT][base:], cells, width, weight)
+        _add(sums[AMOUNT][base:], cells, width, value)
 
 
 @inlined

@@ -74,7 +74,7 @@ def _is_plain(window: Window) -> bool:
 
 @inlined
 def _step(window: Window, walk: Walkers, start: int, place: int, plain: bool) -> int:
-    return step(window, 0, walk.bins, start, place, plain, not plain and is_ranked(window))
+    return step(window, 0, walk, start, place, plain, not plain and is_ranked(window))
 
 
 @inlined

@@ -4,6 +4,8 @@ from typing import Any
 
 from dask_frf.kernels.compiler import inlined, uint64
 
+Four = tuple[int, int, int, int]
+
 
 @inlined
 def in_fours(function: Any, length: int, arguments: Any) -> None:
@@ -22,7 +24,7 @@ def in_fours(function: Any, length: int, arguments: Any) -> None:
 
 
 @inlined
-def four(first: int, width: int) -> tuple[int, int, int, int]:
+def four(first: int, width: int) -> Four:
     """The numbers of a run, with the last repeated."""
     last = width - 1
     return uint64(first), uint64(first + min(1, last)), uint64(first + min(2, last)), uint64(first + last)

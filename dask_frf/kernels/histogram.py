@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe import numbers
 
-from dask_frf.kernels.compiler import inlined, int64, uint64
-from dask_frf.kernels.criteria import AMOUNT, WEIGHT
+from dask_frf.kernels.compiler import inlined, int64
+from dask_frf.kernels.criteria import add_row
 from dask_frf.kernels.fours import four, in_fours
 from dask_frf.kernels.lanes import (
     BIN_LANES,
@@ -130,28 +130,11 @@ def last_bin(cell: int, column: Array, n_rows: int, plot: Record) -> int:
 
 
 @inlined
-def _add(sums: Array, cells: tuple[int, int, int, int], width: int, amount: int) -> None:
-    sums[cells[0]] += amount
-    if width > 1:
-        sums[cells[1]] += amount
-    if width > 2:
-        sums[cells[2]] += amount
-    if width > 3:
-        sums[cells[3]] += amount
-
-
-@inlined
 def _add_rows(first: int, width: int, rows: Array, cells: Array, rules: Rules, sums: Array, base: int) -> None:
     """Several histograms at once, as updates of one would wait for each other."""
     a, b, c, d = four(first, width)
     for i in range(len(rows)):
-        weight, value = int64(rows[i]["weight"]), rows[i]["value"]
-        own = cells[a, i], cells[b, i], cells[c, i], cells[d, i]
-        if rules.n_classes:
-            _add(sums[uint64(value)][base:], own, width, weight)
-        else:
-            _add(sums[WEIGHT][base:], own, width, weight)
-            _add(sums[AMOUNT][base:], own, width, value)
+        add_row(rows[i], (cells[a, i], cells[b, i], cells[c, i], cells[d, i]), width, rules, sums, base)
 
 
 @inlined

@@ -8,6 +8,7 @@ LLVM maps them to whatever registers the machine has, with the same results.
 `load` and `store` touch 64 bytes whatever the array's length, so arrays need that much padding.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -24,11 +25,11 @@ WORD_LANES = 8  # of int64 or float64
 BIN_LANES = 32  # of uint16
 
 
-def aligned_zeros(height: int, width: int) -> Any:
-    """int64 zeros whose lanes never straddle two cache lines."""
-    words = np.zeros(height * width + WORD_LANES, np.int64)
+def aligned_zeros(*shape: int, dtype: type = np.float64) -> Any:
+    """Zeros of eight bytes each, whose lanes never straddle two cache lines."""
+    words = np.zeros(math.prod(shape) + WORD_LANES, dtype)  # type: ignore[var-annotated]
     skip = -words.ctypes.data // words.itemsize % WORD_LANES
-    return words[skip : skip + height * width].reshape(height, width)
+    return words[skip : skip + math.prod(shape)].reshape(shape)
 
 
 class LanesType(types.Type):

@@ -25,7 +25,7 @@ def tally_levels(bins: Array, rows: Array, features: Array, rules: Rules, sums: 
         column, start = features[k]["column"], features[k]["ranks"]
         for i in range(len(rows) if start != NUMERIC else 0):
             level = uint64(start) + bins[rows[i]["index"], column]
-            add_row(sums, level, rows[i], rules)
+            add_row(rows[i], (level, level, level, level), 1, rules, sums, 0)
             sums[len(sums) - 1, level] += 1
 
 

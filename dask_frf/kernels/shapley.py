@@ -11,13 +11,12 @@ Every factor lies in (0, 1] and the rule's weights are positive, so nothing canc
 No row takes a branch of its own, and the classes share all the work but the last addition.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from dask_frf.kernels.compiler import inlined, kernel, uint64
-from dask_frf.kernels.lanes import WORD_LANES, Lanes, load, spread, store, where
+from dask_frf.kernels.lanes import WORD_LANES, Lanes, aligned_zeros, load, spread, store, where
 from dask_frf.kernels.outline import node_at, vote_of
 from dask_frf.kernels.records import NUMERIC, Array, Nodes, Record
 from dask_frf.kernels.split import goes_left
@@ -67,13 +66,6 @@ class Terms(NamedTuple):
     stray_ratios: Array  # [point]: the same where o = 0, for any feature
     products: Array  # [point, lane]: of all the factors and the rule's weight
     shares: Array  # [distinct feature, lane]: its credit for a vote of 1
-
-
-def aligned_zeros(*shape: int) -> Array:
-    """Floats that start on a cache line, so that no lanes straddle two."""
-    size = math.prod(shape)
-    padded = np.zeros(size + WORD_LANES)
-    return padded[-padded.ctypes.data // 8 % WORD_LANES :][:size].reshape(shape)
 
 
 def whole_lanes(length: int) -> int:

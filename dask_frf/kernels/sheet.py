@@ -34,8 +34,8 @@ class Sheet(NamedTuple):
 
 
 def blank_sheet(rules: Rules) -> Sheet:
-    channels = channel_count(rules) + 1
-    return Sheet(aligned_zeros(channels, SHEET_CELLS), np.empty(2 * BATCH, STRIP), aligned_zeros(channels, WORD_LANES))
+    sums, carried = (aligned_zeros(channel_count(rules) + 1, n, dtype=np.int64) for n in (SHEET_CELLS, WORD_LANES))
+    return Sheet(sums, np.empty(2 * BATCH, STRIP), carried)
 
 
 @inlined

@@ -6,14 +6,14 @@ import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.lanes import choose, prefetch
-from dask_frf.kernels.records import MAX_LINK, NODE, NUMERIC, Array, Record
+from dask_frf.kernels.records import MAX_LINK, MISSING, NODE, NUMERIC, Array, Record
 from dask_frf.kernels.split import goes_left
 
 ABREAST = 256  # rows that go down a level together, so that their cache misses overlap
 LEVELS_AT_ONCE = 4  # between looks for rows that have stopped
 _LOOPED_RECORDS, _LOOPED_FOR_A_ROW = 45_000, 4  # a tree is copied if it stays in the cache, and enough rows walk it
 DONE = -1
-_NO_TREES = np.empty(0, np.uint32)
+_NO_TREES, _NO_BINS = np.empty(0, np.uint32), np.empty((0, 1), np.uint16)
 
 
 class Window(NamedTuple):
@@ -27,6 +27,14 @@ class Window(NamedTuple):
     whole: bool  # whether it has all of its trees
 
 
+class Unbinned(NamedTuple):
+    """Rows of numbers, for trees that look at too few of them to be worth binning all."""
+
+    values: Array  # [row, feature]
+    cuts: Array
+    cut_bounds: Array
+
+
 class Walkers(NamedTuple):
     """Rows on their way down a window's trees: one tree after another or, if they have `trees`, each its own."""
 
@@ -37,12 +45,29 @@ class Walkers(NamedTuple):
     at: Array  # the record that each has reached, or DONE
     moving: Array  # scratch, as [(walker, where its bins start, its place in the window), ABREAST]
     looped: Array  # scratch, for `_loop_leaves`
+    unbinned: Unbinned | None = None  # in place of `bins`
 
 
 def walkers(bins: Array, rows: Array, trees: Array = _NO_TREES) -> Walkers:
     moving = np.empty((3, ABREAST), np.uint64)
     looped = np.empty(0 if len(trees) else min(_LOOPED_FOR_A_ROW * len(rows), _LOOPED_RECORDS), NODE)
     return Walkers(bins.reshape(-1), bins.shape[1], rows, trees, np.empty(len(rows), np.int64), moving, looped)
+
+
+def unbinned_walkers(unbinned: Unbinned, rows: Array, trees: Array = _NO_TREES) -> Walkers:
+    """With a width of 1, a walker starts at its row's number."""
+    return walkers(_NO_BINS, rows, trees)._replace(looped=np.empty(0, NODE), unbinned=unbinned)
+
+
+@inlined
+def _bin_for(split: Record, feature: int, bins: Array, unbinned: Unbinned | None, start: int) -> int:
+    """The row's bin or, from a single comparison, one that the split sends the same way."""
+    if unbinned is None:
+        return int64(bins[start + feature])
+    value, last_left = np.float64(unbinned.values[start, feature]), int64(np.uint16(split["offset"] + split["span"]))
+    cut, end = unbinned.cut_bounds[feature] + last_left - 1, unbinned.cut_bounds[feature + uint64(1)]
+    above = (cut < end) & (value > unbinned.cuts[min(uint64(cut), uint64(len(unbinned.cuts) - 1))])
+    return choose(value == value, max(last_left + above, MISSING + 1), int64(MISSING))
 
 
 @inlined
@@ -52,7 +77,7 @@ def node_at(window: Window, place: int, whole: bool) -> Record:
 
 
 @inlined
-def step(window: Window, tree: int, bins: Array, start: int, place: int, whole: bool, ranked: bool) -> int:
+def step(window: Window, tree: int, walk: Walkers, start: int, place: int, whole: bool, ranked: bool) -> int:
     """The place after the split at `place`. A row that has stopped stays put, and no row mispredicts a branch.
 
     Callers pass the window's `whole`, and whether it has ranks, as constants where they can.
@@ -60,7 +85,7 @@ def step(window: Window, tree: int, bins: Array, start: int, place: int, whole: 
     node = node_at(window, place, whole)
     link = max(int64(node["link"]), 0) * (whole or place < uint64(len(window.nodes)))
     feature = uint64(min(node["feature"], np.uint32(len(window.rank_starts) - 1)))  # a leaf has anything there
-    bin_ = int64(bins[start + feature])
+    bin_ = _bin_for(node, feature, walk.bins, walk.unbinned, start)
     if ranked:
         levels = int64(window.rank_starts[feature])
         rank = int64(window.ranks[uint64(tree), uint64(choose(levels == NUMERIC, 0, levels + bin_))])
@@ -103,7 +128,7 @@ def _go_down(window: Window, tree: int, walk: Walkers, n_moving: int, whole: boo
     for _ in range(LEVELS_AT_ONCE):
         for j in range(n_moving):
             own = int64(walk.trees[who[j]]) if ranked and len(walk.trees) else tree
-            places[j] = step(window, own, walk.bins, starts[j], places[j], whole, ranked)
+            places[j] = step(window, own, walk, starts[j], places[j], whole, ranked)
             prefetch(window.nodes, places[j])
 
 
