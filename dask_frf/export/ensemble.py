@@ -78,12 +78,17 @@ def needs_a_row(records: Array, trees: Trees) -> Array:
 
 def thresholds(splits: Array, encoding: Encoding) -> Array:
     """The cut above the last bin that goes left. It is infinite where only missing values are split off."""
-    features, last = splits["feature"], splits["offset"].astype(np.int64) + splits["span"]
+    features, last = splits["feature"], _last_bins(splits)
     found = np.where(last == MISSING, -np.inf, np.inf)
     numeric = encoding.rank_starts[features] == NUMERIC
     cut = numeric & (last > MISSING) & (last < encoding.last_bins[features])
     found[cut] = encoding.cuts[encoding.cut_bounds[features[cut]] + last[cut] - 1]
     return np.where(numeric, found, np.nan)
+
+
+def _last_bins(splits: Array) -> Array:
+    """The last that each split sends left."""
+    return np.asarray(splits["offset"].astype(np.int64) + splits["span"])
 
 
 def _columns(trees: Trees) -> tuple[Array, Array]:
@@ -97,7 +102,7 @@ def _columns(trees: Trees) -> tuple[Array, Array]:
 
 def _comparisons(splits: Array, encoding: Encoding) -> tuple[Array, Array, Array]:
     """Each split's mode and threshold, and whether missing values go left."""
-    cuts, last = thresholds(splits, encoding), splits["offset"].astype(np.int64) + splits["span"]
+    cuts, last = thresholds(splits, encoding), _last_bins(splits)
     only_missing, one_level = last == MISSING, splits["offset"] > MISSING + 1
     modes = np.select([only_missing, one_level], [_BELOW, _EQUAL], _AT_MOST)  # not even -inf is below -inf
     return modes.astype(np.uint8), np.where(np.isnan(cuts), last, cuts), splits["offset"] == MISSING

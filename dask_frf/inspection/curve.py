@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.inspection.study import forest_of, prepare
+from dask_frf.inspection.study import Given, forest_of, prepare
 from dask_frf.kernels.compiler import kernel
 from dask_frf.kernels.losses import Ledger, Truth, enter, find_losses
 from dask_frf.kernels.records import Array
@@ -34,7 +34,7 @@ def error_by_trees(
     trees = forest_of(forest).trees
     if scoring is None:
         scoring = "error" if trees.encoding.n_classes else "squared_error"
-    study = prepare(forest, X, y, {"sample_weight": sample_weight, "groups": groups}, scoring)
+    study = prepare(forest, Given(X, y, sample_weight, groups, scoring))
     sizes = _sizes(trees.n_trees)
     totals = sweep(study, _Growth(sizes, np.zeros((1, len(sizes)), np.uint32), np.ones(1)), "error-by-trees")
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from dask_frf.inspection.imbalance import imbalance
 from dask_frf.inspection.panels import Panels, panels_for
-from dask_frf.inspection.report import Estimates, chosen_features, frame, pairs_of
-from dask_frf.inspection.study import forest_of, prepare
+from dask_frf.inspection.report import Estimates, chosen_features, each_feature, frame, pairs_of
+from dask_frf.inspection.study import Given, forest_of, prepare
 from dask_frf.kernels.ballots import PANELS_ABREAST, Ballots, Desk, ballot_layout, cast_ballots, score_ballots
 from dask_frf.kernels.losses import Ledger
 from dask_frf.kernels.records import Array
-from dask_frf.model.forest import Forest, Trees
+from dask_frf.model.forest import Trees
 from dask_frf.prediction.study import Study
 from dask_frf.prediction.sweep import Batch, sweep
 
@@ -52,10 +52,10 @@ def dropout_importance(
     -------
     DataFrame with `importance` and `std_error`, indexed by feature, largest first.
     """
-    each = _each_feature(forest_of(forest))
-    panels = panels_for(forest.forest_, each)
-    study = prepare(forest, X, y, {"sample_weight": sample_weight, "groups": groups}, scoring)
-    return frame(study.table.schema, each, _importances(study, panels, adjusted))
+    model = forest_of(forest)
+    panels = panels_for(model, each_feature(model.encoding.schema))
+    study = prepare(forest, Given(X, y, sample_weight, groups, scoring))
+    return frame(model.encoding.schema, panels.features, _importances(study, panels, adjusted))
 
 
 def dropout_interactions(
@@ -84,23 +84,16 @@ def dropout_interactions(
 
     @cache
     def study() -> Study:  # on first use, so that a forest with too few trees is refused before the data is read
-        return prepare(forest, X, y, {"sample_weight": sample_weight, "groups": groups}, scoring)
+        return prepare(forest, Given(X, y, sample_weight, groups, scoring))
 
     def importances() -> Estimates:
-        alone = panels_for(model, _each_feature(model))
+        alone = panels_for(model, each_feature(model.encoding.schema))
         return _importances(study(), alone, adjusted)
 
     pairs = pairs_of(chosen, importances)
     panels = panels_for(model, pairs)
-    return frame(
-        model.encoding.schema,
-        pairs,
-        _estimate(study(), "dropout-interactions", panels, _ONE_LESS_BOTH_AND_NEITHER, adjusted),
-    )
-
-
-def _each_feature(forest: Forest) -> Array:
-    return np.arange(forest.encoding.schema.n_features)[:, None]
+    estimates = _estimate(study(), "dropout-interactions", panels, _ONE_LESS_BOTH_AND_NEITHER, adjusted)
+    return frame(model.encoding.schema, pairs, estimates)
 
 
 def _importances(study: Study, panels: Panels, adjusted: bool) -> Estimates:
@@ -111,16 +104,26 @@ def _estimate(study: Study, name: str, panels: Panels, signs: Array, adjusted: b
     rules, seats = study.forest.rules, panels.seats.reshape(len(panels.seats), -1).view(np.uint8)
     terms = np.arange(seats.shape[1], dtype=np.uint32).reshape(len(signs), -1)
     seats = np.ascontiguousarray(np.pad(seats, [(0, 0), (0, -terms.size % PANELS_ABREAST)]))
-    totals = sweep(study, _Dropouts(seats, rules.centre, rules.reach, terms, signs), name, trial=False)
+    dropouts = _Dropouts(seats, _likely_ballots(study.forest.trees), rules.centre, rules.reach, terms, signs)
+    totals = sweep(study, dropouts, name, trial=False)
     of_trees, unit = imbalance(panels, signs, totals.influences, adjusted), rules.reach**2
     values = totals.means() - of_trees.values / totals.weights
     return Estimates(values * unit, np.hypot(totals.errors(), of_trees.errors / totals.weights) * unit)
+
+
+def _likely_ballots(trees: Trees) -> int:
+    """From the first tree's first leaves. Rows crowd into those with many classes, so the guess is generous."""
+    links = next(trees.windows(range(1), _SAMPLED_RECORDS)).nodes["link"][:_SAMPLED_RECORDS]
+    votes = links[links <= 0]
+    per_leaf = len(votes) / max(int(np.count_nonzero(votes & 1 == 0)), 1)
+    return math.ceil(1.5 * max(per_leaf, 1) * trees.n_trees)
 
 
 class _Dropouts(NamedTuple):
     """An `Experiment`, in which a row's width is the number of its ballots."""
 
     seats: Array  # [tree, panel]
+    likely_width: int
     centre: float
     reach: float
     terms: Array
@@ -133,12 +136,8 @@ class _Dropouts(NamedTuple):
         return width * ballot_layout(trees.n_trees).itemsize
 
     def widths(self, trees: Trees) -> tuple[int, int]:
-        """Rows crowd into the leaves with many classes, so the guess is generous."""
-        links = next(trees.windows(range(1), _SAMPLED_RECORDS)).nodes["link"][:_SAMPLED_RECORDS]
-        leaves = links[links <= 0]
-        per_leaf = len(leaves) / max(int(np.count_nonzero(leaves & 1 == 0)), 1)
         widest = trees.n_trees * (1 if trees.majority else trees.n_outputs)
-        return min(math.ceil(1.5 * max(per_leaf, 1) * trees.n_trees), widest), widest
+        return min(self.likely_width, widest), widest
 
     def run(self, batch: Batch, width: int, ledger: Ledger, influences: Array) -> int:
         n_rows = len(batch.chunk.bins)

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.inspection.report import Estimates, chosen_features, frame, pairs_of
-from dask_frf.inspection.study import forest_of, prepare
+from dask_frf.inspection.report import Estimates, chosen_features, each_feature, frame, pairs_of
+from dask_frf.inspection.study import Given, forest_of, prepare
 from dask_frf.kernels.forks import SEAT, VOTE, Forks, Polls, Variants, close_poll, poll, score_polls, shuffle
 from dask_frf.kernels.losses import Ledger
 from dask_frf.kernels.records import Array
@@ -53,9 +53,8 @@ def permutation_importance(
     -------
     DataFrame with `importance` and `std_error`, indexed by feature, largest first.
     """
-    study = _prepare(forest, X, y, {"sample_weight": sample_weight, "groups": groups}, scoring, held_out, random_state)
-    schema = study.table.schema
-    return frame(schema, np.arange(schema.n_features)[:, None], _importances(study))
+    study = _prepare(forest, Given(X, y, sample_weight, groups, scoring), held_out, random_state)
+    return frame(study.table.schema, each_feature(study.table.schema), _importances(study))
 
 
 def permutation_interactions(
@@ -80,7 +79,7 @@ def permutation_interactions(
     DataFrame with `interaction` and `std_error`, indexed by pair, largest first.
     """
     chosen = chosen_features(forest_of(forest).encoding.schema, features)
-    study = _prepare(forest, X, y, {"sample_weight": sample_weight, "groups": groups}, scoring, held_out, random_state)
+    study = _prepare(forest, Given(X, y, sample_weight, groups, scoring), held_out, random_state)
     pairs = pairs_of(chosen, lambda: _importances(study))
     alone = np.unique(pairs)
     variants = np.concatenate([np.column_stack([alone, alone]), pairs])
@@ -88,19 +87,17 @@ def permutation_interactions(
     return frame(study.table.schema, pairs, _estimate(study, "permutation-interactions", variants, terms, [1, 1, -1]))
 
 
-def _prepare(
-    forest: "BaseForest", X: Any, y: Any, extras: dict[str, Any], scoring: str | None, held_out: bool, seed: Any
-) -> Study:
+def _prepare(forest: "BaseForest", given: Given, held_out: bool, seed: Any) -> Study:
     if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
         raise ValueError(f"random_state={seed!r} is not a seed. Give a whole number from 0 up, or None.")
     n_features = forest_of(forest).encoding.schema.n_features
     n_donors = int(np.clip(_DONATED_VALUES // n_features, _FEWEST_DONORS, _MOST_DONORS))  # by shape, never by budget
-    return prepare(forest, X, y, extras, scoring, held_out, None if seed is None else int(seed), n_donors)
+    return prepare(forest, given, held_out, None if seed is None else int(seed), n_donors)
 
 
 def _importances(study: Study) -> Estimates:
-    each = np.arange(study.table.schema.n_features)
-    return _estimate(study, "permutation-importance", np.column_stack([each, each]), each[None], [1])
+    each = each_feature(study.table.schema)
+    return _estimate(study, "permutation-importance", np.hstack([each, each]), each.T, [1])
 
 
 def _estimate(study: Study, name: str, features: Array, terms: Array, signs: list[int]) -> Estimates:

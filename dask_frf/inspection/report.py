@@ -12,7 +12,7 @@ from dask_frf.table.schema import Schema
 if TYPE_CHECKING:
     import pandas as pd
 
-FEW = 8  # features whose pairs are measured by default
+_FEW = 8  # features whose pairs are measured by default
 
 
 class Estimates(NamedTuple):
@@ -20,9 +20,14 @@ class Estimates(NamedTuple):
     errors: Array  # standard errors
 
 
+def each_feature(schema: Schema) -> Array:
+    """As `[measure, 1]`."""
+    return np.arange(schema.n_features)[:, None]
+
+
 def chosen_features(schema: Schema, features: Any) -> Array | None:
     """The features to pair up, or None if they must first be ranked."""
-    if features is None and schema.n_features > FEW:
+    if features is None and schema.n_features > _FEW:
         return None
     if features is not None and not np.iterable(features):
         raise TypeError(f"features={features!r} is not a list. Give a list of names or positions.")
@@ -35,7 +40,7 @@ def chosen_features(schema: Schema, features: Any) -> Array | None:
 def pairs_of(features: Array | None, importances: Callable[[], Estimates]) -> Array:
     """As `[pair, 2]`. By default, of the most important few."""
     if features is None:
-        features = np.sort(np.argsort(-importances().values, kind="stable")[:FEW])
+        features = np.sort(np.argsort(-importances().values, kind="stable")[:_FEW])
     return np.array(list(combinations(features, 2)))
 
 

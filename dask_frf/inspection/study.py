@@ -1,6 +1,6 @@
 """The way from a user's estimator and data to a `Study`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dask_frf.model.forest import Forest
 from dask_frf.prediction.study import Study, Terms
@@ -9,6 +9,16 @@ if TYPE_CHECKING:
     from dask_frf.estimators.base import BaseForest
 
 _OTHER_DATA = "For other data, use a permutation measure with held_out=True."
+
+
+class Given(NamedTuple):
+    """What every measure takes from the user, besides the forest."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    groups: Any
+    scoring: str | None
 
 
 def forest_of(estimator: "BaseForest") -> Forest:
@@ -26,15 +36,8 @@ def forest_of(estimator: "BaseForest") -> Forest:
 
 
 def prepare(
-    estimator: "BaseForest",
-    X: Any,
-    y: Any,
-    extras: dict[str, Any],
-    scoring: str | None,
-    held_out: bool = False,
-    seed: int | None = None,
-    n_donors: int = 0,
+    estimator: "BaseForest", given: Given, held_out: bool = False, seed: int | None = None, n_donors: int = 0
 ) -> Study:
-    """`extras` holds sample_weight and groups."""
-    forest_of(estimator)
-    return estimator._study(X, y, extras, Terms(scoring, _OTHER_DATA, held_out, seed, n_donors))
+    """The estimator must have passed `forest_of`."""
+    extras = {"sample_weight": given.sample_weight, "groups": given.groups}
+    return estimator._study(given.X, given.y, extras, Terms(given.scoring, _OTHER_DATA, held_out, seed, n_donors))

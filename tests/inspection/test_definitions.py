@@ -5,7 +5,7 @@ import pytest
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, inspection
 from dask_frf.inspection.panels import panels_for
-from dask_frf.inspection.study import prepare
+from dask_frf.inspection.study import Given, prepare
 from dask_frf.kernels.forks import shuffle
 from dask_frf.prediction.judge import SHUFFLES, stream_key
 from dask_frf.prediction.votes import mean_votes
@@ -32,7 +32,7 @@ class Slow:
         self.forest = kind(80, features_per_tree="dropout", random_state=0, **parameters).fit(X, y, weights)
         X, y, weights = mixed_table(500, seed=int(held_out), n_classes=n_classes)
         self.X, self.y, self.weights, self.held_out = X, y, weights, held_out
-        self.study = prepare(self.forest, X, y, {"sample_weight": weights, "groups": None}, None, held_out, None, 500)
+        self.study = prepare(self.forest, Given(X, y, weights, None, None), held_out, n_donors=500)
         self.chunk = self.study.judge.binned(self.study.table.block(0), 0, self.forest.forest_.encoding)
 
     def measure(self, function, **options):
