@@ -7,7 +7,8 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 _MASK = "***"
-_SECRETS = re.compile(r"(?<=://).*(?=@)|(?<=\?).+")  # a URL's user and password, and its query
+# A URL's user and password, and its query. A "?" before an "@" may be in either, so then all of it is secret.
+_SECRETS = re.compile(r"(?<=://).*\?.*@.*|(?<=://).*(?=@)|(?<=\?).+")
 
 
 class _HiddenOptions(dict[str, Any]):

@@ -92,8 +92,10 @@ def _conflict(settings: Settings) -> str | None:
 
 
 def budget_in_bytes(memory_budget: Any) -> int | None:
+    if memory_budget is None:
+        return None
     try:
-        return None if memory_budget is None else int(parse_bytes(memory_budget))
+        return int(parse_bytes(memory_budget) if isinstance(memory_budget, str) else memory_budget)
     except ValueError as error:
         raise ValueError(
             f"memory_budget={memory_budget!r} is not a size. Give bytes, or text such as '2GB'."

@@ -117,6 +117,11 @@ def test_credentials_are_not_shown(storage, changed_only):
         assert_same_forest(pickle.loads(pickle.dumps(forest)).fit(X, y), forest)
 
 
+@pytest.mark.parametrize("url", ["memory://scratch?user=me@home&token=hunter2", "memory://me:hunter2?hunter2@scratch"])
+def test_a_url_whose_parts_cannot_be_told_apart_is_all_masked(url):
+    assert repr(RandomForestClassifier(work_dir=url)) == "RandomForestClassifier(work_dir='memory://***')"
+
+
 def test_a_clone_still_reaches_its_work_dir(planned, tmp_path):
     X, y, _ = mixed_table(50)
     forest = RandomForestClassifier(1, work_dir=f"file://{tmp_path}/me@work", storage_options={"auto_mkdir": True})
