@@ -88,6 +88,8 @@ n_outputs_ : int
     Always 1.
 seed_ : int
     As `random_state`, this grows the same forest again.
+report_ : Report
+    After `fit`: the seconds of each phase, the plan, and how many trees were resumed.
 
 Examples
 --------
