@@ -3,6 +3,7 @@
 import numpy as np
 
 from dask_frf.export.ensemble import Counts, n_orders, needs_a_row
+from dask_frf.kernels.records import ends_a_leaf
 from dask_frf.model.forest import Trees
 
 LIMIT = 2**31 - 1  # bytes in a protocol buffer
@@ -18,8 +19,8 @@ def check_size(trees: Trees) -> None:
     counts = np.zeros(3, np.int64)
     for window in trees.windows(range(trees.n_trees), _WINDOW):
         links = window.nodes["link"]
-        ends_a_leaf = (links <= 0) & (links & 1 == 0)
-        counts += (links > 0).sum(), ends_a_leaf.sum(), (ends_a_leaf & needs_a_row(window.nodes, trees)).sum()
+        leaves = ends_a_leaf(links)
+        counts += (links > 0).sum(), leaves.sum(), (leaves & needs_a_row(window.nodes, trees)).sum()
         _check(size_of(trees, Counts(*counts.tolist())))
 
 

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.inspection.study import Given, forest_of, prepare
-from dask_frf.kernels.compiler import kernel
-from dask_frf.kernels.losses import Ledger, Truth, enter, find_losses
+from dask_frf.estimators.access import forest_of
+from dask_frf.inspection.study import Given, prepare
+from dask_frf.kernels.losses import Ledger, enter_rows
 from dask_frf.kernels.records import Array
 from dask_frf.kernels.walk import vote
 from dask_frf.model.forest import Trees
@@ -74,13 +74,6 @@ class _Growth(NamedTuple):
             voters[walk.rows] += 1
             if (point := points.get(tree + 1)) is not None:
                 one = Ledger(np.zeros((1, 1), np.uint32), ledger.signs, np.zeros((len(ledger.sums), 2, 1)))
-                _score(votes[..., None], voters[:, None], batch.truth, one, np.empty(1), np.empty(1))
+                enter_rows(votes[..., None], voters[:, None], batch.truth, one, np.empty(1), np.empty(1))
                 ledger.sums[..., point] += one.sums[..., 0]
         return width
-
-
-@kernel
-def _score(votes: Array, voters: Array, truth: Truth, ledger: Ledger, losses: Array, spare: Array) -> None:
-    for row in range(len(votes)):
-        find_losses(truth, row, votes[row], voters[row], losses, spare)
-        enter(ledger, truth, row, losses, spare)

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from dask_frf.estimators.access import forest_of
 from dask_frf.inspection.imbalance import imbalance
 from dask_frf.inspection.panels import Panels, panels_for
 from dask_frf.inspection.report import Estimates, chosen_features, each_feature, frame, pairs_of
-from dask_frf.inspection.study import Given, forest_of, prepare
+from dask_frf.inspection.study import Given, prepare
 from dask_frf.kernels.ballots import PANELS_ABREAST, Ballots, Desk, ballot_layout, cast_ballots, score_ballots
 from dask_frf.kernels.losses import Ledger
-from dask_frf.kernels.records import Array
+from dask_frf.kernels.records import Array, ends_a_leaf
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.study import Study
 from dask_frf.prediction.sweep import Batch, sweep
@@ -114,8 +115,7 @@ def _estimate(study: Study, name: str, panels: Panels, signs: Array, adjusted: b
 def _likely_ballots(trees: Trees) -> int:
     """From the first tree's first leaves. Rows crowd into those with many classes, so the guess is generous."""
     links = next(trees.windows(range(1), _SAMPLED_RECORDS)).nodes["link"][:_SAMPLED_RECORDS]
-    votes = links[links <= 0]
-    per_leaf = len(votes) / max(int(np.count_nonzero(votes & 1 == 0)), 1)
+    per_leaf = np.count_nonzero(links <= 0) / max(int(ends_a_leaf(links).sum()), 1)
     return math.ceil(1.5 * max(per_leaf, 1) * trees.n_trees)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dask_frf.kernels.lanes import WORD_LANES
 from dask_frf.kernels.outline import OUTLINE, outline
-from dask_frf.kernels.records import Array, Nodes, Words
+from dask_frf.kernels.records import Array, Nodes, Words, ends_a_node
 from dask_frf.kernels.shapley import STEP, Method, add_credits, new_terms, new_tile, whole_lanes
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.runtime.paged import Rows
@@ -79,7 +79,7 @@ def _whole_nodes(trees: Trees, details: Rows, window: int) -> Iterator[Nodes]:
         records = slice(start, min(start + window, end))
         nodes, beside = Words(trees.nodes[records], details[records]).fields()
         last_links = nodes["link"][::-1][: trees.n_outputs]
-        length = len(nodes) - int(np.argmax((last_links > 0) | (last_links & 1 == 0)))
+        length = len(nodes) - int(np.argmax(ends_a_node(last_links)))
         yield Nodes(nodes[:length], beside[:length])
         start += length
 

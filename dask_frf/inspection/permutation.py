@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from dask_frf.estimators.access import forest_of
 from dask_frf.inspection.report import Estimates, chosen_features, each_feature, frame, pairs_of
-from dask_frf.inspection.study import Given, forest_of, prepare
+from dask_frf.inspection.study import Given, prepare
 from dask_frf.kernels.forks import SEAT, VOTE, Forks, Polls, Variants, close_poll, poll, score_polls, shuffle
 from dask_frf.kernels.losses import Ledger
 from dask_frf.kernels.records import Array

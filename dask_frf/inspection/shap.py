@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from dask_frf.estimators.access import forest_of
 from dask_frf.inspection.explainer import Explainer
 from dask_frf.inspection.shap_plan import Plan, plan_for, window_for
-from dask_frf.inspection.study import forest_of
 from dask_frf.kernels.records import MISSING, RARE, Array
 from dask_frf.prediction.predict import lazy_array
 from dask_frf.runtime.budget import BudgetError
@@ -15,12 +15,10 @@ from dask_frf.runtime.runner import current_runner
 from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block, is_sparse
 from dask_frf.table.containers import BLOCK_BYTES, as_table, familiar, is_lazy
-from dask_frf.table.table import Table
+from dask_frf.table.table import PARTITION_BYTES, Table
 
 if TYPE_CHECKING:
     from dask_frf.estimators.base import BaseForest
-
-_PARTITION_BYTES = 128 << 20  # what we suppose of a partition whose length Dask does not know
 
 
 class Explanation(NamedTuple):
@@ -91,7 +89,7 @@ def shap_values(forest: "BaseForest", X: Any) -> Explanation:
 
 def _runs(table: Table, plan: Plan) -> list[_Run]:
     """A row takes far longer than in prediction, so even a small table in memory is spread over the threads."""
-    lengths = table.lengths or [max(min(_PARTITION_BYTES, plan.share) // table.row_bytes, 1)] * len(table.pieces)
+    lengths = table.lengths or [max(min(PARTITION_BYTES, plan.share) // table.row_bytes, 1)] * len(table.pieces)
     counts = [max(-(-length // plan.rows), 1) for length in lengths]
     if not table.lazy:
         counts = [min(n + -n % table.runner.threads, length) for n, length in zip(counts, lengths, strict=True)]

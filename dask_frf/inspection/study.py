@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dask_frf.model.forest import Forest
 from dask_frf.prediction.study import Study, Terms
 
 if TYPE_CHECKING:
@@ -19,20 +18,6 @@ class Given(NamedTuple):
     sample_weight: Any
     groups: Any
     scoring: str | None
-
-
-def forest_of(estimator: "BaseForest") -> Forest:
-    from sklearn.utils.validation import check_is_fitted
-
-    from dask_frf.estimators.base import BaseForest
-
-    if not isinstance(estimator, BaseForest):
-        raise TypeError(
-            f"forest is a {type(estimator).__module__}.{type(estimator).__name__}. Pass a fitted "
-            "dask_frf.RandomForestClassifier or RandomForestRegressor."
-        )
-    check_is_fitted(estimator)
-    return estimator.forest_
 
 
 def prepare(

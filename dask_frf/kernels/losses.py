@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dask_frf.kernels.compiler import inlined, uint64
+from dask_frf.kernels.compiler import inlined, kernel, uint64
 from dask_frf.kernels.records import Array
 
 SQUARED_ERROR, BRIER, ERROR = range(3)
@@ -69,3 +69,10 @@ def enter(ledger: Ledger, truth: Truth, row: int, losses: Array, spare: Array) -
         scored = spare[m] == spare[m]
         sums[0, m] += weight * spare[m] if scored else 0.0
         sums[1, m] += weight if scored else 0.0
+
+
+@kernel
+def enter_rows(votes: Array, voters: Array, truth: Truth, ledger: Ledger, losses: Array, spare: Array) -> None:
+    for row in range(len(votes)):
+        find_losses(truth, row, votes[row], voters[row], losses, spare)
+        enter(ledger, truth, row, losses, spare)

@@ -88,6 +88,14 @@ class Rules(NamedTuple):
     reach: float = 1.0  # no target is farther from the centre
 
 
+def ends_a_leaf(links: Array) -> Array:
+    return (links <= 0) & (links & 1 == 0)
+
+
+def ends_a_node(links: Array) -> Array:
+    return (links > 0) | ends_a_leaf(links)
+
+
 def detail_layout(rules: Rules) -> np.dtype[Any]:
     return DETAIL if rules.n_classes else REGRESSION_DETAIL
 

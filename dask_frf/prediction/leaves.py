@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.records import NODE, Array, fields
+from dask_frf.kernels.records import NODE, Array, ends_a_node, fields
 from dask_frf.kernels.walk import descend
 from dask_frf.model.binned import spans
 from dask_frf.model.forest import Trees
@@ -15,16 +15,14 @@ from dask_frf.prediction.predict import lazy_array
 from dask_frf.prediction.votes import Allowance
 from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block
-from dask_frf.table.table import Table
+from dask_frf.table.table import PARTITION_BYTES, Table
 
 NO_NODE = -1
-_PARTITION_BYTES = 128 << 20  # what we suppose of a partition whose length Dask does not know
 
 
 def node_numbers(records: Array) -> Array:
     """The number of each record's node, and then of the node that the next record would belong to."""
-    ends_a_node = (records["link"] > 0) | (records["link"] & 1 == 0)
-    return np.append(0, ends_a_node.cumsum())
+    return np.append(0, ends_a_node(records["link"]).cumsum())
 
 
 def children(records: Array) -> Array:
@@ -53,7 +51,7 @@ def leaves(trees: Trees, table: Table, allowed: Allowance) -> Any:
     import dask.array as da
 
     # A chunk takes as many trees as fit in the room that is allowed for votes.
-    rows = max(table.lengths) if table.lengths else min(_PARTITION_BYTES // table.row_bytes, allowed.rows)
+    rows = max(table.lengths) if table.lengths else min(PARTITION_BYTES // table.row_bytes, allowed.rows)
     groups = spans(all_trees, max(allowed.rows * trees.n_outputs // max(rows, 1), 1))
     columns = [lazy_array("leaves", tasks(each), table.lengths, np.empty((0, len(each)), np.intp)) for each in groups]
     return da.concatenate(columns, axis=1, allow_unknown_chunksizes=True)

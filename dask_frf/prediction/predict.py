@@ -12,7 +12,7 @@ from dask.task_spec import Alias
 from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.votes import Allowance, mean_votes
-from dask_frf.runtime.tasks import batches, graph_of, packs, task, unique
+from dask_frf.runtime.tasks import graph_of, packs, task, unique
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
 
@@ -52,21 +52,19 @@ def best(trees: Trees, votes: Array, block: Block) -> Array:
 def voting_tasks(trees: Trees, table: Table, finish: Finish, allowed: Allowance, poll: Poll = MEAN) -> list[Delayed]:
     """A task for each block, whose result is `finish` of its votes."""
     model = table.runner.share("forest", trees)
-    ready = table.map("bin", _bin, model)
-    together = not trees.in_memory and table.lengths is not None
-    call, results = {"finish": finish, "poll": poll, "allowed": allowed, "owner": trees.owner}, []
-    for pack in packs(ready, table.lengths, allowed.rows) if together and table.lengths else batches(ready, 1):
-        if len(pack) == 1:
-            results.append(task("predict", _predict_one, model, *pack, **call))
-        else:
-            votes = task("predict", _predict, model, *pack, **call)
-            results += [task("prediction", getitem, votes, k) for k in range(len(pack))]
+    call = {"finish": finish, "poll": poll, "allowed": allowed, "owner": trees.owner}
+    if trees.in_memory or table.lengths is None:
+        return table.map("predict", _predict_block, model, **call)
+    results = []
+    for pack in packs(table.map("bin", _bin, model), table.lengths, allowed.rows):  # which share one read of the trees
+        votes = task("predict", _predict, model, *pack, **call)
+        results += [task("prediction", getitem, votes, k) for k in range(len(pack))]
     return results
 
 
 def predict(trees: Trees, table: Table, finish: Finish, allowed: Allowance, poll: Poll = MEAN) -> Any:
     if not table.lazy and len(table.pieces) == 1:  # a graph would take longer than the work
-        return _predict_one(trees, _bin(table.block(0), 0, trees), finish=finish, poll=poll, allowed=allowed)
+        return _predict_block(table.block(0), 0, trees, finish=finish, poll=poll, allowed=allowed)
     tasks = voting_tasks(trees, table, finish, allowed, poll)
     if not table.lazy:
         return np.concatenate(table.runner.compute(tasks, "Predicting"))
@@ -89,8 +87,8 @@ def _bin(block: Block, first: int, trees: Trees) -> _Ready:
     return _Ready(trees.walkable(block), block._replace(values=None, levels={}))
 
 
-def _predict_one(trees: Trees, block: _Ready, **call: Any) -> Any:
-    return _predict(trees, block, **call)[0]
+def _predict_block(block: Block, first: int, trees: Trees, **call: Any) -> Any:
+    return _predict(trees, _bin(block, first, trees), **call)[0]
 
 
 def _predict(

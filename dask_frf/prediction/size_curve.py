@@ -38,7 +38,7 @@ def size_curve(study: Study) -> SizeCurve:
         if forest.nbytes > resources.budget:
             raise BudgetError.needing(2 * forest.nbytes, resources.budget, "this forest", STORE_THE_FOREST)
         study = study._replace(resources=resources._replace(budget=resources.budget - forest.details.nbytes))
-    totals = sweep(study, _Sizes(sizes, forest.details), "node-sizes", read_by_batch=forest.nbytes, remedy="")
+    totals = sweep(study, _Sizes(sizes, forest.details), "node-sizes", read_by_batch=forest.nbytes)
     return SizeCurve(sizes, totals.means())
 
 

@@ -86,20 +86,13 @@ class _Limits(NamedTuple):
     trial: bool = False
 
 
-def sweep(
-    study: Study,
-    experiment: Experiment,
-    name: str,
-    read_by_batch: int = 0,
-    remedy: str = "measure fewer features",
-    trial: bool = True,
-) -> Totals:
+def sweep(study: Study, experiment: Experiment, name: str, read_by_batch: int = 0, trial: bool = True) -> Totals:
     """If each batch reads so many bytes, whatever its size, it is worth making about that large.
 
-    `remedy` is the other way out of a budget that is too small. With `trial`, a few rows first test the likely width.
+    With `trial`, a few rows first test the likely width.
     """
     table, trees = study.table, study.forest.trees
-    limits = _limits(study, experiment, read_by_batch, remedy)._replace(trial=trial and trees.in_memory)
+    limits = _limits(study, experiment, read_by_batch)._replace(trial=trial and trees.in_memory)
     in_a_batch = limits.room // _row_bytes(experiment, trees, experiment.widths(trees)[0])
     shared = table.runner.share("forest", trees), table.runner.share(f"{name}-plan", experiment)
     parts = [
@@ -113,7 +106,7 @@ def sweep(
     return totals
 
 
-def _limits(study: Study, experiment: Experiment, read_by_batch: int, remedy: str) -> _Limits:
+def _limits(study: Study, experiment: Experiment, read_by_batch: int) -> _Limits:
     """Half of a task's room is for the experiment. The rest holds its blocks and a window of the forest."""
     trees, resources, n_measures = study.forest.trees, study.resources, experiment.terms.shape[1]
     n_pools = int(np.clip(_POOLED_SUMS // n_measures, _FEWEST_POOLS, _MOST_POOLS))  # by shape, never by budget
@@ -123,7 +116,7 @@ def _limits(study: Study, experiment: Experiment, read_by_batch: int, remedy: st
     room = task_room(trees, resources)
     if room < least:
         needed = least * resources.threads + (trees.nodes.nbytes if trees.in_memory else 0)
-        raise BudgetError.needing(needed, resources.budget, "this measure", remedy)
+        raise BudgetError.needing(needed, resources.budget, "this measure")
     room = room // 2 - fixed
     if trees.in_memory:
         room = min(room, max(_ROOM_IN_MEMORY, widest_row, read_by_batch))

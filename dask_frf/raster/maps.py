@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dask_frf.estimators.access import forest_of
 from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.predict import NO_BLOCK, best
@@ -25,7 +26,7 @@ def predict_map(
     import dask.array as da
 
     stacked = stack(cube, feature_dims, empty_if)
-    trees, grid = forest._fitted.trees, stacked.grid
+    trees, grid = forest_of(forest).trees, stacked.grid
     table, allowed = forest._read(da.empty((0, forest.n_features_in_)), {})  # no rows: for its reader and its runner
     if proba and trees.encoding.classes is None:
         raise ValueError("A regressor has no class probabilities. Leave proba at False.")
@@ -53,7 +54,7 @@ class _Painter(NamedTuple):
     def paint(self, values: Array, trees: Trees) -> Array:
         values = values[..., self.columns]
         filled = ~is_empty(values, self.empty_if)
-        votes = mean_votes(trees, trees.encoding.bins(self.reader.read(values[filled], {})), self.window)
+        votes = mean_votes(trees, trees.walkable(self.reader.read(values[filled], {})), self.window)
         results = votes if self.proba else best(trees, votes, NO_BLOCK)[:, None]
         painted = np.full((*filled.shape, results.shape[1]), np.nan, _map_dtype(trees, self.proba))
         painted[filled] = results

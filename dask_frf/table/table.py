@@ -17,6 +17,7 @@ from dask_frf.table.schema import Schema
 # One block's X, y, sample_weight and groups: slices, or for a lazy table the tasks that give them.
 Pieces = dict[str, Any]
 BESIDE = "<{}>"  # the name of a role's series, once we have put it in a frame
+PARTITION_BYTES = 128 << 20  # what we suppose of a partition whose length Dask does not know
 
 
 @dataclass(frozen=True)

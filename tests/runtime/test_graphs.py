@@ -80,7 +80,7 @@ def test_no_task_grows_with_the_chunks_and_their_number_is_in_proportion(kind, p
     assert large < small + 50
 
 
-def test_a_chunk_that_is_predicted_alone_takes_two_tasks():
+def test_a_chunk_that_is_predicted_alone_takes_one_task():
     X, y = chunked("array", 10)
     names = Counter(map(key_split, RandomForestClassifier(2).fit(X, y).predict(X).dask))
-    assert (names["bin"], names["predict"], names["prediction"]) == (10, 10, 0)
+    assert (names["bin"], names["predict"], names["prediction"]) == (0, 10, 0)
