@@ -16,6 +16,6 @@ def convert(data: Data, machine: Machine, output: str, drop: tuple[str, ...]) ->
 
     if machine.memory_budget:
         raise click.UsageError("convert takes no --memory-budget: it holds only a few partitions at a time.")
-    frame = data.read([name for name in data.check_has({"--drop": drop}) if name not in drop])
-    n_rows = files.convert(frame, output, data.options.storage_options, machine.runner)
-    click.echo(f"Wrote {n_rows:,} rows of {len(frame.columns):,} columns")
+    table = data.read([name for name in data.check_has({"--drop": drop}) if name not in drop])
+    n_rows = files.convert(table, output, data.options.storage_options, machine.runner)
+    click.echo(f"Wrote {n_rows:,} rows of {len(table.meta.columns):,} columns")

@@ -5,13 +5,13 @@ import json
 import click
 
 from dask_frf.cli.model import open_model, read_for, target_of, text_labels
-from dask_frf.cli.options import Data, Machine, with_data_and_machine
+from dask_frf.cli.options import TARGET, Data, Machine, with_data_and_machine
 
 
 @click.command()
 @click.argument("model")
 @click.argument("data")
-@click.option("--target", metavar="NAME", help="The column of true values. [default: as in training]")
+@TARGET
 @click.option("--weight", metavar="NAME", help="A column of row weights.")
 @click.option("--json", "as_json", is_flag=True, help="Print every figure, as JSON.")
 @with_data_and_machine

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from dask_frf.cli.model import open_model, read_for, target_of, text_labels
-from dask_frf.cli.options import Data, Machine, with_data_and_machine
+from dask_frf.cli.options import TARGET, Data, Machine, with_data_and_machine
 
 
 @click.command()
@@ -17,7 +17,7 @@ from dask_frf.cli.options import Data, Machine, with_data_and_machine
 @click.option("--scoring", help="brier, error or balanced_error; squared_error for regression.")
 @click.option("--held-out", is_flag=True, help="DATA is not the training data. For permutation only.")
 @click.option("--unadjusted", is_flag=True, help="For dropout only: FastRandomForest's plain difference.")
-@click.option("--target", metavar="NAME", help="The column of true values. [default: as in training]")
+@TARGET
 @click.option("--output", metavar="PATH", help="Write a .csv, .parquet or .zarr file in place of a table.")
 @with_data_and_machine
 def importance(
@@ -46,7 +46,7 @@ def importance(
     if unadjusted and method != "dropout":
         raise click.UsageError("--unadjusted is for --method dropout. Add that, or leave it out.")
     if output:
-        data.check_is_not(output)
+        data.check_output(output)
     forest = open_model(model, data, machine)
     target, trained = target_of(forest, target), {} if held_out else forest.forest_.extras
     others: dict[str, Any] = {"--target": [target], "Training": [trained.get("sample_weight"), trained.get("groups")]}

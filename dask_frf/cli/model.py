@@ -35,7 +35,7 @@ def read_for(forest: Any, data: Data, others: dict[str, Collection[str | None]],
             raise ValueError(f"The model takes {schema.n_features} unnamed features, and the data has {len(features)}.")
         features = by_position
     wanted = list(dict.fromkeys([*features, *extra]))
-    frame = data.read(wanted, [*text, *(features[j] for j in schema.categorical if schema.names)])
+    frame = data.read(wanted, [*text, *(features[j] for j in schema.categorical if schema.names)]).to_frame()
     return frame if list(frame.columns) == wanted else frame[wanted]
 
 

@@ -12,6 +12,7 @@ import click
 
 if TYPE_CHECKING:
     from dask_frf.files import ReadOptions
+    from dask_frf.files.frames import Parts
     from dask_frf.runtime.runner import Runner
 
 STORAGE_OPTIONS = click.option(
@@ -20,6 +21,7 @@ STORAGE_OPTIONS = click.option(
 MEMORY_BUDGET = click.option(
     "--memory-budget", metavar="SIZE", help="For each process, such as 2GB. [default: what is free]"
 )
+TARGET = click.option("--target", metavar="NAME", help="The column of true values. [default: as in training]")
 _READING = [
     click.option("--format", type=click.Choice(["csv", "parquet", "arff", "zarr"]), help="If the name does not tell."),
     click.option("--delimiter", help="CSV: what separates cells, or 'tab'."),
@@ -47,33 +49,30 @@ class Data:
     location: str
     options: "ReadOptions"
 
-    def names(self) -> list[str]:
-        from dask_frf.files import column_names
-
-        return column_names(self.location, self.options)
-
     def check_has(self, flags: dict[str, Collection[str | None]]) -> list[str]:
         """Return all the names, having checked those that each flag gave."""
+        from dask_frf.files import column_names
         from dask_frf.table.schema import some
 
-        names = self.names()
+        names = column_names(self.location, self.options)
         for flag, given in (flags | {"--categorical": self.options.text_columns}).items():
             if absent := [name for name in given if name is not None and name not in names]:
                 raise ValueError(f"{flag} needs the column {some(absent)}, but the data has only {some(names, 30)}.")
         return names
 
-    def check_is_not(self, output: str) -> None:
-        from dask_frf.files import is_read_by
+    def check_output(self, output: str) -> None:
+        """Refuse a bad --output now, and not after hours of work."""
+        from dask_frf.files import is_read_by, output_format
 
         if is_read_by(output, self.location, self.options):
             raise ValueError("--output is the data itself, which would be lost. Choose another path.")
+        output_format(output)
 
-    def read(self, columns: Collection[str] | None = None, text: Collection[str] = ()) -> Any:
-        from dask_frf.files import read_table
+    def read(self, columns: Collection[str], text: Collection[str] = ()) -> "Parts":
+        from dask_frf.files import read_parts
 
-        return read_table(
-            self.location, replace(self.options, text_columns=(*self.options.text_columns, *text)), columns
-        )
+        options = replace(self.options, text_columns=(*self.options.text_columns, *text))
+        return read_parts(self.location, options, columns)
 
 
 @dataclass(frozen=True)
@@ -111,10 +110,6 @@ class Machine:
                 address = self.scheduler or stack.enter_context(local_cluster(self.workers))
                 self.say(f"Dashboard: {stack.enter_context(Client(address)).dashboard_link}")
                 stack.callback(logging.disable, logging.CRITICAL)  # closing a cluster can print harmless tracebacks
-            else:
-                import dask
-
-                stack.enter_context(dask.config.set(num_workers=self.threads))
             yield
 
 

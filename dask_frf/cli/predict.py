@@ -24,7 +24,7 @@ def predict(model: str, data: Data, machine: Machine, output: str, proba: bool, 
     from dask_frf.runtime.tasks import task
     from dask_frf.table.schema import some
 
-    data.check_is_not(output)
+    data.check_output(output)
     forest, keep = open_model(model, data, machine), tuple(dict.fromkeys(keep))
     if proba and not hasattr(forest, "classes_"):
         raise click.UsageError("--proba needs a classifier, and this model is a regressor.")

@@ -1,10 +1,13 @@
 """dask-frf train"""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from dask_frf.cli.options import Data, Machine, with_data_and_machine
+
+if TYPE_CHECKING:
+    from dask_frf.files.frames import Parts
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
@@ -85,15 +88,17 @@ def train(
     from dask_frf.model.saved import check_replaceable
     from dask_frf.runtime.store import Folder
 
-    check_replaceable(Folder.at(model, data.options.storage_options))  # now, and not after hours of work
-    names = data.check_has({"--target": [target], "--drop": drop, "--weight": [weight], "--group": [group]})
-    roles = {target, weight, group}
-    frame = data.read([name for name in names if name in roles or name not in drop], [group] if group else [])
-    task = task or _task_of(frame[target], target in data.options.text_columns)
-
     given = PRESETS.get(preset or "", {}) | {name: value for name, value in flags.items() if value is not None}
     if prune and (not given.get("bootstrap", True) or "max_leaf_nodes" in given or given.get("ccp_alpha")):
         raise click.UsageError("--prune cannot follow --no-bootstrap, --max-leaf-nodes or --ccp-alpha. Leave one out.")
+    folder = Folder.at(model, data.options.storage_options)
+    check_replaceable(folder)  # now, and not after hours of work
+    names = data.check_has({"--target": [target], "--drop": drop, "--weight": [weight], "--group": [group]})
+    roles = {target, weight, group}
+    table = data.read([name for name in names if name in roles or name not in drop], [group] if group else [])
+    task = task or ("classification" if target in data.options.text_columns else _task_of(table, target, machine))
+    frame = table.to_frame()
+
     forest = _estimator(task, {"oob_score": given.get("bootstrap", True)} | given).set_params(
         **machine.parameters,
         categorical_features=[name for name in data.options.text_columns if name not in {*roles, *drop}] or None,
@@ -109,31 +114,36 @@ def train(
         forest = forest.set_params(oob_score=scored).prune(frame, target)
     forest.save(model, data.options.storage_options)
     click.echo(_summary(forest, report, task, target))
-    click.echo(f"\nSaved to {Folder.at(model, data.options.storage_options).path}")
+    click.echo(f"\nSaved to {folder.path}")
 
 
-def _task_of(column: Any, is_text: bool) -> str:
+def _task_of(table: "Parts", target: str, machine: Machine) -> str:
     """Only whole numbers leave a doubt, and only if there are more than two."""
     import numpy as np
 
-    if is_text or column.dtype.kind not in "iuf":
-        return "classification" if is_text or column.dtype.kind not in "Mm" else "regression"
-    for part in column.partitions[0], column:
-        found = np.unique(part.map_partitions(_telling_values, meta=(None, "f8")).compute())
+    from dask_frf.runtime.tasks import task
+
+    kind = table.meta[target].dtype.kind
+    if kind not in "iuf":
+        return "regression" if kind in "Mm" else "classification"
+    tasks = [task("read-target", _telling_values, part, target=target) for part in table.to_delayed()]
+    found = np.empty(0)
+    for some in tasks[:1], tasks[1:]:  # a fraction in the first part saves a pass
+        found = np.unique(np.concatenate([found, *machine.runner.compute(some)]))
         if (found % 1).any():
             return "regression"
     if len(found) > 2:
         raise click.UsageError(
-            f"The target {column.name!r} holds whole numbers ({', '.join(f'{value:g}' for value in found[:3])}, ...), "
+            f"The target {target!r} holds whole numbers ({', '.join(f'{value:g}' for value in found[:3])}, ...), "
             "which may be classes or a quantity. Pass --task classification or --task regression."
         )
     return "classification"
 
 
-def _telling_values(column: Any) -> Any:
-    values = column.dropna().drop_duplicates().astype("f8")
+def _telling_values(part: Any, target: str) -> Any:
+    values = part[target].dropna().drop_duplicates().astype("f8")
     fractions = values[values % 1 > 0]
-    return (fractions if len(fractions) else values).iloc[:3]
+    return (fractions if len(fractions) else values).to_numpy()[:3]
 
 
 def _estimator(task: str, parameters: dict[str, Any]) -> Any:
@@ -153,7 +163,7 @@ def _summary(forest: Any, report: Any, task: str, target: str) -> str:
     model, schema = forest.forest_, forest.forest_.encoding.schema
     classes = f", {forest.n_classes_} classes: {some(forest.classes_.tolist())}" if task == "classification" else ""
     categorical = [schema.label(j) for j in schema.categorical]
-    numeric = [name for name in schema.names if name not in set(categorical)]
+    numeric = [schema.label(j) for j in sorted(set(range(schema.n_features)) - set(schema.categorical))]
     resumed = f" ({report.resumed_trees} from an earlier run)" if report.resumed_trees else ""
     lines = {
         "task": f"{task} of {target!r}{classes}",

@@ -7,11 +7,10 @@ from collections.abc import Collection
 from functools import partial
 from typing import TextIO
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from dask_frf.files.frames import lazy_frame, select
+from dask_frf.files.frames import Parts, select
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.source import Source
 from dask_frf.files.text import Span, TextFile, composed, read_lines
@@ -26,7 +25,7 @@ def names(source: Source, options: ReadOptions) -> list[str]:
         return list(_parse(source.paths[0], _header(stream, source.paths[0]), "").columns)
 
 
-def read(source: Source, options: ReadOptions, columns: Collection[str] | None) -> dd.DataFrame:
+def read(source: Source, options: ReadOptions, columns: Collection[str] | None) -> Parts:
     parts, metas = [], []
     for path in source.paths:
         file = TextFile(source.fs, path, options.codec)
@@ -40,7 +39,7 @@ def read(source: Source, options: ReadOptions, columns: Collection[str] | None) 
         if not metas[-1].dtypes.equals(metas[0].dtypes):
             raise ValueError(f"{path} and {source.paths[0]} declare different attributes.")
     chosen = select(metas[0].columns, columns)
-    return lazy_frame(partial(_read_span, chosen), parts, metas[0][chosen])
+    return Parts(partial(_read_span, chosen), parts, metas[0][chosen])
 
 
 def _read_span(chosen: list[str], part: tuple[Span, str]) -> pd.DataFrame:

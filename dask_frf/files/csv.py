@@ -3,17 +3,16 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import partial
-from typing import TextIO
+from typing import Any, TextIO
 
-import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from dask_frf.files import frames
 from dask_frf.files.csv_layout import Layout, sniff
 from dask_frf.files.csv_types import Evidence, clean_text
-from dask_frf.files.frames import check_same_columns, lazy_frame, select, to_pandas
+from dask_frf.files.frames import Parts, check_same_columns, select, to_pandas
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.source import Source
 from dask_frf.files.text import Span, TextFile, composed, read_lines
@@ -27,14 +26,15 @@ def names(source: Source, options: ReadOptions) -> list[str]:
     return sniff(TextFile(source.fs, source.paths[0], options.codec), options).names
 
 
-def read(source: Source, options: ReadOptions, columns: Collection[str] | None) -> dd.DataFrame:
+def read(source: Source, options: ReadOptions, columns: Collection[str] | None) -> Parts:
     files = [TextFile(source.fs, path, options.codec) for path in source.paths]
     first = sniff(files[0], options)
     chosen = select(first.names, columns)
-    text_types = dict.fromkeys(options.text_columns, pa.string())
-    evidence = {name: Evidence() for name in chosen if name not in text_types}
+    as_text = set(options.text_columns)
+    text_types = pa.schema(dict.fromkeys(as_text, pa.string()))
+    evidence = {name: Evidence() for name in chosen if name not in as_text}
     markers = options.markers
-    parts = []
+    places, parsed, n_bytes = [], {}, 0
     for file in files:
         layout = first if file is files[0] else sniff(file, replace(options, header=first.header))
         check_same_columns(file.path, select(layout.names, columns), files[0].path, chosen)
@@ -43,20 +43,33 @@ def read(source: Source, options: ReadOptions, columns: Collection[str] | None) 
             for name, column in zip(chosen, table.columns, strict=True):
                 if name in evidence:
                     evidence[name].add(column, markers, layout.decimal)
-            parts.append((span, layout))
-    types = {name: evidence[name].settle(name) if name in evidence else pa.string() for name in chosen}
+            places.append((span, layout))
+            parsed[span] = table
+            n_bytes += table.nbytes
+            if n_bytes > frames.PARTITION_BYTES:
+                parsed.clear()
+    schema = pa.schema({name: evidence[name].settle(name) if name in evidence else pa.string() for name in chosen})
     nullable = {name for name, seen in evidence.items() if seen.has_gaps}
-    meta = to_pandas(pa.schema(types).empty_table(), nullable)
-    return lazy_frame(partial(_read_span, types, nullable, markers), parts, meta)
+    settled = {span: table for span, table in parsed.items() if table.schema == schema}
+    return Parts(_SpanReader(schema, nullable, markers, settled), places, to_pandas(schema.empty_table(), nullable))
 
 
-def _read_span(
-    types: dict[str, pa.DataType], nullable: set[str], markers: list[str], part: tuple[Span, Layout]
-) -> pd.DataFrame:
-    span, layout = part
-    table = _parse(span.read(), span.file.path, layout, list(types), types, markers)
-    columns = [clean_text(column, markers) if column.type == pa.string() else column for column in table.columns]
-    return to_pandas(pa.table(columns, names=list(types)), nullable)
+class _SpanReader:
+    """Reads spans with the settled types. What the first pass `parsed` of a small table is not parsed again."""
+
+    def __init__(self, schema: pa.Schema, nullable: set[str], markers: list[str], parsed: dict[Span, pa.Table]) -> None:
+        self.schema, self.nullable, self.markers, self.parsed = schema, nullable, markers, parsed
+
+    def __reduce__(self) -> Any:
+        return _SpanReader, (self.schema, self.nullable, self.markers, {})  # Rows must not travel in a task graph.
+
+    def __call__(self, place: tuple[Span, Layout]) -> pd.DataFrame:
+        span, layout = place
+        table = self.parsed.get(span)
+        if table is None:
+            table = _parse(span.read(), span.file.path, layout, self.schema.names, self.schema, self.markers)
+        columns = [clean_text(each, self.markers) if each.type == pa.string() else each for each in table.columns]
+        return to_pandas(pa.table(columns, schema=self.schema), self.nullable)
 
 
 def _quoted_cell(delimiter: str) -> str:
@@ -115,9 +128,7 @@ def _tidy(text: str, delimiter: str) -> str:
     return re.sub(f"({quoted})|{blank}", r"\1", text) if re.search(blank, text) else text
 
 
-def _parse(
-    text: str, path: str, layout: Layout, chosen: list[str], types: dict[str, pa.DataType], markers: list[str]
-) -> pa.Table:
+def _parse(text: str, path: str, layout: Layout, chosen: list[str], types: pa.Schema, markers: list[str]) -> pa.Table:
     data = _tidy(composed(text), layout.delimiter).encode()
     spare = [""] if layout.ends_in_delimiter else []
     ragged = []

@@ -5,6 +5,7 @@ import io
 import re
 import tempfile
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -101,6 +102,7 @@ def _rows(path: str, lines: list[str], delimiter: str, skipped: int) -> list[Row
     return rows
 
 
+@lru_cache(maxsize=8)  # A command asks for a file's names and then for its rows.
 def _propose(sample: str, **settings: Any) -> Proposal:
     import duckdb  # Here, so that workers do not hold it.
 
@@ -123,7 +125,7 @@ def _propose_for(rows: list[Row], options: ReadOptions, **settings: Any) -> Prop
     half = SNIFFED_COLUMNS // 2
     narrow = (row.cells[:half] + row.cells[half:][-half:] for row in rows)
     csv.writer(sample, delimiter=";", lineterminator="\n").writerows(narrow)
-    return _propose(sample.getvalue(), delim=";", nullstr=options.markers, **settings)
+    return _propose(sample.getvalue(), delim=";", nullstr=tuple(options.markers), **settings)
 
 
 def _delimiter(lines: list[str]) -> str:

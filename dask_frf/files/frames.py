@@ -1,15 +1,21 @@
-"""What all readers share: a lazy frame from a list of parts, with the same dtypes in each."""
+"""What all readers share: a table as a list of parts, with the same dtypes in each."""
 
 import uuid
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask
-import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
+from dask.delayed import Delayed
+
+from dask_frf.runtime.tasks import task
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
 
 PARTITION_BYTES = 32 * 2**20
 TEXT_BYTES = 64  # A guess at the size of one text cell, for sizing partitions.
@@ -19,17 +25,30 @@ def rows_per_partition(row_bytes: float) -> int:
     return max(1, min(2**20, int(PARTITION_BYTES / max(row_bytes, 1))))
 
 
-def lazy_frame(read: Callable[[Any], pd.DataFrame], parts: Sequence[Any], meta: pd.DataFrame) -> dd.DataFrame:
-    with dask.config.set({"dataframe.convert-string": False}):
-        if not parts:
-            return dd.from_pandas(meta, npartitions=1)
-        # A path is no proof that a file is unchanged, so each reading gets keys of its own.
-        task = partial(_read, read, uuid.uuid4().hex)
-        return dd.from_map(task, parts, meta=meta, label="read-table", enforce_metadata=False)
+@dataclass(frozen=True)
+class Parts:
+    """A table that any process can read a part at a time."""
+
+    read: Callable[[Any], pd.DataFrame]
+    places: Sequence[Any]  # What `read` takes, for each part.
+    meta: pd.DataFrame  # The columns and dtypes, with no rows.
+
+    def to_delayed(self) -> list[Delayed]:
+        return [task("read-table", partial(self.read, place)) for place in self.places]
+
+    def to_frame(self) -> "dd.DataFrame":
+        import dask.dataframe as dd  # Here, as it brings dask.array and SciPy, which converting does not need.
+
+        with dask.config.set({"dataframe.convert-string": False}):
+            if not self.places:
+                return dd.from_pandas(self.meta, npartitions=1)
+            # A path is no proof that a file is unchanged, so each reading gets keys of its own.
+            read = partial(_read, self.read, uuid.uuid4().hex)
+            return dd.from_map(read, self.places, meta=self.meta, label="read-table", enforce_metadata=False)
 
 
-def _read(read: Callable[[Any], pd.DataFrame], _token: str, part: Any) -> pd.DataFrame:
-    return read(part)
+def _read(read: Callable[[Any], pd.DataFrame], _token: str, place: Any) -> pd.DataFrame:
+    return read(place)
 
 
 def select(names: Iterable[str], columns: Collection[str] | None) -> list[str]:

@@ -7,19 +7,18 @@ from functools import partial
 from typing import NamedTuple
 from urllib.parse import unquote
 
-import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from dask_frf.files.frames import TEXT_BYTES, check_same_columns, lazy_frame, rows_per_partition, select, to_pandas
+from dask_frf.files.frames import TEXT_BYTES, Parts, check_same_columns, rows_per_partition, select, to_pandas
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.source import Source
 
 
-class Part(NamedTuple):
+class Place(NamedTuple):
     path: str
     keys: dict[str, str | None]
     row_groups: list[int]
@@ -32,28 +31,28 @@ def names(source: Source, options: ReadOptions) -> list[str]:
         return _names(file, _hive_keys(source, source.paths[0]))
 
 
-def read(source: Source, options: ReadOptions, columns: Collection[str] | None) -> dd.DataFrame:
+def read(source: Source, options: ReadOptions, columns: Collection[str] | None) -> Parts:
     chosen = select(names(source, options), columns)
     keys = {path: _hive_keys(source, path) for path in source.paths}
     key_types = {
         name: pa.string() if name in options.text_columns else _key_type([found.get(name) for found in keys.values()])
         for name in keys[source.paths[0]]
     }
-    schema, nullable, parts = None, set(), []
+    schema, nullable, places = None, set(), []
     for path in source.paths:
         with _open(source.fs, path) as file:
             check_same_columns(path, select(_names(file, keys[path]), columns), source.paths[0], chosen)
             types = {**key_types, **{column.name: column.type for column in file.schema_arrow}}
             own = pa.schema({name: _plain_type(name, types.get(name, pa.string())) for name in chosen})
             nullable |= _with_gaps(file, own) | {name for name, value in keys[path].items() if value is None}
-            parts += [Part(path, keys[path], *cut) for cut in _cuts(file.metadata, own)]
+            places += [Place(path, keys[path], *cut) for cut in _cuts(file.metadata, own)]
         try:
             schema = pa.unify_schemas([own if schema is None else schema, own], promote_options="permissive")
         except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
             raise ValueError(f"{path} has other column types than the files before it: {error}") from error
     schema = pa.schema({c.name: pa.float64() if pa.types.is_null(c.type) else c.type for c in schema or ()})
     meta = to_pandas(schema.empty_table(), nullable)
-    return lazy_frame(partial(_read_part, source.fs, schema, nullable), parts, meta)
+    return Parts(partial(_read_part, source.fs, schema, nullable), places, meta)
 
 
 @contextmanager
@@ -142,14 +141,14 @@ def _cuts(metadata: pq.FileMetaData, schema: pa.Schema) -> Iterator[tuple[list[i
             run, n_rows = [], 0
 
 
-def _read_part(fs: AbstractFileSystem, schema: pa.Schema, nullable: set[str], part: Part) -> pd.DataFrame:
-    batches, position, stop = [], 0, part.start + part.length
-    with _open(fs, part.path) as file:
+def _read_part(fs: AbstractFileSystem, schema: pa.Schema, nullable: set[str], place: Place) -> pd.DataFrame:
+    batches, position, stop = [], 0, place.start + place.length
+    with _open(fs, place.path) as file:
         present = set(file.schema_arrow.names)
         stored = [name for name in schema.names if name in present]
-        for batch in file.iter_batches(max(1, part.length // 2 + 1024), part.row_groups, stored, use_threads=False):
-            if position + len(batch) > part.start:
-                first = max(part.start - position, 0)
+        for batch in file.iter_batches(max(1, place.length // 2 + 1024), place.row_groups, stored, use_threads=False):
+            if position + len(batch) > place.start:
+                first = max(place.start - position, 0)
                 batches.append(batch.slice(first, stop - position - first))
             position += len(batch)
             if position >= stop:
@@ -160,9 +159,9 @@ def _read_part(fs: AbstractFileSystem, schema: pa.Schema, nullable: set[str], pa
         if column.name in present:
             values = table[column.name]
         else:
-            values = pa.repeat(pa.scalar(part.keys[column.name], pa.string()), part.length)
+            values = pa.repeat(pa.scalar(place.keys[column.name], pa.string()), place.length)
         try:
             arrays.append(values if values.type == column.type else values.cast(column.type))
         except pa.ArrowInvalid as error:
-            raise ValueError(f"Column {column.name!r} of {part.path} is not {column.type}: {error}") from error
+            raise ValueError(f"Column {column.name!r} of {place.path} is not {column.type}: {error}") from error
     return to_pandas(pa.table(arrays, schema=schema), nullable)

@@ -1,36 +1,37 @@
-"""Bring the partitions of a lazy frame to this process, in order and in bounded memory."""
+"""Bring the partitions of a table to this process, in order and in bounded memory."""
 
 import tempfile
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import dask
-import dask.dataframe as dd
 import pandas as pd
+from dask.delayed import Delayed
 
-from dask_frf.runtime.cluster import Cluster
 from dask_frf.runtime.progress import progress
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import batches, task
 
+if TYPE_CHECKING:  # Only a command that runs on a cluster should pay for importing distributed.
+    from dask_frf.runtime.cluster import Cluster
+
 WINDOW = 4
 
 
-def few_at_a_time(frame: dd.DataFrame, runner: Runner) -> Generator[pd.DataFrame, None, None]:
-    """For a large frame of independent partitions: needs no scratch space, but repeats tasks that they share."""
-    parts = frame.to_delayed()
+def few_at_a_time(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFrame, None, None]:
+    """For a large table of independent partitions: needs no scratch space, but repeats tasks that they share."""
     with progress("Converting", len(parts), runner.verbose) as advance:
         for some in batches(parts, WINDOW):
-            yield from dask.compute(*some)
+            yield from runner.compute(some)
             advance(len(some))
 
 
-def all_at_once(frame: dd.DataFrame, runner: Runner) -> Generator[pd.DataFrame, None, None]:
+def all_at_once(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFrame, None, None]:
     """Runs every task once. Results wait on a cluster's workers, which spill, or else in a temporary folder."""
-    parts = frame.to_delayed()
-    if isinstance(runner, Cluster):
-        futures = deque(runner.client.compute(parts))
+    if runner.remote:
+        futures = deque(cast("Cluster", runner).client.compute(parts))
         with progress("Computing", len(parts), runner.verbose) as advance:
             while futures:
                 yield futures.popleft().result()

@@ -4,9 +4,8 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
-import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,31 +16,44 @@ from fsspec.core import OpenFile
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
 
-from dask_frf.files.frames import select
+from dask_frf.files.frames import Parts, select
 from dask_frf.files.partitions import all_at_once, few_at_a_time
 from dask_frf.files.source import locate, suffix
 from dask_frf.files.zarr_writer import write_zarr
 from dask_frf.runtime.runner import Runner, current_runner
 
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+
 
 def convert(
-    frame: dd.DataFrame, output: str, storage_options: dict[str, Any] | None = None, runner: Runner | None = None
+    table: "Parts | dd.DataFrame",
+    output: str,
+    storage_options: dict[str, Any] | None = None,
+    runner: Runner | None = None,
 ) -> int:
-    """Write `frame` as a converted table, and return its number of rows."""
-    fs, path = _destination(frame, output, storage_options)
-    return write_zarr(few_at_a_time(frame, runner or current_runner()), frame._meta, fs, path)
+    """Write `table` as a converted table, and return its number of rows."""
+    meta = table.meta if isinstance(table, Parts) else table._meta
+    fs, path = _destination(meta, output, storage_options)
+    return write_zarr(few_at_a_time(table.to_delayed(), runner or current_runner()), meta, fs, path)
 
 
-def write_table(
-    frame: dd.DataFrame, output: str, storage_options: dict[str, Any] | None = None, runner: Runner | None = None
-) -> None:
-    """Compute `frame` once and write its rows in order, in the format that the suffix of `output` names."""
+def output_format(output: str) -> tuple[str, str | None]:
+    """The suffix and the compression of a name that `write_table` takes."""
     name = str(output).rstrip("/")
     kind, compression = suffix(name), infer_compression(name)
     if kind != ".csv" and (compression or kind not in (".parquet", ".zarr")):
         raise ValueError(f"--output must end in .parquet, .csv, .csv.gz or .zarr, and {output} does not.")
-    fs, path = _destination(frame, output, storage_options)
-    with closing(all_at_once(frame, runner or current_runner())) as parts:
+    return kind, compression
+
+
+def write_table(
+    frame: "dd.DataFrame", output: str, storage_options: dict[str, Any] | None = None, runner: Runner | None = None
+) -> None:
+    """Compute `frame` once and write its rows in order, in the format that the suffix of `output` names."""
+    kind, compression = output_format(output)
+    fs, path = _destination(frame._meta, output, storage_options)
+    with closing(all_at_once(frame.to_delayed(), runner or current_runner())) as parts:
         if kind == ".zarr":
             write_zarr(parts, frame._meta, fs, path)
             return
@@ -58,8 +70,8 @@ def write_table(
                 fs.rm_file(partial)
 
 
-def _destination(frame: dd.DataFrame, output: str, options: dict[str, Any] | None) -> tuple[AbstractFileSystem, str]:
-    if not all(isinstance(name, str) for name in select(frame.columns, None)):
+def _destination(meta: pd.DataFrame, output: str, options: dict[str, Any] | None) -> tuple[AbstractFileSystem, str]:
+    if not all(isinstance(name, str) for name in select(meta.columns, None)):
         raise ValueError("Column names must be text.")
     fs, path = locate(output, options)
     if isinstance(fs, LocalFileSystem):

@@ -4,13 +4,12 @@ from collections.abc import Collection
 from functools import partial
 from typing import Any
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import zarr
 
 from dask_frf.files import zarr_table
-from dask_frf.files.frames import TEXT_BYTES, lazy_frame, rows_per_partition, select
+from dask_frf.files.frames import TEXT_BYTES, Parts, rows_per_partition, select
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.source import Source
 
@@ -23,7 +22,7 @@ def names(source: Source, options: ReadOptions) -> list[str]:
     return [name for _, labels in _blocks(source) for name in labels]
 
 
-def read(source: Source, options: ReadOptions, columns: Collection[str] | None) -> dd.DataFrame:
+def read(source: Source, options: ReadOptions, columns: Collection[str] | None) -> Parts:
     if manifest := zarr_table.read_manifest(source.fs, source.root):
         return zarr_table.read(source.fs, source.root, manifest, columns)
     blocks = _blocks(source)
@@ -42,7 +41,7 @@ def read(source: Source, options: ReadOptions, columns: Collection[str] | None) 
         step = max(1, step // lead.chunks[0]) * lead.chunks[0]
     read_rows = partial(_read_rows, blocks, chosen)
     parts = [slice(start, start + step) for start in range(0, lead.shape[0], step)]
-    return lazy_frame(read_rows, parts, read_rows(slice(0, 0)))
+    return Parts(read_rows, parts, read_rows(slice(0, 0)))
 
 
 def _blocks(source: Source) -> list[Block]:

@@ -5,14 +5,12 @@ from collections.abc import Collection
 from functools import partial
 from typing import Any
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import zarr
-from dask.dataframe.utils import clear_known_categories
 from fsspec import AbstractFileSystem
 
-from dask_frf.files.frames import lazy_frame, select
+from dask_frf.files.frames import Parts, select
 from dask_frf.runtime.paged import zarr_store
 from dask_frf.runtime.store import Folder
 
@@ -45,7 +43,7 @@ def read_manifest(fs: AbstractFileSystem, root: str) -> dict[str, Any] | None:
     return manifest
 
 
-def read(fs: AbstractFileSystem, root: str, manifest: dict[str, Any], columns: Collection[str] | None) -> dd.DataFrame:
+def read(fs: AbstractFileSystem, root: str, manifest: dict[str, Any], columns: Collection[str] | None) -> Parts:
     chosen = select(manifest["columns"], columns)
     wanted = set(chosen)
     blocks = [_open(fs, root, block) for block in manifest["blocks"] if not wanted.isdisjoint(block["columns"])]
@@ -55,8 +53,11 @@ def read(fs: AbstractFileSystem, root: str, manifest: dict[str, Any], columns: C
     read_chunk = partial(_read_chunk, blocks, chosen)
     unknown = [name for b in blocks if b.get("categories", 0) is None for name in b["columns"] if name in wanted]
     meta = read_chunk(slice(0, 0))
-    meta = clear_known_categories(meta, cols=unknown, index=False) if unknown else meta
-    return lazy_frame(read_chunk, [slice(start, start + step) for start in range(0, n_rows, step)], meta)
+    if unknown:
+        from dask.dataframe.utils import clear_known_categories
+
+        meta = clear_known_categories(meta, cols=unknown, index=False)
+    return Parts(read_chunk, [slice(start, start + step) for start in range(0, n_rows, step)], meta)
 
 
 def read_rows(array: zarr.Array, rows: slice) -> np.ndarray:
@@ -81,11 +82,11 @@ def _open(fs: AbstractFileSystem, root: str, block: dict[str, Any]) -> dict[str,
     block = dict(block)
     for role in ARRAY_ROLES:
         if name := block.get(role):
+            store = _EveryChunk(store_at(fs, f"{root}/{name}").with_read_only(True))
             try:
-                store = zarr.open_array(store_at(fs, f"{root}/{name}"), mode="r", zarr_format=3).store
+                block[role] = zarr.open_array(store, mode="r", zarr_format=3)
             except (OSError, ValueError) as error:
                 raise ValueError(f"Array {name!r} of {root} is missing or damaged: {error}") from error
-            block[role] = zarr.open_array(_EveryChunk(store), mode="r", zarr_format=3)
     return block
 
 

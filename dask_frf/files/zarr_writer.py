@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import zarr
-from dask.dataframe.utils import has_known_categories
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 from zarr.codecs import Crc32cCodec, ZstdCodec
@@ -135,6 +134,8 @@ def _plan(first: pd.DataFrame, meta: pd.DataFrame) -> list[dict[str, Any]]:
     blocks: list[dict[str, Any]] = []
     for name, dtype in first.dtypes.items():
         if isinstance(dtype, pd.CategoricalDtype):
+            from dask.dataframe.utils import has_known_categories
+
             levels = pd.Series(dtype.categories).convert_dtypes() if len(dtype.categories) else pd.Series(dtype="str")
             is_known = isinstance(meta[name].dtype, pd.CategoricalDtype) and has_known_categories(meta[name])
             kind = "float64" if dtype.categories.dtype.kind == "f" else str(levels.dtype).replace("string", "str")

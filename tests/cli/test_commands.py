@@ -112,6 +112,20 @@ def test_whole_numbers_need_a_task_unless_there_are_two():
     assert "classification" in run(f"train table.csv --target two {options}")
 
 
+def test_a_late_fraction_makes_a_quantity(monkeypatch):
+    monkeypatch.setattr("dask_frf.files.text.SPAN_CHARS", 10_000)
+    TABLE.assign(late=[*Y[:-1], 0.5]).to_csv("table.csv", index=False)
+    assert "regression" in run("train table.csv --target late --drop id --model model --dry-run")
+
+
+def test_convert_imports_nothing_heavy():
+    heavy = {"dask.array", "dask.dataframe", "distributed", "numba", "scipy", "sklearn"}
+    script = "import sys, dask_frf.cli; dask_frf.cli.commands(standalone_mode=False); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", script, "convert", "table.csv", "t.zarr"], text=True)
+    assert "900 rows" in printed
+    assert not heavy.intersection(printed.split())
+
+
 def test_a_dry_run_trains_nothing(tmp_path):
     assert "900 rows of 8 features" in run(f"train table.csv {TRAIN} --dry-run")
     assert not (tmp_path / "model").exists()
@@ -132,6 +146,7 @@ def test_a_dry_run_trains_nothing(tmp_path):
         ("train table.csv --target gappy --model new", "y contains NaN"),
         ("predict model table.csv --output table.csv", "--output is the data itself"),
         ("predict model table.csv --output out.xlsx", "--output must end in"),
+        ("importance model narrow.csv --output out.xlsx", "--output must end in"),  # before the data is read
         ("predict model narrow.csv --output out.csv", "The model needs the column 'twin'"),
         ("predict table.csv table.csv --output out.csv", "is not a saved model"),
     ],
@@ -156,6 +171,8 @@ def test_on_a_scheduler_and_on_local_workers(_cluster):
     assert_same_forest(load("model"), forest)
     assert command("predict model table.parquet --output out.csv --workers 1 --quiet") == ""
     assert pd.read_csv("out.csv")["prediction"].tolist() == forest.predict(X).tolist()
+    command(f"convert table.csv table.zarr --scheduler {_cluster.scheduler_address}")
+    pd.testing.assert_frame_equal(read_table("table.zarr").compute(), read_table("table.csv").compute())
 
 
 @pytest.mark.parametrize(

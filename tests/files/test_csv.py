@@ -1,3 +1,4 @@
+import pickle
 import zipfile
 
 import fsspec
@@ -5,7 +6,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from dask_frf.files import ReadOptions, column_names, read_table
+from dask_frf.files import ReadOptions, column_names, csv, frames, read_parts, read_table
 
 HEADER = "size,count,kind\n"
 BODY = "1.5,1,a\n,2,b\n-3.25,3,é\n4.5,4,a\n"
@@ -107,11 +108,27 @@ def test_encodings(save, load, small_parts, encoding):
     assert_frame_equal(load(path, encoding=encoding), pd.concat([EXPECTED] * 20, ignore_index=True))
 
 
-def test_types_that_show_late(save, load, small_parts):
+@pytest.mark.parametrize("limit", [0, 10**6])
+def test_types_that_show_late(save, load, small_parts, monkeypatch, limit):
+    monkeypatch.setattr(frames, "PARTITION_BYTES", limit)  # whether the first pass keeps what it parsed
     early = "1,,1,true,2020-01-02\n" * 250
     frame = load(save("a,b,c,d,e\n" + early + "0.4,word,?,,2020-01-02 10:30:00\n"))
     assert frame.dtypes.astype(str).tolist() == ["float64", "str", "Int64", "boolean", "datetime64[us]"]
     assert frame.iloc[-1, :2].tolist() == [0.4, "word"]
+
+
+@pytest.mark.parametrize(("limit", "passes"), [(10**6, 1), (1000, 2)])
+def test_a_small_table_is_parsed_once_and_never_travels(save, small_parts, monkeypatch, limit, passes):
+    calls, parse = [], csv._parse
+    monkeypatch.setattr(csv, "_parse", lambda *arguments: calls.append(1) or parse(*arguments))
+    monkeypatch.setattr(frames, "PARTITION_BYTES", limit)
+    table = read_parts(save(HEADER + BODY.replace(",a", ",secret") * 50))
+    expected = pd.concat([EXPECTED.replace("a", "secret")] * 50, ignore_index=True)
+    assert_frame_equal(table.to_frame().compute().reset_index(drop=True), expected)
+    assert len(calls) == passes * len(table.places)
+    sent = pickle.dumps(table.read)
+    assert b"secret" not in sent
+    assert_frame_equal(pd.concat(map(pickle.loads(sent), table.places), ignore_index=True), expected)
 
 
 @pytest.mark.parametrize("name", ["data.csv", "data.csv.gz", "data.csv.bz2", "data.csv.xz", "data.csv.zip"])
