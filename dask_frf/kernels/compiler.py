@@ -14,12 +14,14 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.cpython.unsafe import numbers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Casts for kernels, where integers of all widths mix freely. An unsigned index skips the check for a negative one.
 int64: Any = np.int64
 uint64: Any = np.uint64
+leading_zeros: Any = numbers.leading_zeros
 
 _FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INLINED_FLAGS: dict[str, Any] = _FLAGS | {"forceinline": True, "no_cpython_wrapper": True}

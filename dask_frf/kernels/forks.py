@@ -74,7 +74,7 @@ def _is_plain(window: Window) -> bool:
 
 @inlined
 def _step(window: Window, walk: Walkers, start: int, place: int, plain: bool) -> int:
-    return step(window, 0, walk, start, place, plain, not plain and is_ranked(window))
+    return step(window, 0, walk.bins, start, place, plain, not plain and is_ranked(window))
 
 
 @inlined
@@ -156,7 +156,7 @@ def poll(
             else:
                 n_turns = _trace(window, walk, n_moving, forks.turns, False)
             n_forks = _fork(walk.rows, n_turns, window.first, tree, variants, forks, polls, n_forks)
-            n_moving = keep_moving(window, walk, n_moving)
+            n_moving = keep_moving(window, walk, n_moving, False)
         for i in range(uint64(start), uint64(stop)):
             while has_vote(window, walk, i):
                 vote = polls.latest[walk.rows[i], polls.n_latest[walk.rows[i]]]
@@ -174,7 +174,7 @@ def poll(
                 _follow(window, n_moving, variants, forks, True)
             else:
                 _follow(window, n_moving, variants, forks, False)
-            n_moving = keep_moving(window, forks.walk, n_moving)
+            n_moving = keep_moving(window, forks.walk, n_moving, False)
         for i in range(uint64(start), uint64(stop)):
             while has_vote(window, forks.walk, i):
                 output, value = take_vote(window, forks.walk, i, majority)

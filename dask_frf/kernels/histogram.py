@@ -4,12 +4,11 @@ A histogram is `[channel, cell]`, the paper's dictionary as a dense array. One m
 last, counts distinct rows. Cell 0 is for missing values.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe import numbers
 
-from dask_frf.kernels.compiler import inlined, int64
+from dask_frf.kernels.compiler import inlined, int64, leading_zeros
 from dask_frf.kernels.criteria import add_row
 from dask_frf.kernels.fours import four, in_fours
 from dask_frf.kernels.lanes import (
@@ -35,8 +34,6 @@ RANKED = -1  # in place of a grid's shift
 
 # The histogram of a gathered column: its grid, and where its cells start among those of others.
 PLOT = np.dtype([("feature", "u4"), ("slot", "u4"), ("start", "u4"), ("shift", "i2"), ("origin", "u2")])
-
-leading_zeros: Any = numbers.leading_zeros
 
 
 class Extent(NamedTuple):

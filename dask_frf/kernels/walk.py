@@ -4,16 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
+from dask_frf.kernels.compiler import inlined, int64, kernel, leading_zeros, uint64
 from dask_frf.kernels.lanes import choose, prefetch
-from dask_frf.kernels.records import MAX_LINK, MISSING, NODE, NUMERIC, Array, Record
+from dask_frf.kernels.records import MAX_LINK, NODE, NUMERIC, Array, Record
 from dask_frf.kernels.split import goes_left
 
 ABREAST = 256  # rows that go down a level together, so that their cache misses overlap
 LEVELS_AT_ONCE = 4  # between looks for rows that have stopped
-_LOOPED_RECORDS, _LOOPED_FOR_A_ROW = 45_000, 4  # a tree is copied if it stays in the cache, and enough rows walk it
+_LOOPED_RECORDS, _LOOPED_FOR_A_ROW = 400_000, 6  # a tree is copied if it stays in some cache, and enough rows walk it
+_NEAR_RECORDS = 50_000  # stay in a near one, and need no prefetch
 DONE = -1
-_NO_TREES, _NO_BINS = np.empty(0, np.uint32), np.empty((0, 1), np.uint16)
+_NO_TREES = np.empty(0, np.uint32)
 
 
 class Window(NamedTuple):
@@ -27,14 +28,6 @@ class Window(NamedTuple):
     whole: bool  # whether it has all of its trees
 
 
-class Unbinned(NamedTuple):
-    """Rows of numbers, for trees that look at too few of them to be worth binning all."""
-
-    values: Array  # [row, feature]
-    cuts: Array
-    cut_bounds: Array
-
-
 class Walkers(NamedTuple):
     """Rows on their way down a window's trees: one tree after another or, if they have `trees`, each its own."""
 
@@ -45,29 +38,12 @@ class Walkers(NamedTuple):
     at: Array  # the record that each has reached, or DONE
     moving: Array  # scratch, as [(walker, where its bins start, its place in the window), ABREAST]
     looped: Array  # scratch, for `_loop_leaves`
-    unbinned: Unbinned | None = None  # in place of `bins`
 
 
 def walkers(bins: Array, rows: Array, trees: Array = _NO_TREES) -> Walkers:
     moving = np.empty((3, ABREAST), np.uint64)
     looped = np.empty(0 if len(trees) else min(_LOOPED_FOR_A_ROW * len(rows), _LOOPED_RECORDS), NODE)
     return Walkers(bins.reshape(-1), bins.shape[1], rows, trees, np.empty(len(rows), np.int64), moving, looped)
-
-
-def unbinned_walkers(unbinned: Unbinned, rows: Array, trees: Array = _NO_TREES) -> Walkers:
-    """With a width of 1, a walker starts at its row's number."""
-    return walkers(_NO_BINS, rows, trees)._replace(looped=np.empty(0, NODE), unbinned=unbinned)
-
-
-@inlined
-def _bin_for(split: Record, feature: int, bins: Array, unbinned: Unbinned | None, start: int) -> int:
-    """The row's bin or, from a single comparison, one that the split sends the same way."""
-    if unbinned is None:
-        return int64(bins[start + feature])
-    value, last_left = np.float64(unbinned.values[start, feature]), int64(np.uint16(split["offset"] + split["span"]))
-    cut, end = unbinned.cut_bounds[feature] + last_left - 1, unbinned.cut_bounds[feature + uint64(1)]
-    above = (cut < end) & (value > unbinned.cuts[min(uint64(cut), uint64(len(unbinned.cuts) - 1))])
-    return choose(value == value, max(last_left + above, MISSING + 1), int64(MISSING))
 
 
 @inlined
@@ -77,7 +53,7 @@ def node_at(window: Window, place: int, whole: bool) -> Record:
 
 
 @inlined
-def step(window: Window, tree: int, walk: Walkers, start: int, place: int, whole: bool, ranked: bool) -> int:
+def step(window: Window, tree: int, bins: Array, start: int, place: int, whole: bool, ranked: bool) -> int:
     """The place after the split at `place`. A row that has stopped stays put, and no row mispredicts a branch.
 
     Callers pass the window's `whole`, and whether it has ranks, as constants where they can.
@@ -85,7 +61,7 @@ def step(window: Window, tree: int, walk: Walkers, start: int, place: int, whole
     node = node_at(window, place, whole)
     link = max(int64(node["link"]), 0) * (whole or place < uint64(len(window.nodes)))
     feature = uint64(min(node["feature"], np.uint32(len(window.rank_starts) - 1)))  # a leaf has anything there
-    bin_ = _bin_for(node, feature, walk.bins, walk.unbinned, start)
+    bin_ = int64(bins[start + feature])
     if ranked:
         levels = int64(window.rank_starts[feature])
         rank = int64(window.ranks[uint64(tree), uint64(choose(levels == NUMERIC, 0, levels + bin_))])
@@ -110,26 +86,28 @@ def line_up(window: Window, root: int, walk: Walkers, start: int, stop: int) -> 
 
 
 @inlined
-def keep_moving(window: Window, walk: Walkers, n_moving: int) -> int:
+def keep_moving(window: Window, walk: Walkers, n_moving: int, whole: bool) -> int:
     """Drop from `moving` those that are at a leaf or have left the window. Return how many stay."""
     who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
-    still, last = uint64(0), uint64(len(window.nodes) - 1)
+    still = uint64(0)
     for j in range(n_moving):
         i, place = who[j], places[j]
         walk.at[i] = int64(place) + window.first
         who[still], starts[still], places[still] = i, starts[j], place
-        still += uint64((place <= last) & (window.nodes[min(place, last)]["link"] > 0))
+        still += uint64((whole or place < uint64(len(window.nodes))) & (node_at(window, place, whole)["link"] > 0))
     return int64(still)
 
 
 @inlined
-def _go_down(window: Window, tree: int, walk: Walkers, n_moving: int, whole: bool, ranked: bool) -> None:
+def _descend(window: Window, tree: int, walk: Walkers, n_moving: int, whole: bool, ranked: bool) -> None:
     who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
-    for _ in range(LEVELS_AT_ONCE):
-        for j in range(n_moving):
-            own = int64(walk.trees[who[j]]) if ranked and len(walk.trees) else tree
-            places[j] = step(window, own, walk, starts[j], places[j], whole, ranked)
-            prefetch(window.nodes, places[j])
+    while n_moving:
+        for _ in range(LEVELS_AT_ONCE):
+            for j in range(n_moving):
+                own = int64(walk.trees[who[j]]) if ranked and len(walk.trees) else tree
+                places[j] = step(window, own, walk.bins, starts[j], places[j], whole, ranked)
+                prefetch(window.nodes, places[j])
+        n_moving = keep_moving(window, walk, n_moving, whole)
 
 
 @inlined
@@ -143,38 +121,51 @@ def _loop_leaves(nodes: Array, out: Array) -> None:
 
 
 @inlined
-def _go_down_looped(walk: Walkers, n_moving: int) -> None:
+def _go_down_looped(walk: Walkers, n_moving: int, n_levels: int, is_large: bool) -> None:
     starts, places = walk.moving[1], walk.moving[2]
-    for _ in range(LEVELS_AT_ONCE):
+    for _ in range(n_levels):
         for j in range(n_moving):
             node = walk.looped[places[j]]
             left = np.uint16(walk.bins[starts[j] + node["feature"]] - node["offset"]) < node["span"]
             places[j] += uint64(choose(left, 1, int64(node["link"])))
+            if is_large:
+                prefetch(walk.looped, places[j])
+
+
+@inlined
+def _descend_looped(tree: Window, walk: Walkers, start: int, stop: int) -> None:
+    if start == 0:
+        _loop_leaves(tree.nodes, walk.looped)
+    copy = Window(walk.looped, tree.first, tree.roots, tree.ranks, tree.rank_starts, True)
+    line_up(copy, 0, walk, start, stop)
+    n_moving, n_levels = (
+        stop - start,
+        63 - leading_zeros(len(tree.nodes)),
+    )  # few stop above a balanced tree's leaves
+    while n_moving:
+        if len(tree.nodes) > _NEAR_RECORDS:
+            _go_down_looped(walk, n_moving, n_levels, True)
+        else:
+            _go_down_looped(walk, n_moving, n_levels, False)
+        n_moving, n_levels = keep_moving(copy, walk, n_moving, True), LEVELS_AT_ONCE
 
 
 @inlined
 def descend_some(window: Window, tree: int, walk: Walkers, start: int, stop: int) -> None:
     """Move some rows on until each is at a leaf or has left the window. For each tree, `start` rises from 0."""
-    root, n_moving = window.roots[tree] - window.first, stop - start
+    root = window.roots[tree] - window.first
     end = window.roots[tree + 1] - window.first if tree + 1 < len(window.roots) else len(window.nodes)
     if window.whole and not is_ranked(window) and end - root <= len(walk.looped):
-        if start == 0:
-            _loop_leaves(window.nodes[root:end], walk.looped)
-        copy = Window(walk.looped, window.roots[tree], window.roots, window.ranks, window.rank_starts, True)
-        line_up(copy, 0, walk, start, stop)
-        while n_moving:
-            _go_down_looped(walk, n_moving)
-            n_moving = keep_moving(copy, walk, n_moving)
+        alone = Window(window.nodes[root:end], window.roots[tree], window.roots, window.ranks, window.rank_starts, True)
+        _descend_looped(alone, walk, start, stop)
         return
     line_up(window, root, walk, start, stop)
-    while n_moving:
-        if not window.whole:
-            _go_down(window, tree, walk, n_moving, False, is_ranked(window))
-        elif is_ranked(window):
-            _go_down(window, tree, walk, n_moving, True, True)
-        else:
-            _go_down(window, tree, walk, n_moving, True, False)
-        n_moving = keep_moving(window, walk, n_moving)
+    if not window.whole:
+        _descend(window, tree, walk, stop - start, False, is_ranked(window))
+    elif is_ranked(window):
+        _descend(window, tree, walk, stop - start, True, True)
+    else:
+        _descend(window, tree, walk, stop - start, True, False)
 
 
 @inlined

@@ -70,11 +70,6 @@ class Encoding:
         same_arrays = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in _ARRAYS)
         return same_arrays and (self.schema, self.levels, self.kinds) == (other.schema, other.levels, other.kinds)
 
-    def can_spare_bins(self, block: Block) -> bool:
-        """Whether its values compare with the cuts as they are, and could not be taken for bins."""
-        only_numbers = isinstance(block.values, np.ndarray) and not (block.kinds or self.kinds or self.levels)
-        return only_numbers and len(self.cuts) > 0 and block.values.dtype != self.dtype
-
     def bins(self, block: Block) -> Array:
         bins = np.empty(block.values.shape, self.dtype)
         guide = self._single_guide if is_single(block.values.dtype) else self._double_guide

@@ -1,6 +1,5 @@
 """A trained forest."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,15 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_frf.kernels.records import NODE, Array, Rules, Words, fields
-from dask_frf.kernels.walk import Unbinned, Walkers, Window, unbinned_walkers, walkers
+from dask_frf.kernels.walk import Window
 from dask_frf.model.drawn import DrawnNodes
 from dask_frf.model.draws import Draws
 from dask_frf.model.encoding import Encoding
 from dask_frf.runtime.paged import Rows, Spliced
-from dask_frf.table.block import Block
 
 _PAGE = 1 << 19  # records
-_BINS_FOR_A_STEP = 1  # take as long to find as the step loses without them
 
 
 class Trees(NamedTuple):
@@ -46,18 +43,6 @@ class Trees(NamedTuple):
     def owner(self) -> Any:
         """What keeps the nodes' temporary files alive. A lazy graph must hold it, as a cluster gets only copies."""
         return getattr(self.nodes, "owner", None)
-
-    def walkable(self, block: Block) -> Array:
-        """A block's bins or, if the trees would look at few of them, its values. The dtype tells which."""
-        n_steps = self.n_trees * math.log2(self.bounds[-1] / self.n_trees)  # of a row, if they were balanced
-        spare = n_steps * _BINS_FOR_A_STEP < self.encoding.schema.n_features and self.encoding.can_spare_bins(block)
-        return block.values if spare and self.in_memory else self.encoding.bins(block)
-
-    def walkers(self, walkable: Array, rows: Array, *trees: Array) -> Walkers:
-        encoding = self.encoding
-        if walkable.dtype == encoding.dtype:
-            return walkers(walkable, rows, *trees)
-        return unbinned_walkers(Unbinned(walkable, encoding.cuts, encoding.cut_bounds), rows, *trees)
 
     def windows(self, trees: range, size: int) -> Iterator[Window]:
         """Some trees, with at most `size` records read from storage at a time."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dask_frf.kernels.records import NODE, Array, ends_a_node, fields
-from dask_frf.kernels.walk import descend
+from dask_frf.kernels.walk import descend, walkers
 from dask_frf.model.binned import spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.predict import lazy_array
@@ -77,12 +77,12 @@ def paths(trees: Trees, reached: Array) -> tuple[Any, Array]:
 
 
 def _bins(block: Block, first: int, trees: Trees) -> Array:
-    return trees.walkable(block)
+    return trees.encoding.bins(block)
 
 
 def _leaves(trees: Trees, bins: Array, which: range, window: int, owner: Any = None) -> Array:
     found = np.empty((len(which), len(bins)), np.intp)
-    walk = trees.walkers(bins, np.arange(len(bins), dtype=np.uint32))
+    walk = walkers(bins, np.arange(len(bins), dtype=np.uint32))
     for tree, reached in zip(which, found, strict=True):
         passed = 0  # nodes
         for part in trees.windows(range(tree, tree + 1), window):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.records import NODE, Array
-from dask_frf.kernels.walk import vote
+from dask_frf.kernels.walk import vote, walkers
 from dask_frf.model.forest import Trees
 from dask_frf.runtime.budget import BudgetError, Resources
 
@@ -64,8 +64,8 @@ def mean_votes(trees: Trees, bins: Array, window: int, voters: Callable[[int], A
 def add_votes(trees: Trees, which: range, bins: Array, rows: Array, window: int, votes: Array) -> None:
     if trees.in_memory and len(rows) < _FEW_ROWS:  # they go down all the trees at once, so that cache misses overlap
         by_tree, by_row = np.divmod(np.arange(len(which) * len(rows), dtype=np.uint32), np.uint32(len(rows)))
-        walk = trees.walkers(bins, rows[by_row], by_tree)
+        walk = walkers(bins, rows[by_row], by_tree)
     else:
-        walk = trees.walkers(bins, rows)
+        walk = walkers(bins, rows)
     for part in trees.windows(which, window):
         vote(part, walk, trees.majority, votes)

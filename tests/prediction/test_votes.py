@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
-from dask_frf.model import forest as model
-from dask_frf.table.block import Block
 from tests import reference
 from tests.forests import mixed_table
 
@@ -33,23 +31,3 @@ def test_the_last_possible_bin_stays_at_its_leaf():
     assert forest.forest_.encoding.last_bins[0] == 65_535
     expected = reference.predict(reference.nodes_of(forest.forest_, 0), [65_535])[0]
     assert forest.predict(X)[-1] == expected
-
-
-@pytest.mark.parametrize(("dtype", "order"), [("f4", "C"), ("f8", "F"), ("i1", "C")])
-def test_values_go_the_same_way_as_their_bins(dtype, order, monkeypatch):
-    random = np.random.default_rng(0)
-    X = (random.normal(size=(1500, 6)) * [1, 3, 20, 0, 1, 1]).astype(dtype)
-    if X.dtype.kind == "f":
-        X[:, 4:] = np.where(
-            random.random((1500, 2)) < 0.5, X[:, 4:], random.choice([np.nan, np.inf, -np.inf], (1500, 2))
-        )
-    y = np.isnan(X[:, 4]) + (X[:, 0] > random.normal(size=1500)).astype(int)
-    forest = RandomForestClassifier(7, random_state=0).fit(X[:1000], y[:1000])
-    if X.dtype.kind == "f":
-        X[:500, 0], X[500:600, 1] = forest.forest_.encoding.cuts[:500], np.nan
-    X, results = np.asarray(X, order=order), []
-    for bins_for_a_step in 0, np.inf:
-        monkeypatch.setattr(model, "_BINS_FOR_A_STEP", bins_for_a_step)
-        assert (forest.forest_.trees.walkable(Block(X, {})) is X) == (bins_for_a_step == 0)
-        results.append(np.vstack([forest.predict_proba(X), forest.predict_proba(X[:5])]))
-    np.testing.assert_array_equal(*results)
