@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined, uint64
+from dask_frf.kernels.compiler import inlined, kernel, uint64
 from dask_frf.kernels.fours import four, in_fours
 from dask_frf.kernels.lanes import BIN_LANES, prefetch, store
 from dask_frf.kernels.lottery import Lottery
@@ -15,6 +15,7 @@ PICK = np.dtype([("feature", "u4"), ("source", "u4"), ("slot", "u4"), ("ranks", 
 
 _UNCACHED = 2048  # past this many rows, a node is probably not in the cache yet
 _TILE = 128  # rows that stay in the nearest cache while their features are picked out
+_AHEAD = 32  # rows
 
 
 class Bag(NamedTuple):
@@ -92,3 +93,15 @@ def gather(bag: Bag, rows: Array, picks: Array, columns: Array) -> None:
         levels, column = picks[k]["ranks"], columns[picks[k]["slot"]]
         for i in range(len(rows) if levels != NUMERIC else 0):
             column[i] = bag.ranks[uint64(levels) + column[i]]
+
+
+@kernel
+def copy_rows(table: Array, rows: Array, out: Array) -> None:
+    """Copy some ROWs' whole rows, which lie far apart, to the front of `out`."""
+    for i in range(len(rows)):
+        coming = table[rows[min(i + _AHEAD, len(rows) - 1)]["index"]]
+        prefetch(coming, 0)
+        prefetch(coming, len(coming) - 1)
+        row, copy = table[rows[i]["index"]], out[i]
+        for j in range(len(row)):
+            copy[j] = row[j]

@@ -1,6 +1,6 @@
 """Arrays in files, followed by their CRC-32C as Zarr's codec of that name writes it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -13,10 +13,13 @@ from dask_frf.runtime.store import Folder
 _CHECKSUM_BYTES = 4
 
 
-def write_checked(file: Any, parts: Sequence[Array]) -> None:
-    for part in parts:
-        file.write(_as_bytes(part))
-    file.write(_checksum(parts))
+def write_checked(file: Any, parts: Iterable[Array]) -> None:
+    """Each part is done with before the next is asked for."""
+    checksum = 0
+    for part in map(_as_bytes, parts):
+        file.write(part)
+        checksum = google_crc32c.extend(checksum, part)
+    file.write(checksum.to_bytes(_CHECKSUM_BYTES, "little"))
 
 
 def fill_checked(folder: Folder, name: str, start: int, parts: Sequence[Array]) -> None:
@@ -36,12 +39,8 @@ def read_checked(folder: Folder, name: str) -> Array:
 
 
 def _check(name: str, parts: Sequence[Array], checksum: Array) -> None:
-    if _checksum(parts) != checksum.tobytes():
+    if reduce(google_crc32c.extend, map(_as_bytes, parts), 0) != int.from_bytes(checksum.tobytes(), "little"):
         raise ValueError(f"{name} has been altered")
-
-
-def _checksum(parts: Sequence[Array]) -> bytes:
-    return int(reduce(google_crc32c.extend, map(_as_bytes, parts), 0)).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def _as_bytes(part: Array) -> Array:

@@ -5,21 +5,24 @@ labels or targets, their counts, for regression their numbers, and a checksum. A
 every object.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dask_frf.kernels.gather import copy_rows
 from dask_frf.kernels.records import Array, Binned
 from dask_frf.model.binned import BinnedTable, spans
 from dask_frf.runtime.checked import fill_checked, write_checked
 from dask_frf.runtime.store import Folder, StoreError
-from dask_frf.runtime.tasks import task
+from dask_frf.runtime.tasks import batches, task
 from dask_frf.training.limbs import Route, Sorter, Trunk
 from dask_frf.training.recipe import Recipe
 from dask_frf.training.stage import Stage
 
 _RUNS_AT_ONCE = 32  # an object store serves these together
+_PIECE_BYTES = 1 << 18
 
 
 class Bucket(NamedTuple):
@@ -82,16 +85,25 @@ def _deal_rows(
     table: BinnedTable, recipe: Recipe, routes: list[Route], rows: range, folder: Folder, number: int
 ) -> list[Array]:
     chunk, sorter, all_runs = table.chunk(rows), Sorter(recipe, len(rows)), []
+    spare = np.empty(max(min(_PIECE_BYTES, chunk.bins.nbytes), chunk.bins[0].nbytes, 8), np.uint8)
     for route in routes:
         tree, runs = route.sapling.tree, np.zeros((len(route.places), 2), np.int64)
         bins = chunk.bins if recipe.dealt is None else chunk.bins.take(recipe.dealt[tree], axis=1)
         with folder.writing(_name(tree, number)) as file:
             for slot, here in enumerate(sorter.sort(route, chunk)[1]):
                 runs[slot] = file.tell(), len(here)
-                picked = here["index"].astype(np.intp)
-                numbers = (chunk.first + picked[: len(chunk.targets)]).astype(np.uint32)  # for the leaves' lottery
-                write_checked(
-                    file, [bins.take(picked, 0), _outcomes(chunk).take(picked), here["weight"].copy(), numbers]
-                )
+                write_checked(file, _pieces(chunk._replace(bins=bins), here, spare))
         all_runs.append(runs)
     return all_runs
+
+
+def _pieces(chunk: Binned, rows: Array, spare: Array) -> Iterator[Array]:
+    """A run, in pieces that are small enough to stay in the cache until they are written."""
+    for part in chunk.bins, _outcomes(chunk)[:, None]:
+        for some in batches(rows, len(spare) // part[0].nbytes):
+            piece = np.ndarray((len(some), part.shape[1]), part.dtype, spare)
+            copy_rows(part, some, piece)
+            yield piece
+    yield rows["weight"].copy()
+    if len(chunk.targets):  # for the leaves' lottery
+        yield rows["index"] + np.uint32(chunk.first % 2**32)
