@@ -148,6 +148,6 @@ def fill(rows: Array, cells: Array, n_plots: int, rules: Rules, with_rows: bool,
     """Add a tile of rows to their cells, which count from `sums[:, base]`."""
     in_fours(_add_rows, n_plots, (rows, cells, rules, sums, base))
     counts = sums[len(sums) - 1][base:]
-    for i in range(len(rows) if with_rows else 0):
-        for k in range(n_plots):
+    for k in range(n_plots if with_rows else 0):
+        for i in range(len(rows)):
             counts[cells[k, i]] += 1

@@ -83,11 +83,12 @@ def route(bag: Bag, n_rows: int, nodes: Array, picked: Array, work: Workspace, r
 
 
 @inlined
-def _widen(bins: Array, cells: Array, least: Array, most: Array) -> None:
+def _count_and_widen(bins: Array, cells: Array, counts: Array, least: Array, most: Array) -> None:
     for i in range(len(cells)):
-        cell = cells[i]
-        if not least[cell] <= bins[i] <= most[cell]:
-            least[cell], most[cell] = min(least[cell], bins[i]), max(most[cell], bins[i])
+        cell, bin_ = cells[i], bins[i]
+        counts[cell] += 1
+        if not least[cell] <= bin_ <= most[cell]:
+            least[cell], most[cell] = min(least[cell], bin_), max(most[cell], bin_)
 
 
 @kernel
@@ -111,14 +112,15 @@ def tally(bag: Bag, rows: Array, asks: Array, rules: Rules, work: Workspace, par
             ask = asks[first + k]
             pick(work.picks, k, bag.features, ask["feature"], k)
             set_plot(work.plots[k], ask["feature"], k, k * PADDED_CELLS, grid_over(ask["low"], ask["high"], CELLS))
-        least, most = partial.least[first * PADDED_CELLS :], partial.most[first * PADDED_CELLS :]
+        base = first * PADDED_CELLS
+        counts, least, most = partial.histograms[-1, base:], partial.least[base:], partial.most[base:]
         gather(bag, rows, work.picks[:size], work.columns)
         for top in range(0, len(rows), TILE):
             tile = rows[top : top + TILE]
             find_cells(work.columns, top, len(tile), work.plots[:size], work.cells)
-            fill(tile, work.cells, size, rules, True, partial.histograms, first * PADDED_CELLS)
+            fill(tile, work.cells, size, rules, False, partial.histograms, base)
             for k in range(size):
-                _widen(work.columns[k, top:], work.cells[k, : len(tile)], least, most)
+                _count_and_widen(work.columns[k, top:], work.cells[k, : len(tile)], counts, least, most)
 
 
 @kernel

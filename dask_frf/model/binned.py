@@ -9,6 +9,8 @@ from dask_frf.kernels.hashing import derive_range, hash_rows
 from dask_frf.kernels.records import Binned, Entries
 from dask_frf.runtime.paged import Rows
 
+_CACHED_ROWS = 100_000
+
 
 class BinnedTable(NamedTuple):
     """The parts of `Binned`, for all the rows."""
@@ -24,7 +26,10 @@ class BinnedTable(NamedTuple):
         return Binned(rows.start, *(part[rows.start : rows.stop] for part in self[:-1]))
 
     def chunks(self, rows: range, size: int) -> Iterator[Binned]:
-        return map(self.chunk, spans(rows, size))
+        """Read `size` rows at a time, and hand them out in runs that stay in the cache while several trees use them."""
+        for read in map(self.chunk, spans(rows, size)):
+            for run in spans(range(len(read.bins)), _CACHED_ROWS):
+                yield Binned(read.first + run.start, *(part[run.start : run.stop] for part in read[1:]))
 
 
 def spans(rows: range, size: int) -> list[range]:
