@@ -36,10 +36,13 @@ class Cluster(Runner):
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
             return list(self.client.get(graph_of(literals), [each.key for each in literals], sync=False))
 
-    def keep(self, name: str, pair: Delayed, phase: str, steps: Sequence[Delayed]) -> tuple[Any, Any]:
-        halves = task(name, itemgetter(0), pair), task(f"about-{name}", itemgetter(1), pair)
-        kept, ours = self._run(halves, phase, steps, fetch=list)
-        return kept, ours.result()
+    def keep(
+        self, name: str, pairs: Sequence[Delayed], phase: str, steps: Sequence[Delayed] = ()
+    ) -> tuple[list[Any], list[Any]]:
+        kept = [task(name, itemgetter(0), pair) for pair in pairs]
+        ours = [task(f"about-{name}", itemgetter(1), pair) for pair in pairs]
+        futures = self._run([*kept, *ours], phase, steps, fetch=list)
+        return futures[: len(kept)], self._gather(futures[len(kept) :])
 
     def everywhere(self, function: Callable[..., Any]) -> dict[str, Any]:
         while True:

@@ -50,10 +50,12 @@ class Runner:
     def share_each(self, name: str, values: Sequence[Any]) -> list[Any]:
         return [literal(name, value) for value in values]
 
-    def keep(self, name: str, pair: Delayed, phase: str, steps: Sequence[Delayed]) -> tuple[Any, Any]:
-        """Compute two things: one for later tasks to depend on, and one for us."""
-        kept, ours = self.compute([pair], phase, steps)[0]
-        return self.share(name, kept), ours
+    def keep(
+        self, name: str, pairs: Sequence[Delayed], phase: str, steps: Sequence[Delayed] = ()
+    ) -> tuple[list[Any], list[Any]]:
+        """Compute pairs of things: the first of each for later tasks to depend on, and the second for us."""
+        kept, ours = zip(*self.compute(pairs, phase, steps), strict=True)
+        return self.share_each(name, kept), list(ours)
 
     def everywhere(self, function: Callable[..., Any]) -> dict[str, Any]:
         """Call a function once in each worker, and return its results by the worker's address."""

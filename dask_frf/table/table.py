@@ -1,13 +1,15 @@
 """A table: blocks of rows that tasks can read."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
+from dask.sizeof import sizeof
 
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
@@ -18,6 +20,7 @@ from dask_frf.table.schema import Schema
 Pieces = dict[str, Any]
 BESIDE = "<{}>"  # the name of a role's series, once we have put it in a frame
 PARTITION_BYTES = 128 << 20  # what we suppose of a partition whose length Dask does not know
+_MOST_HELD = 256  # blocks. More would be too small to be worth their further tasks
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Table:
     row_bytes: int  # of the features, as the source gives them
     runner: Runner  # data that this process holds is read by its own threads
     unordered: bool = False  # whether a block's rows may come in another order each time
+    held: dict[int, Any] = field(default_factory=dict)  # dependencies that give some blocks, until they are cleared
 
     @property
     def schema(self) -> Schema:
@@ -57,6 +61,18 @@ class Table:
             return self
         return replace(self, lengths=count_rows([pieces["X"] for pieces in self.pieces], self.runner))
 
+    def holding(self, room: int) -> "Table":
+        """As `counted`, but a lazy table keeps the blocks that fit their share of some bytes, to read them once."""
+        too_large = self.lengths is not None and self.n_rows * self.row_bytes > room
+        if not (self.lazy and room) or too_large or len(self.pieces) > _MOST_HELD:
+            return self.counted()
+        reader, share = self.runner.share("schema", self.reader), room // len(self.pieces)
+        call = {"roles": tuple(self.pieces[0]), "room": share, "row_bytes": self.row_bytes}
+        reads = [task("read", _read_if_small, reader, *pieces.values(), **call) for pieces in self.pieces]
+        blocks, reports = self.runner.keep("rows", reads, "Reading")
+        lengths, are_held = zip(*reports, strict=True)
+        return replace(self, lengths=self.lengths or list(lengths), held=dict(compress(enumerate(blocks), are_held)))
+
     def map(
         self,
         name: str,
@@ -70,9 +86,10 @@ class Table:
         `by_block` has further constants, with a value for each block.
         """
         reader, tasks = self.runner.share("schema", self.reader), []
-        for k, pieces in enumerate(self.pieces):
+        for k, source in enumerate(self.pieces):
             rows = None if self.lengths is None else range(self.bounds[k], self.bounds[k + 1])
             own = {key: values[k] for key, values in (by_block or {}).items()}
+            pieces = {"X": self.held[k]} if k in self.held else source
             call = {"function": function, "constants": constants | own, "rows": rows, "roles": tuple(pieces)}
             tasks.append(task(name, _on_block, reader, *pieces.values(), *shared, **call))
         return tasks
@@ -100,7 +117,19 @@ def _length(piece: Any) -> int:
 
 
 def _read(reader: Reader, pieces: Pieces) -> Block:
-    return reader.read(pieces["X"], {role: piece for role, piece in pieces.items() if role != "X"})
+    X, parts = pieces["X"], {role: piece for role, piece in pieces.items() if role != "X"}
+    return X if isinstance(X, Block) else reader.read(X, parts)
+
+
+def _read_if_small(
+    reader: Reader, *inputs: Any, roles: tuple[str, ...], room: int, row_bytes: int
+) -> tuple[Block | None, tuple[int, bool]]:
+    length = _length(inputs[0])
+    if length * row_bytes <= room:
+        block = _read(reader, dict(zip(roles, inputs, strict=True)))
+        if sizeof(block) <= room:  # a copy, since a view would hold on to all that it is a part of
+            return block._replace(values=copy(block.values)), (length, True)
+    return None, (length, False)
 
 
 def _on_block(

@@ -60,7 +60,7 @@ def bin_in_memory(table: Table, outline: Outline, encoding: Encoding, runner: Ru
     blocks = table.map("bin", _bin_to_keep, table.runner.share("encoding", encoding), scales=scales)
     whole = task("join-bins", _join, *blocks)
     if table.lazy and not table.unordered:
-        binned, sums = runner.keep("binned-table", whole, "Binning", blocks)
+        (binned,), (sums,) = runner.keep("binned-table", [whole], "Binning", blocks)
     else:  # we keep it ourselves: if a worker lost it, the source could not give the same rows again
         rows, sums = table.runner.compute([whole], "Binning", blocks)[0]
         binned = runner.share("binned-table", rows)

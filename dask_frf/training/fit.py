@@ -18,7 +18,7 @@ from dask_frf.training.checkpoint import digest_of
 from dask_frf.training.forecast import Forecast, Report, forecast, passing_bytes
 from dask_frf.training.growth import Resumption, new_trees
 from dask_frf.training.job import Job, job_for
-from dask_frf.training.plan import Plan, check_budget, make_plan
+from dask_frf.training.plan import Plan, check_budget, make_plan, room_to_hold
 from dask_frf.training.recipe import make_recipe
 from dask_frf.training.settings import Settings
 from dask_frf.training.stage import Stage
@@ -38,7 +38,7 @@ class Fit(NamedTuple):
 
 def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Resources, earlier: Forest | None) -> Fit:
     """Grow a forest, or the trees that an `earlier` one lacks."""
-    start, table = time.perf_counter(), _counted(table)
+    start, table = time.perf_counter(), _with_rows(table.holding(room_to_hold(resources)))
     check_budget(job_for(table, settings), resources)
     with ExitStack() as stack:
         settings, own_scratch, forerunners = stack.enter_context(workplace(settings, table, runner))
@@ -55,6 +55,7 @@ def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Reso
             binned, totals = bin_in_memory(table, outline, encoding, runner)
         else:
             binned, totals = bin_to_zarr(table, outline, encoding, runner, scratch.folder / "bins", plan.chunk_rows)
+        table.held.clear()
         recipe = make_recipe(settings, table, encoding, totals, outline.class_rows, redundancy)
         fingerprint = combined(totals.fingerprints)
         if earlier:
@@ -85,12 +86,11 @@ def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Reso
 
 def forecast_fit(table: Table, settings: Settings, resources: Resources) -> Forecast:
     """It reads the table only if its rows have to be counted."""
-    source_passes, job = 2 + (table.lengths is None), job_for(_counted(table), settings)
+    source_passes, job = 2 + (table.lengths is None), job_for(_with_rows(table.counted()), settings)
     return forecast(job, _plan(job, resources, settings), resources, source_passes, bool(settings.oob_score))
 
 
-def _counted(table: Table) -> Table:
-    table = table.counted()
+def _with_rows(table: Table) -> Table:
     if table.n_rows == 0:
         raise no_rows(table.schema)
     return table

@@ -34,7 +34,7 @@ class Forecast:
     def __str__(self) -> str:
         binned = "held in memory" if self.in_memory else f"written to Zarr, and read about {self.binned_passes} times"
         lines = {
-            "table": f"{self.n_rows:,} rows of {self.n_features:,} features, read {self.source_passes} times",
+            "table": f"{self.n_rows:,} rows of {self.n_features:,} features, read at most {self.source_passes} times",
             "binned table": binned,
             "growing": f"about {self.branch_tasks:,} tasks on {self.cores} cores",
             "peak memory": f"at most {format_bytes(self.peak_memory)} a process, of {format_bytes(self.memory_budget)}",
