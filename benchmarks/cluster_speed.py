@@ -16,7 +16,7 @@ import tables
 from larger_than_memory import in_new_process, peak_mib, workers, write_table
 from measuring import command_line, header, race, row, run_each, scaled, times
 
-ROWS, TREES, CHUNKS = 1_000_000, 20, 8
+ROWS, CHUNKS = 1_000_000, 8
 SIZEUP_ROWS, SIZEUP_TREES, SIZEUP_CHUNK_ROWS, SIZEUP_BUDGET = 2_000_000, 4, 50_000, "64MB"
 
 
@@ -34,8 +34,8 @@ def on(client, call, *args):
         call(*args)
 
 
-def fit(X, y):
-    peers.forest(peers.US, TREES, threads=None).fit(X, y)
+def fit(n_trees, X, y):
+    peers.forest(peers.US, n_trees, threads=None).fit(X, y)
 
 
 def beside_threads(source, folder, options):
@@ -49,12 +49,12 @@ def beside_threads(source, folder, options):
         tables.as_frame(arrays[0]).assign(y=arrays[1]).to_parquet(path, row_group_size=n_rows // CHUNKS)
         X, y = dd.read_parquet(path, split_row_groups=True), "y"
         read = X.map_partitions(lambda part: part.iloc[:1].copy()).compute
-    threads = partial(peers.forest(peers.US, TREES, threads=2).fit, *arrays)
+    threads = partial(peers.forest(peers.US, options.trees, threads=2).fit, *arrays)
     with workers(2, default=False) as client:
-        calls = threads, partial(on, client, fit, X, y), partial(on, client, read)
+        calls = threads, partial(on, client, fit, options.trees, X, y), partial(on, client, read)
         in_threads, on_cluster, reading = race(calls, rounds=options.rounds)
     row(
-        f"from {source}, {n_rows:,} rows, {TREES} trees",
+        f"from {source}, {n_rows:,} rows, {options.trees} trees",
         f"threads on NumPy: {in_threads:.2f} s",
         f"2 workers: {on_cluster:.2f} s, less {reading:.2f} s to read",
         times((on_cluster - reading) / in_threads),
@@ -67,9 +67,11 @@ def two_workers(folder, options):
     X, y = zarr_table(folder, 2 * n_rows, n_rows // CHUNKS)
     half = X[:n_rows], y[:n_rows]
     with workers(1, default=False) as one, workers(2, default=False) as two:
-        calls = partial(on, one, fit, *half), partial(on, two, fit, *half), partial(on, two, fit, X, y)
+        calls = [
+            partial(on, client, fit, options.trees, *data) for client, data in [(one, half), (two, half), (two, (X, y))]
+        ]
         alone, shared, doubled = race(calls, rounds=options.rounds)
-    work, base = f"{n_rows:,} rows, {TREES} trees", f"1 worker: {alone:.2f} s"
+    work, base = f"{n_rows:,} rows, {options.trees} trees", f"1 worker: {alone:.2f} s"
     row(f"speedup, {work}", base, f"2 workers: {shared:.2f} s", times(alone / shared), "at least 1.8x")
     row(
         f"scaleup, {work}", base, f"2 workers, twice the rows: {doubled:.2f} s", times(alone / doubled), "at least 0.9x"
@@ -105,7 +107,9 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    options = command_line(__doc__, CASES, "--rounds", "--scale", data=False).parse_intermixed_args()
+    parser = command_line(__doc__, CASES, "--rounds", "--scale", data=False)
+    parser.add_argument("--trees", type=int, default=100, help="with fewer, a fit's fixed costs weigh more")
+    options = parser.parse_intermixed_args()
 
     def measure(name):
         with tempfile.TemporaryDirectory() as folder:

@@ -45,6 +45,7 @@ def planned():
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(fit, "make_plan", changed)
+            patch.setattr(fit, "room_to_hold", lambda resources: 0)  # as for a table that needs such a plan
             yield plans
 
     return override

@@ -12,6 +12,7 @@ from dask_frf.kernels.split import goes_left
 ABREAST = 256  # rows that go down a level together, so that their cache misses overlap
 LEVELS_AT_ONCE = 4  # between looks for rows that have stopped
 _LOOPED_RECORDS, _LOOPED_FOR_A_ROW = 400_000, 6  # a tree is copied if it stays in some cache, and enough rows walk it
+COPY_BYTES = _LOOPED_FOR_A_ROW * NODE.itemsize
 _NEAR_RECORDS = 50_000  # stay in a near one, and need no prefetch
 DONE = -1
 _NO_TREES = np.empty(0, np.uint32)
@@ -40,9 +41,10 @@ class Walkers(NamedTuple):
     looped: Array  # scratch, for `_loop_leaves`
 
 
-def walkers(bins: Array, rows: Array, trees: Array = _NO_TREES) -> Walkers:
+def walkers(bins: Array, rows: Array, trees: Array = _NO_TREES, copies: bool = False) -> Walkers:
+    """With `copies`, they have room to copy a whole tree, at up to COPY_BYTES a row."""
     moving = np.empty((3, ABREAST), np.uint64)
-    looped = np.empty(0 if len(trees) else min(_LOOPED_FOR_A_ROW * len(rows), _LOOPED_RECORDS), NODE)
+    looped = np.empty(copies * min(_LOOPED_FOR_A_ROW * len(rows), _LOOPED_RECORDS), NODE)
     return Walkers(bins.reshape(-1), bins.shape[1], rows, trees, np.empty(len(rows), np.int64), moving, looped)
 
 

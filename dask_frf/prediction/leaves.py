@@ -82,7 +82,7 @@ def _bins(block: Block, first: int, trees: Trees) -> Array:
 
 def _leaves(trees: Trees, bins: Array, which: range, window: int, owner: Any = None) -> Array:
     found = np.empty((len(which), len(bins)), np.intp)
-    walk = walkers(bins, np.arange(len(bins), dtype=np.uint32))
+    walk = walkers(bins, np.arange(len(bins), dtype=np.uint32), copies=trees.in_memory)
     for tree, reached in zip(which, found, strict=True):
         passed = 0  # nodes
         for part in trees.windows(range(tree, tree + 1), window):

@@ -8,7 +8,7 @@ import numpy as np
 
 from dask_frf.kernels.losses import Ledger, Truth
 from dask_frf.kernels.records import Array, Binned
-from dask_frf.kernels.walk import Walkers, Window, walkers
+from dask_frf.kernels.walk import COPY_BYTES, Walkers, Window, walkers
 from dask_frf.model.binned import BinnedTable, spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.chunks import binned_packs, end_to_end
@@ -55,7 +55,7 @@ class Batch(NamedTuple):
             rows = self.judge.rows_for(tree, self.chunk)
             for some in spans(range(len(rows)), most_rows if self.trees.in_memory else sys.maxsize) or [range(0)]:
                 windows = self.trees.windows(range(tree, tree + 1), self.window)
-                yield tree, walkers(bins, rows[some.start : some.stop]), windows
+                yield tree, walkers(bins, rows[some.start : some.stop], copies=self.trees.in_memory), windows
 
 
 class Experiment(Protocol):
@@ -124,7 +124,7 @@ def _limits(study: Study, experiment: Experiment, read_by_batch: int) -> _Limits
 
 
 def _row_bytes(experiment: Experiment, trees: Trees, width: int) -> int:
-    return _ROW_BYTES + experiment.row_bytes(trees, width)
+    return _ROW_BYTES + COPY_BYTES * trees.in_memory + experiment.row_bytes(trees, width)
 
 
 def _measure(trees: Trees, experiment: Experiment, *chunks: Binned, judge: Judge, limits: _Limits) -> Totals:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.records import NODE, Array
-from dask_frf.kernels.walk import vote, walkers
+from dask_frf.kernels.walk import COPY_BYTES, vote, walkers
 from dask_frf.model.forest import Trees
 from dask_frf.runtime.budget import BudgetError, Resources
 
@@ -37,6 +37,7 @@ def allowance(trees: Trees, resources: Resources, width: int = 0) -> Allowance:
     per_task = task_room(trees, resources)
     encoding = trees.encoding
     per_row = 3 * encoding.schema.n_features * encoding.dtype.itemsize + 16 * (width or trees.n_outputs) + 32
+    per_row += COPY_BYTES * trees.in_memory
     window = min(per_task // 16, 32 << 20) // NODE.itemsize
     return Allowance(max(per_task // per_row, 1), max(window, 1))
 
@@ -66,6 +67,6 @@ def add_votes(trees: Trees, which: range, bins: Array, rows: Array, window: int,
         by_tree, by_row = np.divmod(np.arange(len(which) * len(rows), dtype=np.uint32), np.uint32(len(rows)))
         walk = walkers(bins, rows[by_row], by_tree)
     else:
-        walk = walkers(bins, rows)
+        walk = walkers(bins, rows, copies=trees.in_memory)
     for part in trees.windows(which, window):
         vote(part, walk, trees.majority, votes)

@@ -38,10 +38,12 @@ class Fit(NamedTuple):
 
 def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Resources, earlier: Forest | None) -> Fit:
     """Grow a forest, or the trees that an `earlier` one lacks."""
-    start, table = time.perf_counter(), _with_rows(table.holding(room_to_hold(resources)))
+    start, room, is_counted = time.perf_counter(), room_to_hold(resources), table.lengths is not None
+    table = _with_rows(table if is_counted else table.holding(room))  # nothing is read before the checks, if avoidable
     check_budget(job_for(table, settings), resources)
     with ExitStack() as stack:
         settings, own_scratch, forerunners = stack.enter_context(workplace(settings, table, runner))
+        table = table.holding(room) if is_counted else table
 
         encoding, outline, redundancy = _survey(table, settings, runner)
         job = job_for(table, settings, encoding, outline)

@@ -1,5 +1,7 @@
 """However Dask cuts or reorders a table, every row keeps its own label."""
 
+from collections import Counter
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -8,6 +10,7 @@ import pandas as pd
 import pytest
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
+from dask_frf.training import fit
 from tests.forests import assert_same_forest, mixed_table
 
 
@@ -15,6 +18,12 @@ from tests.forests import assert_same_forest, mixed_table
 def anywhere(request):
     if request.param == "workers":
         request.getfixturevalue("client")
+
+
+@pytest.fixture(params=[0, 10**8], ids=["read again", "held"], autouse=True)
+def room(request, monkeypatch):
+    monkeypatch.setattr(fit, "room_to_hold", lambda resources: request.param)
+    return request.param
 
 
 def chunkings(X, y, weights, keep):
@@ -134,3 +143,19 @@ def test_a_series_of_the_same_frame_with_a_repeated_index():
     frame = dd.from_delayed(list(map(dask.delayed, parts)))
     fitted = RandomForestClassifier(2, random_state=0).fit(frame.drop(columns="y"), frame["y"])
     assert_same_forest(fitted, RandomForestClassifier(2, random_state=0).fit(X, y))
+
+
+def test_only_partitions_that_fit_are_held_and_only_until_they_are_binned(room, monkeypatch):
+    monkeypatch.setattr(fit, "room_to_hold", lambda resources: min(room, 30_000))
+    X, y, _ = mixed_table(2000)
+    table, reads = X.assign(y=y), Counter()
+
+    def read(rows):
+        reads[rows.start] += 1
+        return table.iloc[rows]
+
+    source = dd.from_map(read, [slice(0, 40), slice(40, 1960), slice(1960, 2000)], meta=table.iloc[:0])
+    forest = RandomForestClassifier(2, random_state=0).fit(source, "y")
+    assert list(map(reads.get, [0, 40, 1960])) == ([1, 3, 1] if room else [3, 3, 3])
+    assert not forest._training_rows.table.held
+    assert_same_forest(forest, RandomForestClassifier(2, random_state=0).fit(X, y))
