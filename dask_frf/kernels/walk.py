@@ -12,8 +12,8 @@ from dask_frf.kernels.split import goes_left
 ABREAST = 256  # rows that go down a level together, so that their cache misses overlap
 LEVELS_AT_ONCE = 4  # between looks for rows that have stopped
 _LOOPED_RECORDS, _LOOPED_FOR_A_ROW = 400_000, 6  # a tree is copied if it stays in some cache, and enough rows walk it
+_NEAR_RECORDS = 50_000  # stay in a near cache, and need no prefetch
 COPY_BYTES = _LOOPED_FOR_A_ROW * NODE.itemsize
-_NEAR_RECORDS = 50_000  # stay in a near one, and need no prefetch
 DONE = -1
 _NO_TREES = np.empty(0, np.uint32)
 
@@ -140,10 +140,8 @@ def _descend_looped(tree: Window, walk: Walkers, start: int, stop: int) -> None:
         _loop_leaves(tree.nodes, walk.looped)
     copy = Window(walk.looped, tree.first, tree.roots, tree.ranks, tree.rank_starts, True)
     line_up(copy, 0, walk, start, stop)
-    n_moving, n_levels = (
-        stop - start,
-        63 - leading_zeros(len(tree.nodes)),
-    )  # few stop above a balanced tree's leaves
+    n_moving = stop - start
+    n_levels = 63 - leading_zeros(len(tree.nodes))  # at first, as few rows stop above a balanced tree's leaves
     while n_moving:
         if len(tree.nodes) > _NEAR_RECORDS:
             _go_down_looped(walk, n_moving, n_levels, True)

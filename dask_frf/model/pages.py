@@ -37,6 +37,8 @@ def write_arrays(arrays: Mapping[str, Rows], folder: Folder, runner: Runner) -> 
 
 def open_array(folder: Folder, entry: Entry) -> Spliced:
     array = Paged.open(folder)
+    if array.page != entry["page"]:
+        raise ValueError(f"{METADATA} has been altered")
     return Spliced([Stored(array, 0, entry["shape"][0])], array.blank(0))
 
 

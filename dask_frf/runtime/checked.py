@@ -34,6 +34,8 @@ def fill_checked(folder: Folder, name: str, start: int, parts: Sequence[Array]) 
 def read_checked(folder: Folder, name: str) -> Array:
     """The bytes of a whole file, whose length we do not know."""
     body, checksum = np.split(np.frombuffer(folder.read(name), np.uint8), [-_CHECKSUM_BYTES])
+    if not len(body):  # whose checksum is 0, as a file that a crash has emptied seems to say
+        raise ValueError(f"{name} is empty")
     _check(name, [body], checksum)
     return body
 

@@ -89,7 +89,9 @@ def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Reso
 def forecast_fit(table: Table, settings: Settings, resources: Resources) -> Forecast:
     """It reads the table only if its rows have to be counted."""
     source_passes, job = 2 + (table.lengths is None), job_for(_with_rows(table.counted()), settings)
-    return forecast(job, _plan(job, resources, settings), resources, source_passes, bool(settings.oob_score))
+    likely = forecast(job, _plan(job, resources, settings), resources, source_passes, bool(settings.oob_score))
+    held = table.lazy * min(room_to_hold(resources), job.n_rows * (job.source_row_bytes + job.binned_row_bytes))
+    return replace(likely, peak_memory=min(likely.peak_memory + held, resources.budget))
 
 
 def _with_rows(table: Table) -> Table:

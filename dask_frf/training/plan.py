@@ -12,7 +12,7 @@ from dask_frf.training.job import Job
 from dask_frf.training.survey import SORTED_AT_ONCE, sample_size
 
 _USABLE = 0.85  # of a budget; the rest is for the allocator and for transfers
-_AMPLE, _MOST_HELD = 1 << 30, 256 << 20
+_AMPLE_BUDGET, _MOST_HELD = 1 << 30, 256 << 20  # bytes
 _FEWEST_ROWS = CELLS  # in a bucket: smaller nodes use fewer cells, which only branches do
 _MOST_ROWS = 2**30  # in a bucket, so that its records' links fit
 _MOST_DEALT_ROWS = 8_000_000  # with larger buckets, a wave that keeps every core busy needs too much scratch space
@@ -43,7 +43,7 @@ class Plan:
 
 def room_to_hold(resources: Resources) -> int:
     """For a lazy table's blocks until they are binned. It comes out of what plans leave spare, if that is ample."""
-    return min(resources.budget // 16, _MOST_HELD) if resources.budget >= _AMPLE else 0
+    return min(resources.budget // 16, _MOST_HELD) if resources.budget >= _AMPLE_BUDGET else 0
 
 
 def _guide_bytes(job: Job) -> int:

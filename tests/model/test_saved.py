@@ -106,6 +106,7 @@ DAMAGE = {
     "altered chunk": lambda path: flip_a_byte(chunks(path, "nodes")[2]),
     "swapped chunks": lambda path: swap(*chunks(path, "details")[:2]),
     "altered array type": lambda path: edit(next(path.glob("arrays-*/cuts/zarr.json")), "float64", "int64"),
+    "altered page size": lambda path: edit(next(path.glob("arrays-*/nodes/zarr.json")), "[3333, 3]", "[0, 3]"),
     "altered manifest": lambda path: edit(path / "model.json", '"green"', '"olive"'),
     "short manifest": lambda path: (path / "model.json").write_text((path / "model.json").read_text()[:-40]),
 }
