@@ -36,6 +36,7 @@ def planned():
     @contextmanager
     def override(**fields):
         out_of_core = {"table_in_memory": False, "forest_in_memory": False, "trunk": True, "bucket_rows": 300}
+        out_of_core["kept_records"] = 0
         assert fields.get("bucket_rows", CELLS) >= CELLS, "only branches can search a smaller node"
         plans, make_plan = [], fit.make_plan
 

@@ -1,5 +1,6 @@
 """The one loop over rows and trees."""
 
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ class Allowance(NamedTuple):
 
 def task_room(trees: Trees, resources: Resources) -> int:
     """The bytes that one task may use beside the forest."""
-    held = trees.nodes.nbytes if trees.in_memory else 0
+    held = trees.nodes.nbytes if trees.in_memory else sys.getsizeof(trees.nodes)
     if held > resources.budget:
         raise BudgetError.needing(2 * held, resources.budget, "this forest", STORE_THE_FOREST)
     return max(resources.budget - held, resources.budget // 4) // resources.threads

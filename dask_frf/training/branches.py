@@ -1,5 +1,6 @@
 """Grow whole subtrees, each in one task. Without a trunk, a branch is a whole tree."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,9 +30,10 @@ class _Branch(NamedTuple):
 
 
 def grow_trees(stage: Stage, trees: list[int], yard: Yard, checkpoints: Checkpoints | None) -> list[Grown]:
-    length, shared = most_records(stage.job.bag_rows), _with_growers(stage, stage.job.cut)
+    shared = _with_growers(stage, stage.job.cut)
+    slot = partial(yard.slot, most_records(stage.job.bag_rows), stage.plan.kept_records)
     tasks = [
-        task("tree", _grow_trees, *shared, slots={trees[k]: yard.slot(length) for k in some}, checkpoints=checkpoints)
+        task("tree", _grow_trees, *shared, slots={trees[k]: slot() for k in some}, checkpoints=checkpoints)
         for some in spans(range(len(trees)), stage.plan.task_trees)
     ]
     return [tree for some in stage.runner.compute(tasks, "Growing trees") for tree in some]

@@ -16,7 +16,7 @@ from dask_frf.kernels.records import Array, Binned
 from dask_frf.model.binned import BinnedTable, spans
 from dask_frf.runtime.checked import fill_checked, write_checked
 from dask_frf.runtime.store import Folder, StoreError
-from dask_frf.runtime.tasks import batches, task
+from dask_frf.runtime.tasks import task
 from dask_frf.training.limbs import Route, Sorter, Trunk
 from dask_frf.training.recipe import Recipe
 from dask_frf.training.stage import Stage
@@ -100,9 +100,9 @@ def _deal_rows(
 def _pieces(chunk: Binned, rows: Array, spare: Array) -> Iterator[Array]:
     """A run, in pieces that are small enough to stay in the cache until they are written."""
     for part in chunk.bins, _outcomes(chunk)[:, None]:
-        for some in batches(rows, len(spare) // part[0].nbytes):
+        for some in spans(range(len(rows)), len(spare) // part[0].nbytes):
             piece = np.ndarray((len(some), part.shape[1]), part.dtype, spare)
-            copy_rows(part, some, piece)
+            copy_rows(part, rows[some.start : some.stop], piece)
             yield piece
     yield rows["weight"].copy()
     if len(chunk.targets):  # for the leaves' lottery

@@ -126,4 +126,6 @@ def _plan(job: Job, resources: Resources, settings: Settings) -> Plan:
     plan = make_plan(job, resources)
     if plan.trunk and job.cut.max_splits:  # which bounds the trees only if no trunk divides them among tasks
         plan = make_plan(replace(job, cut_as_grown=False), resources)
-    return plan if settings.work_dir is None else replace(plan, forest_in_memory=False)  # so that they outlive us
+    if settings.work_dir is not None:  # so that the trees outlive us
+        plan = replace(plan, forest_in_memory=False, kept_records=0)
+    return plan

@@ -27,6 +27,7 @@ _SCRATCH_TABLES = 3  # a wave's buckets take this many times the binned table, o
 class Plan:
     table_in_memory: bool  # else it is binned to Zarr, and buckets are dealt to files
     forest_in_memory: bool  # else branches write to Zarr
+    kept_records: int  # a whole tree of up to this many stays in memory even so: most are far below their bound
     trunk: bool  # else each tree is one branch
     bucket_rows: int  # a node of up to this many rows is grown by one task
     chunk_rows: int  # read at once by a histogram task
@@ -73,7 +74,8 @@ def peak_bytes(job: Job, plan: Plan, resources: Resources) -> int:
     if not plan.table_in_memory:
         return resources.budget  # buckets are as large as it allows
     growing = resources.threads * min(plan.bucket_rows, job.bag_rows) * job.growing_bytes
-    forest = plan.forest_in_memory * job.n_trees * job.tree_records * (job.record_bytes + NODE.itemsize)
+    records = job.tree_records if plan.forest_in_memory else plan.kept_records * (not plan.trunk)
+    forest = job.n_trees * records * (job.record_bytes + NODE.itemsize)
     peak = _held_bytes(job) + job.table_bytes + max(job.table_bytes, growing + forest)
     return min(max(peak, _least_bytes(job, resources)[0]), resources.budget)
 
@@ -116,9 +118,11 @@ def make_plan(job: Job, resources: Resources) -> Plan:
     if job.n_trees < resources.cores and job.bag_rows > _WORTH_A_TRUNK:
         bucket_rows = min(bucket_rows, max(job.bag_rows * job.n_trees / (2 * resources.cores), _WORTH_A_TRUNK / 2))
     bucket_rows = int(min(max(bucket_rows, _FEWEST_ROWS), _MOST_ROWS if table_in_memory else _MOST_DEALT_ROWS))
+    spare = min((per_task - job.bag_rows * job.growing_bytes) * threads / 2, resources.budget / 4)
     return Plan(
         table_in_memory=table_in_memory,
         forest_in_memory=forest_in_memory,
+        kept_records=max(int(spare / (job.n_trees * job.record_bytes)), 0),
         trunk=bucket_rows < job.bag_rows or not table_in_memory,
         bucket_rows=bucket_rows,
         chunk_rows=chunk_rows,

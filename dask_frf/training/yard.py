@@ -43,9 +43,11 @@ class Slot(NamedTuple):
     arrays: tuple[Paged, ...]  # none, if the task returns it
     address: int
     length: int
+    most_kept: int = 0  # records that the task returns all the same
 
     def put(self, records: Words) -> Part:
-        if not self.arrays or len(records.nodes) > self.length:  # an empty bag's stump, or a freak of a bag
+        too_long = len(records.nodes) > self.length  # an empty bag's stump, or a freak of a bag
+        if not self.arrays or too_long or len(records.nodes) <= self.most_kept:
             return Part(*records.copy())
         return self._write(0, records)
 
@@ -80,18 +82,17 @@ class Yard:
             if scratch
         )
 
-    def slot(self, n_records: int) -> Slot:
-        slot = Slot(self.arrays, self.next_address, whole_pages(n_records, self.page))
+    def slot(self, n_records: int, most_kept: int = 0) -> Slot:
+        slot = Slot(self.arrays, self.next_address, whole_pages(n_records, self.page), most_kept)
         self.next_address += slot.length
         return slot
 
     def join(self, parts: list[Part], runner: Runner) -> tuple[Rows, Rows]:
         """The parts' nodes and details, end to end. Prediction is fastest on nodes in one array."""
-        nodes, details = (
-            Spliced(column, like, self.scratch)
-            for column, like in zip(zip(*parts, strict=True), self.like, strict=True)
-        )
-        if self.scratch:
+        owner = self.scratch if any(isinstance(part.nodes, Stored) for part in parts) else None
+        columns = zip(zip(*parts, strict=True), self.like, strict=True)
+        nodes, details = (Spliced(column, like, owner) for column, like in columns)
+        if owner:
             return nodes, details
         joined, runs = np.empty(nodes.shape, nodes.dtype), spans(range(len(nodes)), _JOINED_AT_ONCE)
         copies = [
