@@ -12,11 +12,14 @@ import numpy as np
 from dask_frf.kernels.compiler import inlined, int64, uint64
 from dask_frf.kernels.fours import Four
 from dask_frf.kernels.lanes import Lanes, as_float, reinterpret, spread, where
+from dask_frf.kernels.loops import rolled
 from dask_frf.kernels.lottery import Entry, regression_detail, write_entry
 from dask_frf.kernels.records import ENTROPY, MAX_ROWS, POISSON, SQUARES, Array, Nodes, Record, Rules
 
 WEIGHT, AMOUNT = 0, 1
 _ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
+LIGHT = 2**52  # a whole number from 0 to below this is the mantissa of its sum with it
+_LIGHT_BITS = int(np.float64(LIGHT).view(np.int64))
 _LOG_2 = math.log(2)
 _LOG_SPAN = 64.0  # a target that far below `reach` in its logarithm has an amount of 0
 
@@ -41,14 +44,15 @@ def channel_count(rules: Rules) -> int:
 
 
 @inlined
-def _add(sums: Array, cells: Four, width: int, amount: int) -> None:
-    sums[cells[0]] += amount
+def _add(sums: Array, channel: int, base: int, cells: Four, width: int, amount: int) -> None:
+    channel, base = uint64(channel), uint64(base)
+    sums[channel, base + cells[0]] += amount
     if width > 1:
-        sums[cells[1]] += amount
+        sums[channel, base + cells[1]] += amount
     if width > 2:
-        sums[cells[2]] += amount
+        sums[channel, base + cells[2]] += amount
     if width > 3:
-        sums[cells[3]] += amount
+        sums[channel, base + cells[3]] += amount
 
 
 @inlined
@@ -56,23 +60,23 @@ def add_row(row: Record, cells: Four, width: int, rules: Rules, sums: Array, bas
     """Count a row in the first `width` of some cells, which count from `sums[:, base]`."""
     weight, value = int64(row["weight"]), row["value"]
     if rules.n_classes:
-        _add(sums[uint64(value)][base:], cells, width, weight)
+        _add(sums, value, base, cells, width, weight)
     else:
-        _add(sums[WEIGHT][base:], cells, width, weight)
-        _add(sums[AMOUNT][base:], cells, width, value)
+        _add(sums, WEIGHT, base, cells, width, weight)
+        _add(sums, AMOUNT, base, cells, width, value)
 
 
 @inlined
 def add_totals(rows: Array, rules: Rules, totals: Array) -> None:
     """Sum rows by channel."""
     if rules.n_classes > 2:
-        for channel in range(rules.n_classes):
+        for channel in rolled(rules.n_classes):
             totals[channel] = 0
-        for i in range(len(rows)):
+        for i in rolled(len(rows)):
             totals[uint64(rows[i]["value"])] += int64(rows[i]["weight"])
         return
     weight = amount = 0  # two sums stay in registers
-    for i in range(len(rows)):
+    for i in rolled(len(rows)):
         row_weight, value = int64(rows[i]["weight"]), rows[i]["value"]
         weight += row_weight
         amount += value * row_weight if rules.n_classes else value
@@ -99,7 +103,7 @@ def describe(n_rows: int, target: float, totals: Array, rules: Rules, channels: 
         channels[0], channels[1], weight = WEIGHT, AMOUNT, totals[WEIGHT]
         return Node(n_rows, weight, target, totals, channels, 2, 1, 1, bag_weight or weight, counts_rows)
     weight = present = 0
-    for label in range(rules.n_classes):
+    for label in rolled(rules.n_classes):
         channels[uint64(present)] = label
         present += totals[label] > 0
         weight += totals[label]
@@ -133,13 +137,22 @@ def _surprise(part: Lanes, weight: Lanes, expected: float) -> Lanes:
 
 
 @inlined
+def sides(left: Lanes, total: int, is_light: bool) -> tuple[Lanes, Lanes]:
+    """The sums on either side of some cuts, as floats. `is_light` promises that all are from 0 to below LIGHT."""
+    if is_light:
+        exact = reinterpret(left + _LIGHT_BITS) - LIGHT
+        return exact, spread(float(total)) - exact
+    return as_float(left), as_float(spread(total) - left)
+
+
+@inlined
 def channel_score(left: Lanes, total: int, weights: tuple[Lanes, Lanes], node: Node, rules: Rules) -> Lanes:
     """A channel's part in the scores of some cuts, given its left sums and the weight of each side.
 
     For squares it is (wL x wR x (left mean - right mean))^2: a difference of means does not cancel
     as sums of squares do. Entropy and Poisson deviance have one formula between them.
     """
-    left_sum, right_sum = as_float(left), as_float(spread(total) - left)
+    left_sum, right_sum = sides(left, total, (node.weight < LIGHT) & (rules.n_classes > 0))
     if rules.criterion == SQUARES:
         gap = left_sum * weights[1] - right_sum * weights[0]
         return gap * gap
@@ -214,10 +227,10 @@ def write_leaf(node: Node, moment: int, winner: Entry, rules: Rules, out: Nodes,
         write_entry(winner, out, at)
         return at + 1
     favourite = 0
-    for k in range(1, node.n_channels):
+    for k in rolled(1, node.n_channels):
         if node.totals[node.channels[k]] > node.totals[node.channels[favourite]]:
             favourite = k
-    for k in range(node.n_channels):
+    for k in rolled(node.n_channels):
         label, more = int64(node.channels[k - (k <= favourite) if k else favourite]), k + 1 < node.n_channels
         out.nodes[at + k]["value"] = node.totals[label] / node.weight
         write_record(out, at + k, -(2 * label + more), node.totals[label], node.rows, 0.0, rules)

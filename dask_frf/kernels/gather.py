@@ -7,6 +7,7 @@ import numpy as np
 from dask_frf.kernels.compiler import inlined, kernel, uint64
 from dask_frf.kernels.fours import four, in_fours
 from dask_frf.kernels.lanes import BIN_LANES, prefetch, store
+from dask_frf.kernels.loops import rolled
 from dask_frf.kernels.lottery import Lottery
 from dask_frf.kernels.records import NUMERIC, Array, Entries
 
@@ -37,7 +38,9 @@ def pick(picks: Array, k: int, features: Array, feature: int, slot: int) -> None
 
 
 @inlined
-def _copy_row(row: Array, sources: tuple[int, ...], outs: tuple[Array, ...], i: int) -> None:
+def _copy_row(bins: Array, rows: Array, sources: tuple[int, ...], outs: tuple[Array, ...], i: int) -> None:
+    i = uint64(i)
+    row = bins[rows[i]["index"]]
     found = row[sources[0]], row[sources[1]], row[sources[2]], row[sources[3]]
     outs[0][i], outs[1][i], outs[2][i], outs[3][i] = found
 
@@ -47,15 +50,15 @@ def _copy(first: int, width: int, bins: Array, rows: Array, top: int, picks: Arr
     a, b, c, d = four(first, width)
     sources = picks[a]["source"], picks[b]["source"], picks[c]["source"], picks[d]["source"]
     outs = columns[picks[a]["slot"]], columns[picks[b]["slot"]], columns[picks[c]["slot"]], columns[picks[d]["slot"]]
-    stop = uint64(min(top + _TILE, len(rows)))
+    stop = min(top + _TILE, len(rows))
     if len(rows) > _UNCACHED and top + 2 * _TILE <= len(rows):
-        for i in range(uint64(top), stop):
-            _copy_row(bins[rows[i]["index"]], sources, outs, i)
+        for i in rolled(top, stop):
+            _copy_row(bins, rows, sources, outs, i)
             for source in sources:
-                prefetch(bins[rows[i + uint64(_TILE)]["index"]], source)
+                prefetch(bins[rows[uint64(i + _TILE)]["index"]], source)
     else:
-        for i in range(uint64(top), stop):
-            _copy_row(bins[rows[i]["index"]], sources, outs, i)
+        for i in rolled(top, stop):
+            _copy_row(bins, rows, sources, outs, i)
 
 
 @inlined
@@ -83,16 +86,21 @@ def _scatter(bins: Array, entries: Entries, rows: Array, picks: Array, columns: 
 
 @inlined
 def gather(bag: Bag, rows: Array, picks: Array, columns: Array) -> None:
-    """Copy the rows' bins of each picked feature to `columns[slot]`, with levels in the tree's order."""
+    """Copy the rows' bins of each picked feature to `columns[slot]`, with levels in the tree's order.
+
+    The first row's bin also fills the lanes after the last, so that a search for extremes needs no mask.
+    """
     if len(bag.entries.starts) and _has_few_entries(bag.entries, picks, len(rows)):
         _scatter(bag.bins, bag.entries, rows, picks, columns)
     else:
-        for top in range(0, len(rows), _TILE):
+        for top in rolled(0, len(rows), _TILE):
             in_fours(_copy, len(picks), (bag.bins, rows, top, picks, columns))
-    for k in range(len(picks) if len(bag.ranks) else 0):
+    for k in rolled(len(picks) if len(bag.ranks) else 0):
         levels, column = picks[k]["ranks"], columns[picks[k]["slot"]]
-        for i in range(len(rows) if levels != NUMERIC else 0):
+        for i in rolled(len(rows) if levels != NUMERIC else 0):
             column[i] = bag.ranks[uint64(levels) + column[i]]
+    for k in rolled(len(picks)):
+        store(columns[picks[k]["slot"]], len(rows), columns[picks[k]["slot"], 0])
 
 
 @kernel

@@ -19,6 +19,7 @@ from dask_frf.kernels.gather import PICK, Bag, gather, pick
 from dask_frf.kernels.hashing import LEFT, RIGHT, derive
 from dask_frf.kernels.histogram import CELLS, PLOT, TILE, cells_for, fill, find_cells, last_bin, set_plot, survey_column
 from dask_frf.kernels.lanes import BIN_LANES, choose
+from dask_frf.kernels.loops import rolled
 from dask_frf.kernels.lottery import NO_ENTRY, draw
 from dask_frf.kernels.partition import gap_at, partition
 from dask_frf.kernels.records import ROW, Array, Key, Nodes, Record, Rules
@@ -120,14 +121,14 @@ def _try_batch(bag: Bag, rows: Array, stop: int, size: int, node: Node, rules: R
             k += 1
         if not n_plots:
             return
-        for top in range(0, len(rows), TILE):
+        for top in rolled(0, len(rows), TILE):
             tile = rows[top : top + TILE]
             find_cells(work.columns, top, len(tile), work.plots[:n_plots], work.cells)
             fill(tile, work.cells, n_plots, rules, node.counts_rows, work.sheet.sums, 0)
         search["tried"] += n_plots
         if consider(search, bag.features, work.sheet, laid, node, rules):
             best = 0
-            for j in range(n_plots):
+            for j in rolled(n_plots):
                 best = choose(work.plots[j]["feature"] == search["feature"], j, best)
             work.plots[-1] = work.plots[uint64(best)]
 

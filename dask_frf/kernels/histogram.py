@@ -17,13 +17,13 @@ from dask_frf.kernels.lanes import (
     Lanes,
     count,
     highest,
-    lane_numbers,
     load,
     lowest,
     spread,
     store,
     where,
 )
+from dask_frf.kernels.loops import rolled
 from dask_frf.kernels.records import LAST_BIN, MISSING, Array, Record, Rules
 
 CELLS = 256  # besides the missing values' cell
@@ -56,13 +56,12 @@ class Grid(NamedTuple):
 def measure(column: Array, n_rows: int) -> Extent:
     least = below_least = spread(np.uint16(LAST_BIN))
     most = spread(np.uint16(MISSING))
-    for start in range(0, n_rows, BIN_LANES):
+    for start in rolled(0, n_rows, BIN_LANES):
         bins = load(column, start)
-        used = lane_numbers(bins) < min(n_rows - start, BIN_LANES)
         lower = bins - 1  # wraps, which puts missing values last
-        least = where(used & (bins < least), bins, least)
-        below_least = where(used & (lower < below_least), lower, below_least)
-        most = where(used & (bins > most), bins, most)
+        least = where(bins < least, bins, least)
+        below_least = where(lower < below_least, lower, below_least)
+        most = where(bins > most, bins, most)
     return Extent(int64(lowest(below_least)) + 1, int64(highest(most)), lowest(least) == MISSING)
 
 
@@ -91,9 +90,8 @@ def survey_column(column: Array, n_rows: int, most_cells: int) -> tuple[Grid, bo
     """The grid for a node's bins, which has no cells if they are all the same, and whether any is missing."""
     if n_rows <= SMALL:
         bins = load(column, 0)
-        used = lane_numbers(bins) < n_rows
-        n_cells = n_rows if count(used & (bins == column[0])) < n_rows else 0
-        return Grid(int64(RANKED), int64(0), n_cells), count(used & (bins == MISSING)) > 0
+        n_cells = n_rows if count(bins == column[0]) < SMALL else 0
+        return Grid(int64(RANKED), int64(0), n_cells), count(bins == MISSING) > 0
     extent = measure(column, n_rows)
     grid = grid_over(extent.low, extent.high, most_cells)
     return Grid(grid.shift, grid.origin, grid.n_cells if varies(extent) else 0), extent.has_missing
@@ -112,7 +110,7 @@ def cells_of(column: Array, start: int, n_rows: int, plot: Record) -> Lanes:
     if plot["shift"] != RANKED:
         return where(bins > MISSING, ((bins - (plot["origin"] + 1)) >> plot["shift"]) + 1, MISSING)
     cells = spread(np.uint16(0))
-    for i in range(n_rows):
+    for i in rolled(n_rows):
         cells = where(bins > column[i], cells + 1, cells)
     return cells
 
@@ -122,24 +120,23 @@ def last_bin(cell: int, column: Array, n_rows: int, plot: Record) -> int:
     """The highest bin that a cell may have."""
     if plot["shift"] != RANKED:
         return int64(min(plot["origin"] + (cell << plot["shift"]), LAST_BIN))
-    bins = load(column, 0)
-    return int64(highest(where((lane_numbers(bins) < n_rows) & (cells_of(column, 0, n_rows, plot) == cell), bins, 0)))
+    return int64(highest(where(cells_of(column, 0, n_rows, plot) == cell, load(column, 0), 0)))
 
 
 @inlined
 def _add_rows(first: int, width: int, rows: Array, cells: Array, rules: Rules, sums: Array, base: int) -> None:
     """Several histograms at once, as updates of one would wait for each other."""
     a, b, c, d = four(first, width)
-    for i in range(len(rows)):
+    for i in rolled(len(rows)):
         add_row(rows[i], (cells[a, i], cells[b, i], cells[c, i], cells[d, i]), width, rules, sums, base)
 
 
 @inlined
 def find_cells(columns: Array, top: int, n_rows: int, plots: Array, cells: Array) -> None:
     """For a tile of rows, write where each falls in each plot to `cells[plot, row]`."""
-    for k in range(len(plots)):
+    for k in rolled(len(plots)):
         column = columns[plots[k]["slot"]]
-        for start in range(0, n_rows, BIN_LANES):
+        for start in rolled(0, n_rows, BIN_LANES):
             store(cells[k], start, cells_of(column, top + start, n_rows, plots[k]) + plots[k]["start"])
 
 
@@ -148,6 +145,6 @@ def fill(rows: Array, cells: Array, n_plots: int, rules: Rules, with_rows: bool,
     """Add a tile of rows to their cells, which count from `sums[:, base]`."""
     in_fours(_add_rows, n_plots, (rows, cells, rules, sums, base))
     counts = sums[len(sums) - 1][base:]
-    for k in range(n_plots if with_rows else 0):
-        for i in range(len(rows)):
+    for k in rolled(n_plots if with_rows else 0):
+        for i in rolled(len(rows)):
             counts[cells[k, i]] += 1

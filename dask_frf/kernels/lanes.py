@@ -139,7 +139,14 @@ def choose(context: Any, builder: Any, sig: Any, test: Any, chosen: Any, other: 
 @_primitive(lambda words: _of(types.float64), LanesType)
 def as_float(context: Any, builder: Any, sig: Any, words: Any) -> Any:
     """`as_float(words)`: int64 lanes as float64."""
-    return builder.sitofp(words, context.get_value_type(sig.return_type))
+    floats = context.get_value_type(sig.return_type)
+    if "+avx512dq" in context.codegen().magic_tuple()[-1]:
+        return builder.sitofp(words, floats)
+    # Else x86 converts a lane at a time. Each half of a word fits a mantissa, so only their sum rounds.
+    low = builder.or_(builder.and_(words, words.type(2**32 - 1)), words.type(0x4330 << 48))  # plus 2^52
+    high = builder.xor(builder.lshr(words, words.type(32)), words.type(0x4530 << 48 | 2**31))  # plus 2^84 + 2^63
+    high = builder.fsub(builder.bitcast(high, floats), floats(2.0**84 + 2.0**63 + 2.0**52))
+    return builder.fadd(high, builder.bitcast(low, floats))
 
 
 @_primitive(lambda lanes: _of(types.float64 if lanes.dtype == types.int64 else types.int64), LanesType)
@@ -164,9 +171,15 @@ def spread_last(context: Any, builder: Any, sig: Any, lanes: Any) -> Any:
 
 
 @_primitive(lambda mask: types.int64, LanesType)
+def as_bits(context: Any, builder: Any, sig: Any, mask: Any) -> Any:
+    """`as_bits(mask)`: a bit for each lane, the first lowest."""
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
+
+
+@_primitive(lambda mask: types.int64, LanesType)
 def count(context: Any, builder: Any, sig: Any, mask: Any) -> Any:
     """`count(mask)`: how many lanes are true."""
-    return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64)))
+    return builder.ctpop(as_bits(context, builder, sig, mask))
 
 
 def _reduce(builder: Any, lanes: Any, lanes_type: LanesType, extreme: str) -> Any:

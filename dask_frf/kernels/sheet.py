@@ -12,6 +12,7 @@ from dask_frf.kernels.compiler import inlined, int64, uint64
 from dask_frf.kernels.criteria import Node, channel_count
 from dask_frf.kernels.histogram import CELLS
 from dask_frf.kernels.lanes import WORD_LANES, aligned_zeros, store
+from dask_frf.kernels.loops import rolled
 from dask_frf.kernels.records import MISSING, Array, Record, Rules
 
 # What goes left. The first two take the cells up to the best one, with or without the missing values.
@@ -79,7 +80,7 @@ def _close_channel(cells: Array, strips: Array, total: int) -> None:
 @inlined
 def close(sheet: Sheet, laid: Laid, node: Node) -> None:
     """Turn the histograms, once they are filled, into their strips."""
-    for k in range(node.n_channels):
+    for k in rolled(node.n_channels):
         _close_channel(sheet.sums[node.channels[k]], sheet.strips[: laid[0]], node.totals[node.channels[k]])
     if node.counts_rows:
         _close_channel(sheet.sums[len(sheet.sums) - 1], sheet.strips[: laid[0]], node.rows)
@@ -88,15 +89,15 @@ def close(sheet: Sheet, laid: Laid, node: Node) -> None:
 @inlined
 def strip_at(sheet: Sheet, laid: Laid, cell: int) -> Record:
     found = -1
-    for k in range(laid[0]):
+    for k in rolled(laid[0]):
         found += sheet.strips[k]["start"] <= cell
     return sheet.strips[uint64(found)]
 
 
 @inlined
 def erase(sheet: Sheet, laid: Laid, node: Node) -> None:
-    for start in range(0, laid[1], WORD_LANES):
-        for k in range(node.n_channels):
+    for start in rolled(0, laid[1], WORD_LANES):
+        for k in rolled(node.n_channels):
             store(sheet.sums[node.channels[k]], start, 0)
-    for start in range(0, laid[1] if node.counts_rows else 0, WORD_LANES):
+    for start in rolled(0, laid[1] if node.counts_rows else 0, WORD_LANES):
         store(sheet.sums[len(sheet.sums) - 1], start, 0)

@@ -7,12 +7,20 @@ A branch does that in a loop; the trunk waits for a pass over the table in betwe
 import numpy as np
 
 from dask_frf.kernels.compiler import inlined, int64, uint64
-from dask_frf.kernels.criteria import Node, channel_score, cut_score, gain_per_score, is_pure, write_record
+from dask_frf.kernels.criteria import (
+    LIGHT,
+    Node,
+    channel_score,
+    cut_score,
+    gain_per_score,
+    is_pure,
+    sides,
+    write_record,
+)
 from dask_frf.kernels.hashing import below, derive
 from dask_frf.kernels.lanes import (
     WORD_LANES,
     Lanes,
-    as_float,
     highest,
     lane_numbers,
     load,
@@ -23,6 +31,7 @@ from dask_frf.kernels.lanes import (
     store,
     where,
 )
+from dask_frf.kernels.loops import rolled
 from dask_frf.kernels.records import MISSING, Array, Key, Nodes, Record, Rules
 from dask_frf.kernels.sheet import MISSING_LEFT, ONE_CELL, Laid, Sheet, close, erase, strip_at
 
@@ -57,14 +66,15 @@ def draw_feature(key: Key, drawn: int, n_features: int, order: Array, swaps: Arr
     """One step of the shuffle that a node's key stands for."""
     here = uint64(drawn)
     there = swaps[here] = np.uint32(drawn + below(derive(key, drawn), n_features - drawn))
-    order[here], order[there] = order[there], order[here]
-    return order[here]
+    feature = order[there]
+    order[there], order[here] = order[here], feature
+    return feature
 
 
 @inlined
 def undo_draws(drawn: int, order: Array, swaps: Array) -> None:
     """Put `order` back to 0, 1, 2, ..., so that the next node's draws depend on its key alone."""
-    for step in range(drawn):
+    for step in rolled(drawn):
         order[step], order[swaps[step]] = step, swaps[step]
 
 
@@ -84,6 +94,12 @@ def _go_left(sheet: Sheet, channel: int, start: int) -> Lanes:
 
 
 @inlined
+def _void_unless_both_have(least: int, left: Lanes, total: int, score: Lanes) -> Lanes:
+    """NaN for a cut with too little on either side. A mask would cost more to keep, without AVX-512."""
+    return where((left >= least) & (left <= total - least), score, np.nan)
+
+
+@inlined
 def _sweep(sheet: Sheet, n_cells: int, node: Node, rules: Rules) -> tuple[float, int, int]:
     """The best score (negative if there is no valid cut), its first cell and its left weight.
 
@@ -91,24 +107,24 @@ def _sweep(sheet: Sheet, n_cells: int, node: Node, rules: Rules) -> tuple[float,
     """
     lightest = max(int64(np.ceil(rules.min_leaf_share * node.bag_weight)), 1)
     before, best, best_cell, best_weight = spread(0), spread(-1.0), spread(0), spread(0)
-    for start in range(0, n_cells, WORD_LANES):
+    for start in rolled(0, n_cells, WORD_LANES):
         weight = load(sheet.sums[node.channels[0]], start)
-        for k in range(1, node.n_weighing):
+        for k in rolled(1, node.n_weighing):
             weight = weight + load(sheet.sums[node.channels[k]], start)
         weight = running_sum(weight)
         weight, before = before + weight, before + spread_last(weight)
-        valid = (weight >= lightest) & (weight <= node.weight - lightest)
+        score = _void_unless_both_have(lightest, weight, node.weight, spread(0.0))
         if node.counts_rows:
             rows = _go_left(sheet, len(sheet.sums) - 1, start)
-            valid = valid & (rows >= rules.min_samples_leaf) & (rows <= node.rows - rules.min_samples_leaf)
+            score = _void_unless_both_have(rules.min_samples_leaf, rows, node.rows, score)
 
-        weights, score = (as_float(weight), as_float(spread(node.weight) - weight)), spread(0.0)
-        for k in range(node.first_scored, node.n_channels):
+        weights = sides(weight, node.weight, node.weight < LIGHT)
+        for k in rolled(node.first_scored, node.n_channels):
             channel = node.channels[k]
             score = score + channel_score(_go_left(sheet, channel, start), node.totals[channel], weights, node, rules)
         score = cut_score(score, weights, rules)
 
-        better = valid & (score > best)
+        better = score > best
         best = where(better, score, best)
         best_cell = where(better, lane_numbers(weight) + start, best_cell)
         best_weight = where(better, weight, best_weight)
