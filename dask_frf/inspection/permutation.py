@@ -10,7 +10,8 @@ from dask_frf.inspection.study import Given, prepare
 from dask_frf.kernels.forks import SEAT, VOTE, Forks, Polls, Variants, close_poll, poll, score_polls, shuffle
 from dask_frf.kernels.losses import Ledger
 from dask_frf.kernels.records import Array
-from dask_frf.kernels.walk import ABREAST, LEVELS_AT_ONCE, walkers
+from dask_frf.kernels.sieve import ABREAST
+from dask_frf.kernels.walk import LEVELS_AT_ONCE, walkers
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.judge import SHUFFLES, stream_key
 from dask_frf.prediction.study import Study

@@ -12,7 +12,8 @@ from dask_frf.kernels.compiler import inlined, kernel, uint64
 from dask_frf.kernels.lanes import prefetch
 from dask_frf.kernels.losses import ERROR, SQUARED_ERROR, Ledger, Truth, enter, find_losses
 from dask_frf.kernels.records import Array
-from dask_frf.kernels.walk import ABREAST, Walkers, Window, descend_some, has_vote, take_vote
+from dask_frf.kernels.sieve import ABREAST
+from dask_frf.kernels.walk import Walkers, Window, descend_some, has_vote, take_vote
 
 PANELS_ABREAST = 32  # with panels in multiples of this, the vectorised loop over them has no remainder
 

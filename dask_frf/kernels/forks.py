@@ -13,8 +13,8 @@ from dask_frf.kernels.hashing import below, derive
 from dask_frf.kernels.lanes import choose, prefetch
 from dask_frf.kernels.losses import Ledger, Truth, enter, find_losses
 from dask_frf.kernels.records import Array, Key
+from dask_frf.kernels.sieve import ABREAST
 from dask_frf.kernels.walk import (
-    ABREAST,
     LEVELS_AT_ONCE,
     Walkers,
     Window,
@@ -74,7 +74,7 @@ def _is_plain(window: Window) -> bool:
 
 @inlined
 def _step(window: Window, walk: Walkers, start: int, place: int, plain: bool) -> int:
-    return step(window, 0, walk.bins, start, place, plain, not plain and is_ranked(window))
+    return step(window, 0, walk, start, place, plain, not plain and is_ranked(window))
 
 
 @inlined

@@ -90,6 +90,13 @@ def load(context: Any, builder: Any, sig: Any, array: Any, at: Any) -> Any:
     return builder.load(_address(context, builder, sig.args[0], array, at, sig.return_type), align=1)
 
 
+@_primitive(lambda bins, at: _of(types.int16), types.Array, types.Integer)
+def load_bins(context: Any, builder: Any, sig: Any, bins: Any, at: Any) -> Any:
+    """`load_bins(bins, at)`: BIN_LANES of uint8 or uint16, as the bits of int16 lanes."""
+    address = _address(context, builder, sig.args[0], bins, at, LanesType(sig.args[0].dtype, BIN_LANES))
+    return builder.zext(builder.load(address, align=1), context.get_value_type(sig.return_type))
+
+
 @_primitive(lambda array, at, value: types.none, types.Array, types.Integer, types.Type)
 def store(context: Any, builder: Any, sig: Any, array: Any, at: Any, value: Any) -> Any:
     """`store(array, at, value)`: write lanes, or one scalar to all of them."""

@@ -7,12 +7,14 @@ import numpy as np
 from dask_frf.kernels.compiler import inlined, int64, kernel, leading_zeros, uint64
 from dask_frf.kernels.lanes import choose, prefetch
 from dask_frf.kernels.records import MAX_LINK, NODE, NUMERIC, Array, Record
+from dask_frf.kernels.sieve import ABREAST, NO_SIEVE, Sieve, new_sieve, sift, weave
 from dask_frf.kernels.split import goes_left
 
-ABREAST = 256  # rows that go down a level together, so that their cache misses overlap
-LEVELS_AT_ONCE = 4  # between looks for rows that have stopped
+LEVELS_AT_ONCE, _LOOPED_LEVELS = 4, 3  # between looks for rows that have stopped
 _LOOPED_RECORDS, _LOOPED_FOR_A_ROW = 400_000, 6  # a tree is copied if it stays in some cache, and enough rows walk it
 _NEAR_RECORDS = 50_000  # stay in a near cache, and need no prefetch
+_SIFTED_LEVELS = 7  # about
+_ROWS_TO_A_SIEVE = 32 * ABREAST  # in a sorted table, other rows keep other splits busy
 COPY_BYTES = _LOOPED_FOR_A_ROW * NODE.itemsize
 DONE = -1
 _NO_TREES = np.empty(0, np.uint32)
@@ -33,19 +35,25 @@ class Walkers(NamedTuple):
     """Rows on their way down a window's trees: one tree after another or, if they have `trees`, each its own."""
 
     bins: Array  # flat
-    width: int  # of a row of bins
+    row_stride: int
+    column_stride: int
     rows: Array  # uint32
     trees: Array  # uint32, rising
     at: Array  # the record that each has reached, or DONE
     moving: Array  # scratch, as [(walker, where its bins start, its place in the window), ABREAST]
     looped: Array  # scratch, for `_loop_leaves`
+    sieve: Sieve  # NO_SIEVE, unless the rows are all those of bins that lie column after column
 
 
 def walkers(bins: Array, rows: Array, trees: Array = _NO_TREES, copies: bool = False) -> Walkers:
-    """With `copies`, they have room to copy a whole tree, at up to COPY_BYTES a row."""
-    moving = np.empty((3, ABREAST), np.uint64)
+    """With `copies`, they have room to copy a whole tree, at up to COPY_BYTES a row. Without `trees`, `rows` rise."""
+    at, moving = np.empty(len(rows), np.int64), np.empty((3, ABREAST), np.uint64)
+    copies &= bins.size < 2**32  # a copy's features are offsets in them
     looped = np.empty(copies * min(_LOOPED_FOR_A_ROW * len(rows), _LOOPED_RECORDS), NODE)
-    return Walkers(bins.reshape(-1), bins.shape[1], rows, trees, np.empty(len(rows), np.int64), moving, looped)
+    if not bins.flags.f_contiguous:
+        return Walkers(bins.ravel(), bins.shape[1], 1, rows, trees, at, moving, looped, NO_SIEVE)
+    sifts = len(rows) == len(bins) >= 2 * ABREAST and not len(trees)
+    return Walkers(bins.ravel("F"), 1, len(bins), rows, trees, at, moving, looped, new_sieve() if sifts else NO_SIEVE)
 
 
 @inlined
@@ -55,7 +63,7 @@ def node_at(window: Window, place: int, whole: bool) -> Record:
 
 
 @inlined
-def step(window: Window, tree: int, bins: Array, start: int, place: int, whole: bool, ranked: bool) -> int:
+def step(window: Window, tree: int, walk: Walkers, start: int, place: int, whole: bool, ranked: bool) -> int:
     """The place after the split at `place`. A row that has stopped stays put, and no row mispredicts a branch.
 
     Callers pass the window's `whole`, and whether it has ranks, as constants where they can.
@@ -63,7 +71,7 @@ def step(window: Window, tree: int, bins: Array, start: int, place: int, whole: 
     node = node_at(window, place, whole)
     link = max(int64(node["link"]), 0) * (whole or place < uint64(len(window.nodes)))
     feature = uint64(min(node["feature"], np.uint32(len(window.rank_starts) - 1)))  # a leaf has anything there
-    bin_ = int64(bins[start + feature])
+    bin_ = int64(walk.bins[start + feature * uint64(walk.column_stride)])
     if ranked:
         levels = int64(window.rank_starts[feature])
         rank = int64(window.ranks[uint64(tree), uint64(choose(levels == NUMERIC, 0, levels + bin_))])
@@ -82,7 +90,8 @@ def line_up(window: Window, root: int, walk: Walkers, start: int, stop: int) -> 
     who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
     for j in range(stop - start):
         i = uint64(start + j)
-        who[j], starts[j], places[j] = i, walk.rows[i] * walk.width, root if root >= 0 else walk.at[i] - window.first
+        who[j], starts[j] = i, walk.rows[i] * walk.row_stride
+        places[j] = root if root >= 0 else walk.at[i] - window.first
     for j in range(stop - start if len(walk.trees) else 0):
         places[j] = window.roots[walk.trees[who[j]]] - window.first
 
@@ -107,19 +116,22 @@ def _descend(window: Window, tree: int, walk: Walkers, n_moving: int, whole: boo
         for _ in range(LEVELS_AT_ONCE):
             for j in range(n_moving):
                 own = int64(walk.trees[who[j]]) if ranked and len(walk.trees) else tree
-                places[j] = step(window, own, walk.bins, starts[j], places[j], whole, ranked)
+                places[j] = step(window, own, walk, starts[j], places[j], whole, ranked)
                 prefetch(window.nodes, places[j])
         n_moving = keep_moving(window, walk, n_moving, whole)
 
 
 @inlined
-def _loop_leaves(nodes: Array, out: Array) -> None:
-    """Copy a tree so that a step needs no test for a leaf: no bin is below its span, and its link is to itself."""
+def _loop_leaves(nodes: Array, column_stride: int, out: Array) -> None:
+    """Copy a tree so that a step needs no test for a leaf: no bin is below its span, and its link is to itself.
+
+    Its features become offsets in the bins.
+    """
     for at in range(len(nodes)):
         node, copy = nodes[at], out[at]
-        is_split = -int64(node["link"] > 0)
-        copy["feature"], copy["offset"] = node["feature"] & is_split, node["offset"]
-        copy["span"], copy["link"] = (node["span"] + 1) & is_split, node["link"] & is_split
+        link = int64(node["link"])
+        copy["feature"], copy["offset"] = choose(link > 0, node["feature"] * column_stride, 0), node["offset"]
+        copy["span"], copy["link"] = choose(link > 0, node["span"] + 1, 0), max(link, 0)
 
 
 @inlined
@@ -135,32 +147,46 @@ def _go_down_looped(walk: Walkers, n_moving: int, n_levels: int, is_large: bool)
 
 
 @inlined
-def _descend_looped(tree: Window, walk: Walkers, start: int, stop: int) -> None:
-    if start == 0:
-        _loop_leaves(tree.nodes, walk.looped)
+def _descend_looped(tree: Window, walk: Walkers, n_moving: int) -> None:
     copy = Window(walk.looped, tree.first, tree.roots, tree.ranks, tree.rank_starts, True)
-    line_up(copy, 0, walk, start, stop)
-    n_moving = stop - start
-    n_levels = 63 - leading_zeros(len(tree.nodes))  # at first, as few rows stop above a balanced tree's leaves
+    # Few rows stop above a balanced tree's leaves.
+    n_levels = 63 - leading_zeros(len(tree.nodes)) - (_SIFTED_LEVELS if len(walk.sieve.heaps) else 0)
     while n_moving:
         if len(tree.nodes) > _NEAR_RECORDS:
             _go_down_looped(walk, n_moving, n_levels, True)
         else:
             _go_down_looped(walk, n_moving, n_levels, False)
-        n_moving, n_levels = keep_moving(copy, walk, n_moving, True), LEVELS_AT_ONCE
+        n_moving, n_levels = keep_moving(copy, walk, n_moving, True), _LOOPED_LEVELS
+
+
+@inlined
+def _skip_the_top(window: Window, root: int, walk: Walkers, start: int, stop: int) -> None:
+    first = stop - ABREAST  # a short last batch overlaps the one before
+    if start % _ROWS_TO_A_SIEVE == 0:
+        weave(walk.sieve, window.nodes, root, window.rank_starts, walk.bins[first:], walk.column_stride)
+    else:
+        sift(walk.sieve, walk.bins[first:])
+    heaps, places = walk.sieve.heaps[start - first :], walk.moving[2]
+    for j in range(stop - start):
+        places[j] = walk.sieve.places[uint64(heaps[j])]
 
 
 @inlined
 def descend_some(window: Window, tree: int, walk: Walkers, start: int, stop: int) -> None:
     """Move some rows on until each is at a leaf or has left the window. For each tree, `start` rises from 0."""
-    root = window.roots[tree] - window.first
+    first, root = window.roots[tree], window.roots[tree] - window.first
     end = window.roots[tree + 1] - window.first if tree + 1 < len(window.roots) else len(window.nodes)
-    if window.whole and not is_ranked(window) and end - root <= len(walk.looped):
-        alone = Window(window.nodes[root:end], window.roots[tree], window.roots, window.ranks, window.rank_starts, True)
-        _descend_looped(alone, walk, start, stop)
-        return
+    is_looped = window.whole and not is_ranked(window) and end - root <= len(walk.looped)
+    if is_looped:
+        window, root = Window(window.nodes[root:end], first, window.roots, window.ranks, window.rank_starts, True), 0
+    if is_looped and start == 0:
+        _loop_leaves(window.nodes, walk.column_stride, walk.looped)
     line_up(window, root, walk, start, stop)
-    if not window.whole:
+    if window.whole and len(walk.sieve.heaps):
+        _skip_the_top(window, root, walk, start, stop)
+    if is_looped:
+        _descend_looped(window, walk, stop - start)
+    elif not window.whole:
         _descend(window, tree, walk, stop - start, False, is_ranked(window))
     elif is_ranked(window):
         _descend(window, tree, walk, stop - start, True, True)
@@ -200,21 +226,3 @@ def vote(window: Window, walk: Walkers, majority: bool, votes: Array) -> None:
                 while has_vote(window, walk, i):
                     output, value = take_vote(window, walk, i, majority)
                     votes[walk.rows[i], output] += value
-
-
-@kernel
-def is_sound(nodes: Array, first: int, tree_ends: Array, n_features: int, n_outputs: int) -> bool:
-    """Whether every record keeps a walk in bounds. `tree_ends` starts with that of `nodes[0]`.
-
-    Windows must overlap by one record, because a leaf's records are checked in pairs.
-    """
-    tree, sound = 0, True
-    for i in range(len(nodes)):
-        tree += first + i == tree_ends[tree]
-        link, room = int64(nodes[i]["link"]), tree_ends[tree] - first - i
-        split_is_sound = (nodes[i]["feature"] < n_features) & (link < room)
-        leaf_is_sound = (-link >> 1 < n_outputs) & (link & 1 < room)
-        if link & 1 and i + 1 < len(nodes):
-            leaf_is_sound &= nodes[i + 1]["link"] <= 0
-        sound &= split_is_sound if link > 0 else leaf_is_sound
-    return sound

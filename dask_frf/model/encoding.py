@@ -70,14 +70,14 @@ class Encoding:
         same_arrays = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in _ARRAYS)
         return same_arrays and (self.schema, self.levels, self.kinds) == (other.schema, other.levels, other.kinds)
 
-    def bins(self, block: Block) -> Array:
-        bins = np.empty(block.values.shape, self.dtype)
+    def bins(self, block: Block, by_column: bool = False) -> Array:
+        bins = np.empty(block.values.shape, self.dtype, "F" if by_column else "C")
         guide = self._single_guide if is_single(block.values.dtype) else self._double_guide
         if isinstance(block.values, np.ndarray):
             to_bins(block.values, guide, bins)
         else:
-            by_column = block.values.tocsc()
-            sparse_to_bins(by_column.data, by_column.indices, by_column.indptr, guide, bins)
+            columns = block.values.tocsc()
+            sparse_to_bins(columns.data, columns.indices, columns.indptr, guide, bins)
         for column, names in block.levels.items():
             known = self._level_bins[column]
             by_code = np.array([*(known.get(name, RARE) for name in names), MISSING], self.dtype)

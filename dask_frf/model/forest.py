@@ -14,6 +14,7 @@ from dask_frf.model.drawn import DrawnNodes
 from dask_frf.model.draws import Draws
 from dask_frf.model.encoding import Encoding
 from dask_frf.runtime.paged import Rows, Spliced
+from dask_frf.table.block import Block
 
 _PAGE = 1 << 19  # records
 
@@ -43,6 +44,10 @@ class Trees(NamedTuple):
     def owner(self) -> Any:
         """What keeps the nodes' temporary files alive. A lazy graph must hold it, as a cluster gets only copies."""
         return getattr(self.nodes, "owner", None)
+
+    def bins(self, block: Block) -> Array:
+        """A block's bins, laid out for walks of all its rows: only whole trees can sift them."""
+        return self.encoding.bins(block, by_column=self.in_memory)
 
     def windows(self, trees: range, size: int) -> Iterator[Window]:
         """Some trees, with at most `size` records read from storage at a time."""

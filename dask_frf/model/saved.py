@@ -18,7 +18,7 @@ import numpy as np
 
 from dask_frf.kernels.records import NODE, Array, Rules, Words, fields
 from dask_frf.kernels.sampling import Sampling
-from dask_frf.kernels.walk import is_sound
+from dask_frf.kernels.soundness import is_sound
 from dask_frf.model.draws import Draws
 from dask_frf.model.encoding import Encoding
 from dask_frf.model.forest import Forest, Trees

@@ -77,7 +77,7 @@ def paths(trees: Trees, reached: Array) -> tuple[Any, Array]:
 
 
 def _bins(block: Block, first: int, trees: Trees) -> Array:
-    return trees.encoding.bins(block)
+    return trees.bins(block)
 
 
 def _leaves(trees: Trees, bins: Array, which: range, window: int, owner: Any = None) -> Array:

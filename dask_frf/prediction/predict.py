@@ -84,7 +84,7 @@ def lazy_array(name: str, blocks: list[Delayed], lengths: list[int] | None, like
 
 
 def _bin(block: Block, first: int, trees: Trees) -> _Ready:
-    return _Ready(trees.encoding.bins(block), block._replace(values=None, levels={}))
+    return _Ready(trees.bins(block), block._replace(values=None, levels={}))
 
 
 def _predict_block(block: Block, first: int, trees: Trees, **call: Any) -> Any:

@@ -37,11 +37,12 @@ def _ranked_draws(trees: Trees, bins: Array, window: int, ranks: Array, batch: i
     found = np.empty((len(bins), len(ranks)))
     for some in spans(range(len(bins)), batch):
         here, rows = slice(some.start, some.stop), np.arange(len(some), dtype=np.uint32)
+        own = bins[here].copy("K")  # a slice of columns would be copied for each tree
         draws = np.zeros((trees.n_trees, len(some), 1))
         for tree, votes in enumerate(draws):
-            add_votes(trees, range(tree, tree + 1), bins[here], rows, window, votes)
+            add_votes(trees, range(tree, tree + 1), own, rows, window, votes)
         draws.sort(axis=0)
         for column, rank in enumerate(ranks):
             found[here, column] = draws[rank, :, 0]
-        del draws, votes  # before the next batch's are made
+        del own, draws, votes  # before the next batch's are made
     return found

@@ -54,7 +54,7 @@ class _Painter(NamedTuple):
     def paint(self, values: Array, trees: Trees) -> Array:
         values = values[..., self.columns]
         filled = ~is_empty(values, self.empty_if)
-        votes = mean_votes(trees, trees.encoding.bins(self.reader.read(values[filled], {})), self.window)
+        votes = mean_votes(trees, trees.bins(self.reader.read(values[filled], {})), self.window)
         results = votes if self.proba else best(trees, votes, NO_BLOCK)[:, None]
         painted = np.full((*filled.shape, results.shape[1]), np.nan, _map_dtype(trees, self.proba))
         painted[filled] = results

@@ -20,7 +20,7 @@ def test_every_batch_size_gives_the_same_votes(columns, n_classes, tmp_path):
 
     method = "predict_proba" if n_classes else "predict"
     expected = getattr(forest, method)(X)
-    for size in 1, 40, 70, 300:
+    for size in 1, 40, 70, 300, 512, 700, 3000:
         for each in forest, stored:
             np.testing.assert_array_equal(getattr(each, method)(X[:size]), expected[:size])
 
@@ -31,3 +31,14 @@ def test_the_last_possible_bin_stays_at_its_leaf():
     assert forest.forest_.encoding.last_bins[0] == 65_535
     expected = reference.predict(reference.nodes_of(forest.forest_, 0), [65_535])[0]
     assert forest.predict(X)[-1] == expected
+
+
+@pytest.mark.parametrize("max_bins", [200, "auto"])
+def test_sorted_rows_go_through_the_sieve_as_they_go_in_batches_too_small_for_it(max_bins):
+    X, y, _ = mixed_table(20_001, n_classes=3)
+    X = X.iloc[:, :5]
+    forest = RandomForestClassifier(4, max_bins=max_bins, random_state=0, n_jobs=1).fit(X, y)
+    X = X.sort_values(X.columns[0])
+    for method in forest.predict_proba, forest.apply:
+        in_small_batches = np.concatenate([method(X[start : start + 500]) for start in range(0, len(X), 500)])
+        np.testing.assert_array_equal(method(X), in_small_batches)
