@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined, kernel, uint64
+from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.fours import four, in_fours
-from dask_frf.kernels.lanes import BIN_LANES, prefetch, store
+from dask_frf.kernels.lanes import BIN_LANES, choose, prefetch, store
 from dask_frf.kernels.loops import rolled
 from dask_frf.kernels.lottery import Lottery
 from dask_frf.kernels.records import NUMERIC, Array, Entries
@@ -70,18 +70,19 @@ def _has_few_entries(entries: Entries, picks: Array, n_rows: int) -> bool:
 
 
 @inlined
-def _scatter(bins: Array, entries: Entries, rows: Array, picks: Array, columns: Array) -> None:
-    """Start from zeros, and look up only the rows that have an entry."""
+def _scatter(entries: Entries, rows: Array, picks: Array, columns: Array) -> None:
+    """Start from zeros, and add the entries of the node's rows."""
     for i in range(len(rows)):
         entries.places[rows[i]["index"]] = i
     for k in range(len(picks)):
         source, column = picks[k]["source"], columns[picks[k]["slot"]]
         for start in range(0, len(rows), BIN_LANES):
             store(column, start, entries.zero_bins[source])
-        for row in entries.rows[entries.starts[source] : entries.starts[source + 1]]:
+        for entry in rolled(entries.starts[source], entries.starts[source + 1]):
+            row = entries.rows[uint64(entry)]
             place = uint64(min(entries.places[row], len(rows) - 1))  # stale, for a row of another node
-            if rows[place]["index"] == row:
-                column[place] = bins[row, source]
+            place = uint64(choose(rows[place]["index"] == row, int64(place), len(rows)))  # else into the padding
+            column[place] = entries.bins[uint64(entry)]
 
 
 @inlined
@@ -91,7 +92,7 @@ def gather(bag: Bag, rows: Array, picks: Array, columns: Array) -> None:
     The first row's bin also fills the lanes after the last, so that a search for extremes needs no mask.
     """
     if len(bag.entries.starts) and _has_few_entries(bag.entries, picks, len(rows)):
-        _scatter(bag.bins, bag.entries, rows, picks, columns)
+        _scatter(bag.entries, rows, picks, columns)
     else:
         for top in rolled(0, len(rows), _TILE):
             in_fours(_copy, len(picks), (bag.bins, rows, top, picks, columns))

@@ -64,6 +64,7 @@ class Entries(NamedTuple):
 
     starts: Array = np.empty(0, np.int64)  # column j has `rows[starts[j]:starts[j + 1]]`
     rows: Array = np.empty(0, np.uint32)
+    bins: Array = np.empty(0, np.uint16)  # beside `rows`
     zero_bins: Array = np.empty(0, np.uint16)  # by column
     places: Array = np.empty(0, np.uint32)  # a task's scratch, by row of the table
 

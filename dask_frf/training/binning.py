@@ -104,7 +104,8 @@ def _bin(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple
 
 
 def _bin_to_keep(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple[Binned, _Sums, Pattern | None]:
-    return *_bin(block, first, encoding, scales), pattern_of(block, encoding)
+    chunk, sums = _bin(block, first, encoding, scales)
+    return chunk, sums, pattern_of(block, chunk.bins, encoding)
 
 
 def _join(*blocks: tuple[Binned, _Sums, Pattern | None]) -> tuple[BinnedTable, Sequence[_Sums]]:

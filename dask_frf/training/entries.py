@@ -15,16 +15,18 @@ _DENSEST = 1 / 32  # so that the index fits in what a plan leaves spare
 class Pattern(NamedTuple):
     """Of one block."""
 
-    matrix: Any  # True for each entry
+    matrix: Any  # each entry's bin
     zero_bins: Array
 
 
-def pattern_of(block: Block, encoding: Encoding) -> Pattern | None:
+def pattern_of(block: Block, bins: Array, encoding: Encoding) -> Pattern | None:
     values = block.values
     if not is_sparse(values) or values.nnz > _DENSEST * values.shape[0] * values.shape[1]:
         return None
     zeros = Block(np.zeros((1, values.shape[1]), values.dtype), {})
-    return Pattern(values.astype(bool), encoding.bins(zeros)[0].astype(np.uint16))
+    own = bins[values.tocoo(copy=False).coords].astype(np.uint16)
+    matrix = type(values)((own, values.indices, values.indptr), values.shape)
+    return Pattern(matrix, encoding.bins(zeros)[0].astype(np.uint16))
 
 
 def entries_of(patterns: Sequence[Pattern | None]) -> Entries:
@@ -34,4 +36,5 @@ def entries_of(patterns: Sequence[Pattern | None]) -> Entries:
     from scipy.sparse import vstack
 
     by_column = vstack([each.matrix for each in found]).tocsc()
-    return Entries(by_column.indptr.astype(np.int64), by_column.indices.astype(np.uint32), found[0].zero_bins)
+    starts, rows = by_column.indptr.astype(np.int64), by_column.indices.astype(np.uint32)
+    return Entries(starts, rows, by_column.data, found[0].zero_bins)
