@@ -1,14 +1,15 @@
 """Find the cuts between a column's bins."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dask_frf.kernels.compiler import inlined, kernel, uint64
+from dask_frf.kernels.lanes import WORD_LANES, Lanes, load, lowest, spread, store, where
 from dask_frf.kernels.records import Array
 
-_STRIP = 64
+_BATCH = 128
 
 
 class BinCount(NamedTuple):
@@ -22,24 +23,52 @@ def no_extremes(n_columns: int) -> Array:
 
 
 @inlined
-def _widen(value: float, j: int, extremes: Array) -> None:
-    for k, candidate in enumerate((value, value if value > 0 else np.inf, -value, -value if value < 0 else np.inf)):
-        extremes[k, j] = candidate if candidate < extremes[k, j] else extremes[k, j]  # NaN compares false
+def _lower(values: Lanes, least: Lanes) -> Lanes:
+    return where(values < least, values, least)  # NaN compares false
+
+
+@inlined
+def _widen(batch: Array, size: int, j: int, extremes: Array) -> None:
+    store(batch, size, np.nan)
+    for k, sign in (0, 1.0), (2, -1.0):
+        least, least_above = spread(extremes[k, j]), spread(extremes[k + 1, j])
+        for start in range(0, size, WORD_LANES):
+            values = load(batch, start) * sign
+            least, least_above = _lower(values, least), _lower(where(values > 0.0, values, np.inf), least_above)
+        extremes[k, j], extremes[k + 1, j] = lowest(least), lowest(least_above)
 
 
 @kernel
-def widen_extremes(values: Array, extremes: Array) -> None:
-    for top in range(0, len(values), _STRIP):  # in strips, which suits both memory orders
-        for first in range(0, values.shape[1], 8 * _STRIP):
-            for i in range(top, min(top + _STRIP, len(values))):
-                for j in range(uint64(first), uint64(min(first + 8 * _STRIP, values.shape[1]))):
-                    _widen(np.float64(values[i, j]), j, extremes)
+def _widen_dense(values: Array, batch: Array, extremes: Array) -> None:
+    for top in range(0, len(values), _BATCH):  # which suits both memory orders
+        size = min(_BATCH, len(values) - top)
+        for j in range(values.shape[1]):
+            for i in range(size):
+                batch[i] = values[uint64(top + i), j]
+            _widen(batch, size, j, extremes)
 
 
 @kernel
-def widen_sparse_extremes(data: Array, columns: Array, extremes: Array) -> None:
-    for i in range(len(data)):
-        _widen(np.float64(data[i]), columns[i], extremes)
+def _widen_sparse(data: Array, starts: Array, n_rows: int, batch: Array, extremes: Array) -> None:
+    for j in range(len(starts) - 1):
+        batch[0] = 0.0
+        _widen(batch, int(starts[j + 1] - starts[j] < n_rows), j, extremes)
+        for first in range(starts[j], starts[j + 1], _BATCH):
+            size = min(_BATCH, starts[j + 1] - first)
+            for i in range(size):
+                batch[i] = data[uint64(first + i)]
+            _widen(batch, size, j, extremes)
+
+
+def find_extremes(values: Any) -> Array:
+    """Of an array or a sparse matrix."""
+    batch, extremes = np.empty(_BATCH + WORD_LANES), no_extremes(values.shape[1])
+    if isinstance(values, np.ndarray):
+        _widen_dense(values, batch, extremes)
+    else:
+        columns = values.tocsc()
+        _widen_sparse(columns.data, columns.indptr, values.shape[0], batch, extremes)
+    return extremes
 
 
 def extreme_rows(extremes: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.cuts import BinCount, extreme_rows, find_cuts, no_extremes, widen_extremes, widen_sparse_extremes
+from dask_frf.kernels.cuts import BinCount, extreme_rows, find_cuts, find_extremes, no_extremes
 from dask_frf.kernels.records import RARE, Array
 from dask_frf.kernels.redundancy import redundancies
 from dask_frf.model.draws import redundancy_partners, sample_hashes
@@ -41,7 +41,7 @@ class Outline(NamedTuple):
 
 class Survey(NamedTuple):
     sample: list[Block]
-    extremes: Array  # see `no_extremes`; not looked for if the sample is the whole table
+    extremes: Array  # they join a sample, so that a few values among millions of zeros get a bin of their own
     classes: Classes | None
     target_range: tuple[float, float]
     heaviest: float
@@ -81,23 +81,11 @@ def _survey_block(block: Block, first: int, seed: int, share: float) -> Survey:
     targets = np.zeros(1) if block.targets is None else block.counting(block.targets)
     return Survey(
         [block.take(chosen)] if n_rows else [],
-        _extremes(block) if share < 1 else no_extremes(block.values.shape[1]),
+        find_extremes(block.values) if share < 1 else no_extremes(block.values.shape[1]),
         _classes(block) if n_rows else None,
         (float(targets.min(initial=np.inf)), float(targets.max(initial=-np.inf))),
         1.0 if block.weights is None else float(block.weights.max(initial=0.0)),
     )
-
-
-def _extremes(block: Block) -> Array:
-    """These join the sample, so that a few values among millions of zeros get a bin of their own."""
-    values, extremes = block.values, no_extremes(block.values.shape[1])
-    if is_sparse(values):
-        with_zeros = np.flatnonzero(np.bincount(values.indices, minlength=values.shape[1]) < values.shape[0])
-        widen_sparse_extremes(values.data, values.indices, extremes)
-        widen_sparse_extremes(np.zeros(len(with_zeros)), with_zeros, extremes)
-    else:
-        widen_extremes(values, extremes)
-    return extremes
 
 
 def _classes(block: Block) -> Classes | None:

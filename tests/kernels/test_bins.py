@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from dask_frf.kernels.bins import guide_to, is_single, to_bins
-from dask_frf.kernels.cuts import BinCount, find_cuts
+from dask_frf.kernels.cuts import BinCount, find_cuts, find_extremes
 
 COLUMNS = arrays(np.float64, st.tuples(st.integers(1, 200), st.just(2)), elements=st.floats(), fill=st.floats())
 
@@ -51,3 +52,13 @@ def test_bins_have_equal_frequencies_under_a_long_tail():
     sample = np.random.default_rng(0).lognormal(0, 5, (100_000, 1))
     sizes = np.bincount(binned(sample, *find_cuts(sample, BinCount(9000, False)))[:, 0])[1:]
     assert (len(sizes), sizes.min(), sizes.max()) == (9000, 11, 12)
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sp.csr_array])
+@pytest.mark.parametrize("n_rows", [0, 1, 128, 301])
+def test_extremes_are_the_outermost_values_and_those_nearest_to_zero(container, n_rows):
+    X = np.random.default_rng(0).normal([0, 9, -9, 0, 0, 0], 1, (n_rows, 6))
+    X[::2, 3], X[:, 4], X[::3, 5] = 0, np.nan, np.nan
+    candidates = X, np.where(X > 0, X, np.nan), -X, np.where(X < 0, -X, np.nan)
+    expected = [np.fmin.reduce(each, initial=np.inf) for each in candidates]
+    np.testing.assert_array_equal(find_extremes(container(X)), expected)
