@@ -41,7 +41,7 @@ class Variants(NamedTuple):
 class Forks(NamedTuple):
     """The variants that have left their rows in one tree."""
 
-    walk: Walkers  # its bins have the rows, and then the same rows with every feature shuffled
+    walk: Walkers  # its bins have the rows one after another, and then the same rows with every feature shuffled
     variants: Array
     slots: Array
     turns: Array  # scratch, as [(walker, feature, the shuffled value's next place), ABREAST x LEVELS_AT_ONCE]
@@ -74,7 +74,7 @@ def _is_plain(window: Window) -> bool:
 
 @inlined
 def _step(window: Window, walk: Walkers, start: int, place: int, plain: bool) -> int:
-    return step(window, 0, walk, start, place, plain, not plain and is_ranked(window))
+    return step(window, 0, walk.bins, start, 1, place, plain, not plain and is_ranked(window))
 
 
 @inlined

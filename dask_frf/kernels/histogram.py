@@ -54,6 +54,7 @@ class Grid(NamedTuple):
 
 @inlined
 def measure(column: Array, n_rows: int) -> Extent:
+    """Of a gathered column, whose padding repeats a row."""
     least = below_least = spread(np.uint16(LAST_BIN))
     most = spread(np.uint16(MISSING))
     for start in rolled(0, n_rows, BIN_LANES):

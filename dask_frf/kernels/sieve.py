@@ -18,6 +18,7 @@ _MOST_HEAPS = 256
 _SIGN = 2**15  # moves unsigned numbers to signed ones in the same order, which compare faster
 
 # Rows start in heap 0. Split k takes those that go right out of its `heap`, and makes heap k + 1 of them.
+# Its `offset` and `span` are moved by _SIGN, so that a row goes left if `bin - offset < span` in int16.
 _SPLIT = np.dtype([("column", "u8"), ("offset", "i2"), ("span", "i2"), ("heap", "i2")], align=True)
 
 

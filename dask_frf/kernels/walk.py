@@ -63,15 +63,15 @@ def node_at(window: Window, place: int, whole: bool) -> Record:
 
 
 @inlined
-def step(window: Window, tree: int, walk: Walkers, start: int, place: int, whole: bool, ranked: bool) -> int:
+def step(window: Window, tree: int, bins: Array, start: int, stride: int, place: int, whole: bool, ranked: bool) -> int:
     """The place after the split at `place`. A row that has stopped stays put, and no row mispredicts a branch.
 
-    Callers pass the window's `whole`, and whether it has ranks, as constants where they can.
+    Its bins are `stride` apart from `start`. Callers pass that, `whole` and `ranked` as constants where they can.
     """
     node = node_at(window, place, whole)
     link = max(int64(node["link"]), 0) * (whole or place < uint64(len(window.nodes)))
     feature = uint64(min(node["feature"], np.uint32(len(window.rank_starts) - 1)))  # a leaf has anything there
-    bin_ = int64(walk.bins[start + feature * uint64(walk.column_stride)])
+    bin_ = int64(bins[start + feature * uint64(stride)])
     if ranked:
         levels = int64(window.rank_starts[feature])
         rank = int64(window.ranks[uint64(tree), uint64(choose(levels == NUMERIC, 0, levels + bin_))])
@@ -116,7 +116,7 @@ def _descend(window: Window, tree: int, walk: Walkers, n_moving: int, whole: boo
         for _ in range(LEVELS_AT_ONCE):
             for j in range(n_moving):
                 own = int64(walk.trees[who[j]]) if ranked and len(walk.trees) else tree
-                places[j] = step(window, own, walk, starts[j], places[j], whole, ranked)
+                places[j] = step(window, own, walk.bins, starts[j], walk.column_stride, places[j], whole, ranked)
                 prefetch(window.nodes, places[j])
         n_moving = keep_moving(window, walk, n_moving, whole)
 
