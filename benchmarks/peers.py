@@ -51,8 +51,9 @@ class YdfForest:
 
     def fit(self, X, y):
         self.model = None  # frees the last one first
-        tried = X.shape[1] if self.regression else math.isqrt(X.shape[1])
-        learner = self.ydf.RandomForestLearner("label", num_candidate_attributes=tried, **self.settings)
+        # It tries one feature more than it is asked to, and so never fewer than two.
+        asked = X.shape[1] if self.regression else max(math.isqrt(X.shape[1]) - 1, 1)
+        learner = self.ydf.RandomForestLearner("label", num_candidate_attributes=asked, **self.settings)
         self.model = learner.train(self._columns(X) | {"label": y})
         return self
 
