@@ -265,11 +265,11 @@ class BaseForest(FittedForest, DiscreetEstimator):
         table, allowed = self._read(X, self._outcomes(y, sample_weight))
         return tally_table(self.forest_.trees, table, allowed, ranking=False).score
 
-    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
+    def evaluate(self, X: Any, y: Any, sample_weight: Any = None, *, pos_label: Any = None) -> Evaluation:
         """All the usual scores, in one pass and bounded memory. Print the result, or read its attributes."""
         table, allowed = self._read(X, self._outcomes(y, sample_weight))
         tally = tally_table(self.forest_.trees, table, allowed, ranking=True)
-        return evaluation_of(tally, self.forest_.encoding.classes)
+        return evaluation_of(tally, self.forest_.encoding.classes, pos_label=pos_label)
 
     def save(self, path: Any, storage_options: dict[str, Any] | None = None) -> None:
         """Write the model to a folder or fsspec URL, for `dask_frf.load`. Only a model is ever replaced."""

@@ -1,25 +1,24 @@
 """Write a lazy frame to one Parquet file, one CSV file or a converted table."""
 
+import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from typing import IO, TYPE_CHECKING, Any
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 from fsspec.core import OpenFile
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
 
+from dask_frf.files.arrow_writer import arrow_tables, write_csv, write_parquet
 from dask_frf.files.frames import Parts, select
 from dask_frf.files.partitions import all_at_once, few_at_a_time
 from dask_frf.files.source import locate, suffix
-from dask_frf.files.zarr_writer import write_zarr
+from dask_frf.files.zarr_table import ARRAY_ROLES, KEY, read_manifest
+from dask_frf.files.zarr_writer import write_arrays
 from dask_frf.runtime.runner import Runner, current_runner
 
 if TYPE_CHECKING:
@@ -63,7 +62,7 @@ def write_table(
         partial = f"{folder}/.{name}.{uuid.uuid4().hex[:8]}.partial"
         try:
             with OpenFile(fs, partial, "wb", compression) as stream:
-                (_write_csv if kind == ".csv" else _write_parquet)(_tables(parts, frame._meta), stream)
+                (write_csv if kind == ".csv" else write_parquet)(arrow_tables(parts, frame._meta), stream)
             fs.mv(partial, path)
         finally:
             if fs.exists(partial):
@@ -80,41 +79,57 @@ def _destination(meta: pd.DataFrame, output: str, options: dict[str, Any] | None
     return fs, path
 
 
-def _tables(parts: Iterable[pd.DataFrame], meta: pd.DataFrame) -> Iterator[pa.Table]:
-    """At least one table, all with one schema. Categories become their values, since partitions may code them apart."""
-    schema = None
-    for part in parts:
-        if len(part):
-            table = pa.Table.from_pandas(part, preserve_index=False)
-            schema = schema or _plain_schema(table)
-            yield table.cast(schema)
-    if schema is None:
-        yield _plain_schema(pa.Table.from_pandas(meta, preserve_index=False)).empty_table()
+def write_zarr(parts: Iterable[pd.DataFrame], meta: pd.DataFrame, fs: AbstractFileSystem, root: str) -> int:
+    _check_replaceable(fs, root)
+    folder, _, name = root.rpartition("/")
+    stem = f"{folder}/.{name}.{uuid.uuid4().hex[:8]}"
+    new, old = f"{stem}.partial", f"{stem}.old"
+    try:
+        manifest = write_arrays(iter(parts), meta, fs, new)
+        _check_replaceable(fs, root)  # Again, since writing may have taken hours.
+        if fs.exists(root):
+            _move(fs, root, old)
+        try:
+            _move(fs, new, root)
+            # After the move, which on an object store is a copy in no particular order.
+            group = {"zarr_format": 3, "node_type": "group", "attributes": {KEY: manifest}}
+            fs.pipe_file(f"{root}/zarr.json", json.dumps(group).encode())
+        except BaseException:
+            _remove(fs, root)
+            if fs.exists(old):
+                _move(fs, old, root)
+            raise
+        _remove(fs, old)
+    finally:
+        _remove(fs, new)
+    return manifest["rows"]
 
 
-def _plain_schema(table: pa.Table) -> pa.Schema:
-    types = {c.name: c.type.value_type if pa.types.is_dictionary(c.type) else c.type for c in table.schema}
-    return pa.schema({name: pa.large_string() if pa.types.is_null(type) else type for name, type in types.items()})
+def _move(fs: AbstractFileSystem, source: str, target: str) -> None:
+    if isinstance(fs, LocalFileSystem):
+        fs.mv(source, target, recursive=True)
+        return
+    # A recursive move would try to copy the folders too, which are not objects.
+    if paths := _files(fs, source):
+        fs.copy(paths, [target + path.removeprefix(source) for path in paths])
+    _remove(fs, source)
 
 
-def _write_parquet(tables: Iterator[pa.Table], stream: IO[bytes]) -> None:
-    first = next(tables)
-    with pq.ParquetWriter(stream, first.schema, write_page_checksum=True) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
+def _files(fs: AbstractFileSystem, folder: str) -> list[str]:
+    return [path for path, entry in fs.find(folder, detail=True).items() if entry["type"] == "file"]
 
 
-def _write_csv(tables: Iterator[pa.Table], stream: IO[bytes]) -> None:
-    for i, table in enumerate(tables):
-        columns = [_defuse(c) if c.type in (pa.string(), pa.large_string()) else c for c in table.columns]
-        if len(columns) == 1 and columns[0].null_count:  # Readers skip an empty line, but not "".
-            columns = [columns[0].cast(pa.string()).fill_null("")]
-        table = pa.table(columns, names=_defuse(pa.array(table.column_names)).to_pylist())
-        pyarrow.csv.write_csv(table, stream, pyarrow.csv.WriteOptions(include_header=i == 0))
+def _remove(fs: AbstractFileSystem, path: str) -> None:
+    with suppress(FileNotFoundError):
+        fs.rm(path, recursive=True)
 
 
-def _defuse(text: pa.Array) -> pa.Array:
-    """Put an apostrophe before text that a spreadsheet would run as a formula. A label such as "-1" is harmless."""
-    is_number = pc.match_substring_regex(text, r"^-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
-    return pc.if_else(is_number, text, pc.replace_substring_regex(text, r"^(\s*[-+=@]|[\t\r\n])", r"'\1"))
+def _check_replaceable(fs: AbstractFileSystem, root: str) -> None:
+    if not fs.exists(root) or (fs.isdir(root) and not fs.ls(root)):
+        return
+    manifest = read_manifest(fs, root)
+    if manifest is None:
+        raise ValueError(f"{root} exists and is not a converted table. Remove it, or choose another output.")
+    own = {"zarr.json", ".DS_Store", *(block.get(role) for block in manifest["blocks"] for role in ARRAY_ROLES)}
+    if others := {path.rstrip("/").rpartition("/")[2] for path in fs.ls(root, detail=False)} - own:
+        raise ValueError(f"{root} holds {min(others)!r}, which is not part of the table. Choose another output.")

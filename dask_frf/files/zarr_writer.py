@@ -1,11 +1,8 @@
 """Write a converted table. One process writes each chunk whole and in order, so no chunk has two writers."""
 
-import json
 import re
-import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -13,72 +10,15 @@ import numpy as np
 import pandas as pd
 import zarr
 from fsspec import AbstractFileSystem
-from fsspec.implementations.local import LocalFileSystem
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from dask_frf.files.frames import rows_per_partition
-from dask_frf.files.zarr_table import ARRAY_ROLES, KEY, VERSION, read_manifest, store_at
+from dask_frf.files.zarr_table import VERSION, store_at
 
 MAX_SEPARATE_COLUMNS = 64  # More columns of one dtype than this share a 2-D array, so that wide tables stay fast.
 
 
-def write_zarr(parts: Iterable[pd.DataFrame], meta: pd.DataFrame, fs: AbstractFileSystem, root: str) -> int:
-    _check_replaceable(fs, root)
-    folder, _, name = root.rpartition("/")
-    stem = f"{folder}/.{name}.{uuid.uuid4().hex[:8]}"
-    new, old = f"{stem}.partial", f"{stem}.old"
-    try:
-        manifest = _write_arrays(iter(parts), meta, fs, new)
-        _check_replaceable(fs, root)  # Again, since writing may have taken hours.
-        if fs.exists(root):
-            _move(fs, root, old)
-        try:
-            _move(fs, new, root)
-            # After the move, which on an object store is a copy in no particular order.
-            group = {"zarr_format": 3, "node_type": "group", "attributes": {KEY: manifest}}
-            fs.pipe_file(f"{root}/zarr.json", json.dumps(group).encode())
-        except BaseException:
-            _remove(fs, root)
-            if fs.exists(old):
-                _move(fs, old, root)
-            raise
-        _remove(fs, old)
-    finally:
-        _remove(fs, new)
-    return manifest["rows"]
-
-
-def _move(fs: AbstractFileSystem, source: str, target: str) -> None:
-    if isinstance(fs, LocalFileSystem):
-        fs.mv(source, target, recursive=True)
-        return
-    # A recursive move would try to copy the folders too, which are not objects.
-    if paths := _files(fs, source):
-        fs.copy(paths, [target + path.removeprefix(source) for path in paths])
-    _remove(fs, source)
-
-
-def _files(fs: AbstractFileSystem, folder: str) -> list[str]:
-    return [path for path, entry in fs.find(folder, detail=True).items() if entry["type"] == "file"]
-
-
-def _remove(fs: AbstractFileSystem, path: str) -> None:
-    with suppress(FileNotFoundError):
-        fs.rm(path, recursive=True)
-
-
-def _check_replaceable(fs: AbstractFileSystem, root: str) -> None:
-    if not fs.exists(root) or (fs.isdir(root) and not fs.ls(root)):
-        return
-    manifest = read_manifest(fs, root)
-    if manifest is None:
-        raise ValueError(f"{root} exists and is not a converted table. Remove it, or choose another output.")
-    own = {"zarr.json", ".DS_Store", *(block.get(role) for block in manifest["blocks"] for role in ARRAY_ROLES)}
-    if others := {path.rstrip("/").rpartition("/")[2] for path in fs.ls(root, detail=False)} - own:
-        raise ValueError(f"{root} holds {min(others)!r}, which is not part of the table. Choose another output.")
-
-
-def _write_arrays(parts: Iterator[pd.DataFrame], meta: pd.DataFrame, fs: AbstractFileSystem, root: str) -> dict:
+def write_arrays(parts: Iterator[pd.DataFrame], meta: pd.DataFrame, fs: AbstractFileSystem, root: str) -> dict:
     first = next((part for part in parts if len(part)), meta)
     blocks = _plan(first, meta)
     sample = first.iloc[:1000]

@@ -6,7 +6,8 @@ import numpy as np
 
 from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.records import Array
-from dask_frf.model.draws import DROPOUT, Draws
+from dask_frf.model.draws import Draws
+from dask_frf.model.feature_subsets import DROPOUT
 from dask_frf.model.forest import Forest
 from dask_frf.prediction.judge import PANELS, stream_key
 

@@ -11,24 +11,20 @@ import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.records import NODE, Array, Rules, Words, fields
-from dask_frf.kernels.sampling import Sampling
+from dask_frf.kernels.records import NODE, Array, Words, fields
 from dask_frf.kernels.soundness import is_sound
-from dask_frf.model.draws import Draws
-from dask_frf.model.encoding import Encoding
-from dask_frf.model.forest import Forest, Trees
+from dask_frf.model.forest import Forest
+from dask_frf.model.format import VERSION, arrays_of, facts_of, forest_of
 from dask_frf.model.pages import open_array, read_arrays, stored_in, write_arrays
 from dask_frf.runtime.paged import Rows, Spliced
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.store import Folder
-from dask_frf.table.schema import Schema
 
-FORMAT, VERSION = "dask-frf model", 1
+FORMAT = "dask-frf model"
 MANIFEST = "model.json"
 _OURS = re.compile(r"arrays-[0-9a-f]{32}|model\.json\.[0-9a-f]{32}\.partial")
 
@@ -44,8 +40,8 @@ def save_forest(forest: Forest, estimator: dict[str, Any], folder: Folder, runne
     subfolder = f"arrays-{uuid.uuid4().hex}"
     try:
         (folder / subfolder).make()
-        arrays = write_arrays(_arrays_of(forest), folder / subfolder, runner)
-        content = {"folder": subfolder, "arrays": arrays, "forest": _facts_of(forest), "estimator": estimator}
+        arrays = write_arrays(arrays_of(forest), folder / subfolder, runner)
+        content = {"folder": subfolder, "arrays": arrays, "forest": facts_of(forest), "estimator": estimator}
         manifest = json.dumps({"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content})
         with folder.writing(MANIFEST) as file:
             file.write(manifest.encode())
@@ -97,7 +93,7 @@ def _checked_forest(folder: Folder, content: dict[str, Any], runner: Runner, fit
     of_small = _room_for(small)
     read_arrays(small, entries, runner, of_small, {})
     of_large = _room_for(large) if fits(sum(rows.nbytes for rows in large.values())) else {}
-    forest = _forest_of(content["forest"], {**of_small, **large, **of_large})
+    forest = forest_of(content["forest"], {**of_small, **large, **of_large})
     _check_shapes(forest)
     trees = forest.trees
     check = partial(_check_links, trees.bounds, trees.encoding.schema.n_features, trees.n_outputs)
@@ -125,66 +121,6 @@ def _read_manifest(folder: Folder) -> dict[str, Any]:
 
 def _digest(content: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-
-
-def _arrays_of(forest: Forest) -> dict[str, Rows]:
-    return {
-        "nodes": forest.trees.nodes,
-        "details": forest.details,
-        "tree_bounds": forest.trees.bounds,
-        "ranks": forest.trees.ranks.reshape(-1),
-        "cuts": forest.encoding.cuts,
-        "cut_bounds": forest.encoding.cut_bounds,
-    }
-
-
-def _facts_of(forest: Forest) -> dict[str, Any]:
-    encoding, sampling = forest.encoding, forest.draws.sampling
-    return {
-        "feature_names": encoding.schema.names,
-        "levels": [[column, names] for column, names in encoding.levels.items()],
-        "kinds": [[column, sorted(kinds)] for column, kinds in encoding.kinds.items()],
-        "classes": None if encoding.classes is None else array_to_json(encoding.classes),
-        "majority": forest.trees.majority,
-        "seed": forest.draws.seed,
-        "bootstrap": sampling.bootstrap,
-        "rates": sampling.rates.tolist(),
-        "factors": sampling.factors.tolist(),
-        "features_per_tree": forest.draws.features_per_tree,
-        "rules": forest.rules._asdict(),
-        "n_rows": forest.n_rows,
-        "fingerprint": forest.fingerprint,
-        "extras": forest.extras,
-        "target": forest.target,
-    }
-
-
-def _forest_of(facts: dict[str, Any], arrays: dict[str, Any]) -> Forest:
-    levels, names = dict(facts["levels"]), facts["feature_names"]
-    schema = Schema(len(arrays["cut_bounds"]) - 1, names and tuple(names), tuple(sorted(levels)))
-    classes = facts["classes"] and array_from_json(facts["classes"])
-    kinds = {column: frozenset(held) for column, held in facts["kinds"]}
-    encoding = Encoding(schema, arrays["cuts"], arrays["cut_bounds"], levels, classes, kinds)
-    bounds = arrays["tree_bounds"]
-    trees = Trees(encoding, arrays["nodes"], bounds, arrays["ranks"].reshape(len(bounds) - 1, -1), facts["majority"])
-    sampling = Sampling(facts["bootstrap"], *(np.array(facts[name], np.float64) for name in ("rates", "factors")))
-    draws = Draws(facts["seed"], sampling, facts["features_per_tree"])
-    return Forest(
-        trees,
-        arrays["details"],
-        draws,
-        Rules(**facts["rules"]),
-        *itemgetter("n_rows", "fingerprint", "extras", "target")(facts),
-    )
-
-
-def array_to_json(values: Array) -> dict[str, Any]:
-    plain = values.astype({"M": np.int64, "m": np.int64, "S": str}.get(values.dtype.kind, values.dtype))
-    return {"dtype": values.dtype.str, "values": plain.tolist()}
-
-
-def array_from_json(entry: dict[str, Any]) -> Array:
-    return np.array(entry["values"], entry["dtype"])
 
 
 def _check_shapes(forest: Forest) -> None:

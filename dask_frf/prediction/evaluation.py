@@ -117,7 +117,7 @@ def evaluation_from(figures: dict[str, Any]) -> Evaluation:
     return kind(**_swap(figures, lambda value: value is None, math.nan))
 
 
-def evaluation_of(tally: Tally, classes: Array | None, n_unscored: int = 0) -> Evaluation:
+def evaluation_of(tally: Tally, classes: Array | None, n_unscored: int = 0, pos_label: Any = None) -> Evaluation:
     if isinstance(tally, RegressionTally):
         errors = math.sqrt(ratio(tally.squared_error, tally.weight)), ratio(tally.absolute_error, tally.weight)
         return RegressionEvaluation(tally.n_rows, n_unscored, tally.score, *errors)

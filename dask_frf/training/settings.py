@@ -8,7 +8,7 @@ from typing import Any
 from dask_frf.kernels.cuts import BinCount
 from dask_frf.kernels.histogram import CELLS
 from dask_frf.kernels.records import ENTROPY, LAST_BIN, POISSON, RARE, SQUARES, Rules
-from dask_frf.model.draws import DROPOUT
+from dask_frf.model.feature_subsets import DROPOUT
 from dask_frf.runtime.store import Folder
 from dask_frf.training.cut import Cut
 

@@ -8,8 +8,8 @@ import numpy as np
 from dask_frf.kernels.cuts import BinCount, extreme_rows, find_cuts, find_extremes, no_extremes
 from dask_frf.kernels.records import RARE, Array
 from dask_frf.kernels.redundancy import redundancies
-from dask_frf.model.draws import redundancy_partners, sample_hashes
 from dask_frf.model.encoding import Encoding
+from dask_frf.model.streams import redundancy_partners, sample_hashes
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
 from dask_frf.table.block import Block, check_class_count, is_sparse

@@ -10,7 +10,8 @@ from dask_frf import RandomForestClassifier, RandomForestRegressor
 from dask_frf.kernels.records import Binned
 from dask_frf.kernels.sampling import Sampling
 from dask_frf.model.binned import combined, fingerprint
-from dask_frf.model.draws import Draws, sample_hashes
+from dask_frf.model.draws import Draws
+from dask_frf.model.streams import sample_hashes
 from dask_frf.runtime.runner import Runner
 from dask_frf.table.containers import as_table
 from dask_frf.table.schema import MAX_CLASSES
