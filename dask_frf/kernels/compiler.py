@@ -7,6 +7,8 @@ something a plan can add up. No fastmath, so that a float result depends on its 
 
 import contextlib
 import hashlib
+import pickle
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,6 +28,31 @@ leading_zeros: Any = numbers.leading_zeros
 _FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INLINED_FLAGS: dict[str, Any] = _FLAGS | {"forceinline": True, "no_cpython_wrapper": True}
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_CHECKSUM_BYTES = 4
+
+
+class _CacheFile(IndexDataCacheFile):
+    """One compiled function in one file, which starts with a checksum of the rest.
+
+    A full disk or a crash can leave a file cut short or with holes, and its machine code must not run.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        content = self._dump((key, data))
+        with self._open_for_write(self._index_path) as file:
+            file.write(_checksum(content) + content)
+
+    def load(self, key: Any) -> Any:
+        stored = Path(self._index_path).read_bytes()
+        checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if checksum != _checksum(content):
+            return None
+        stored_key, data = pickle.loads(content)
+        return data if stored_key == key else None
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES)
 
 
 class _Cache(FunctionCache):
@@ -37,14 +64,24 @@ class _Cache(FunctionCache):
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         key = super()._index_key(sig, codegen)
-        digest = hashlib.sha256(repr(key).encode() + _SOURCES).hexdigest()[:20]
-        self._cache_file = IndexDataCacheFile(self._cache_path, f"{self._impl.filename_base}-{digest}", digest)
+        digest = hashlib.sha256(repr((key, numba.__version__)).encode() + _SOURCES).hexdigest()[:20]
+        self._cache_file = _CacheFile(self._cache_path, f"{self._impl.filename_base}-{digest}", digest)
         return key
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """The stock cache first sets up the whole compiler, which takes longer than a small fit."""
-        with self._guard_against_spurious_io_errors():
+        """Return the stored code, or None if it must be compiled.
+
+        The stock cache first sets up the whole compiler, which takes longer than a small fit.
+        """
+        try:
             return self._load_overload(sig, target_context)
+        except OSError:
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        """Store the code if the folder takes it. If it is full or read-only, the next process compiles again."""
+        with contextlib.suppress(OSError):
+            self._save_overload(sig, data)
 
 
 def kernel(function: Function) -> Function:
