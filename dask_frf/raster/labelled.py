@@ -87,7 +87,10 @@ class _Picker(NamedTuple):
         chosen = np.nonzero(labelled & ~is_empty(values, self.empty_if))
         pixels = np.ravel_multi_index(tuple(np.add(chosen, np.array(corner)[:, None])), self.shape)
         frame = pd.DataFrame(values[chosen], pd.Index(pixels, name="pixel"), self.names)
-        return frame.assign(**{role: layer[chosen] for role, layer in zip(self.roles, layers, strict=True)})
+        frame = frame.assign(**{role: layer[chosen] for role, layer in zip(self.roles, layers, strict=True)})
+        if "group" in self.roles:
+            frame.attrs["dask_frf_groups"] = "group"  # `fit` takes the column as its groups, and not as a feature
+        return frame
 
 
 def _in_order(*frames: Any) -> Any:
