@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Collection
 from numbers import Integral
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from dask_frf.estimators.parameters import settings_from
 from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Forest
 from dask_frf.prediction.evaluation import Evaluation, evaluation_of
+from dask_frf.prediction.frames import checked_layout, non_features, predict_frame
 from dask_frf.prediction.leaves import leaves, paths
 from dask_frf.prediction.out_of_bag import rescore_out_of_bag
 from dask_frf.prediction.predict import Finish, best, predict
@@ -200,7 +202,9 @@ class BaseForest(FittedForest, DiscreetEstimator):
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         return {"y": y, "sample_weight": sample_weight}
 
-    def _read(self, X: Any, parts: dict[str, Any], width: int = 0) -> tuple[Table, Allowance]:
+    def _read(
+        self, X: Any, parts: dict[str, Any], width: int = 0, ignored: Collection[Any] = ()
+    ) -> tuple[Table, Allowance]:
         """A table with the forest's features, and how much of it one task may take. See `allowance` for `width`."""
         trees, X = self._fitted.trees, familiar(X)
         runner = current_runner(self.n_jobs, bool(self.verbose))
@@ -209,7 +213,9 @@ class BaseForest(FittedForest, DiscreetEstimator):
         allowed = _AMPLE if small and self.memory_budget is None else allowance(trees, self._resources(runner), width)
         schema = trees.encoding.schema
         block_bytes = min(BLOCK_BYTES // 2 if trees.in_memory else 2 * BLOCK_BYTES, allowed.rows * schema.n_features)
-        table = as_table(X, parts, runner, classifies=self._classifies, schema=schema, block_bytes=block_bytes)
+        table = as_table(
+            X, parts, runner, classifies=self._classifies, schema=schema, ignored=ignored, block_bytes=block_bytes
+        )
         return table, allowed
 
     def _predict(self, X: Any, finish: Finish) -> Any:
@@ -219,6 +225,30 @@ class BaseForest(FittedForest, DiscreetEstimator):
     def predict(self, X: Any) -> Any:
         """Predict for each row: a lazy Dask array with X's row chunks for Dask or Zarr input, else a NumPy array."""
         return self._predict(X, best)
+
+    def predict_frame(self, X: Any, keep: Any = (), proba: bool = False) -> Any:
+        """Predict for each row, and return the scores beside the columns that identify the row.
+
+        Unlike `predict`, it is safe after a Dask merge or shuffle, which orders the rows anew each time.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features), which may have other columns too
+        keep : name or list of names, optional
+            Columns of X to carry through unchanged, such as an ID.
+        proba : bool, default=False
+            Add a column `probability_<class>` for each class.
+
+        Returns
+        -------
+        frame : frame of X's kind, with X's index
+            The kept columns, `prediction`, and any probabilities. It is a lazy Dask frame for Dask or Zarr input,
+            and a pandas frame for an array in memory.
+        """
+        trees, X = self._fitted.trees, familiar(X)
+        layout = checked_layout(trees, X, keep, proba)
+        table, allowed = self._read(X, {}, ignored=non_features(trees.encoding.schema, X, layout.keep))
+        return predict_frame(trees, X, table, layout, allowed)
 
     def apply(self, X: Any) -> Any:
         """Find the leaf that each row reaches in each tree.

@@ -97,6 +97,7 @@ def _runs(table: Table, plan: Plan) -> list[_Run]:
 
 
 def _lazily(fields: list[Field], explainer: Explainer, table: Table, plan: Plan) -> list[Any]:
+    table.check_fixed_order()
     shared, runs = table.runner.share("forest", explainer), _runs(table, plan)
     blocks, lengths = table.map("bin", _bin, shared), None
     if table.lengths:

@@ -15,7 +15,7 @@ from dask_frf.prediction.predict import lazy_array
 from dask_frf.prediction.votes import Allowance
 from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block
-from dask_frf.table.table import PARTITION_BYTES, Table
+from dask_frf.table.table import Table
 
 NO_NODE = -1
 
@@ -50,8 +50,9 @@ def leaves(trees: Trees, table: Table, allowed: Allowance) -> Any:
 
     import dask.array as da
 
+    table.check_fixed_order()
     # A chunk takes as many trees as fit in the room that is allowed for votes.
-    rows = max(table.lengths) if table.lengths else min(PARTITION_BYTES // table.row_bytes, allowed.rows)
+    rows = table.longest_block if table.lengths else min(table.longest_block, allowed.rows)
     groups = spans(all_trees, max(allowed.rows * trees.n_outputs // max(rows, 1), 1))
     columns = [lazy_array("leaves", tasks(each), table.lengths, np.empty((0, len(each)), np.intp)) for each in groups]
     return da.concatenate(columns, axis=1, allow_unknown_chunksizes=True)

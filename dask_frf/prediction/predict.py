@@ -1,7 +1,7 @@
 """Predict for a table: at once if this process holds it, else as a lazy Dask array."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from operator import getitem
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from dask.delayed import Delayed
 from dask.task_spec import Alias
 
 from dask_frf.kernels.records import Array
+from dask_frf.model.binned import spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.votes import Allowance, mean_votes
 from dask_frf.runtime.tasks import graph_of, packs, task, unique
@@ -17,6 +18,7 @@ from dask_frf.table.block import Block
 from dask_frf.table.table import Table
 
 Finish = Callable[[Trees, Array, Block], Any]  # makes a result of a block's mean votes
+Join = Callable[[Iterable[Any]], Any]  # makes one such result of those of consecutive rows
 NO_BLOCK = Block(None, {})
 
 
@@ -34,6 +36,16 @@ class _Ready(NamedTuple):
     bins: Array
     rest: Block  # without its features
 
+    def batches(self, most_rows: int) -> Iterator["_Ready"]:
+        for span in spans(range(len(self.bins)), most_rows):
+            rows = slice(span.start, span.stop)
+            # The kernels would copy a slice of a column-major array once for each tree.
+            yield _Ready(self.bins[rows].copy("K"), self.rest.outcomes(rows))
+
+
+def _concatenate(parts: Iterable[Array]) -> Array:
+    return np.concatenate(list(parts))
+
 
 def shares(trees: Trees, votes: Array, block: Block) -> Array:
     return votes
@@ -49,12 +61,14 @@ def best(trees: Trees, votes: Array, block: Block) -> Array:
     return votes[:, 0] if classes is None else classes[votes.argmax(axis=1)]
 
 
-def voting_tasks(trees: Trees, table: Table, finish: Finish, allowed: Allowance, poll: Poll = MEAN) -> list[Delayed]:
+def voting_tasks(
+    trees: Trees, table: Table, finish: Finish, allowed: Allowance, poll: Poll = MEAN, join: Join = _concatenate
+) -> list[Delayed]:
     """A task for each block, whose result is `finish` of its votes."""
     model = table.runner.share("forest", trees)
-    call = {"finish": finish, "poll": poll, "allowed": allowed, "owner": trees.owner}
+    call = {"finish": finish, "poll": poll, "join": join, "allowed": allowed, "owner": trees.owner}
     if trees.in_memory or table.lengths is None:
-        return table.map("predict", _predict_block, model, **call)
+        return table.map("predict", predict_block, model, **call)
     results = []
     for pack in packs(table.map("bin", _bin, model), table.lengths, allowed.rows):  # which share one read of the trees
         votes = task("predict", _predict, model, *pack, **call)
@@ -64,12 +78,20 @@ def voting_tasks(trees: Trees, table: Table, finish: Finish, allowed: Allowance,
 
 def predict(trees: Trees, table: Table, finish: Finish, allowed: Allowance, poll: Poll = MEAN) -> Any:
     if not table.lazy and len(table.pieces) == 1:  # a graph would take longer than the work
-        return _predict_block(table.block(0), 0, trees, finish=finish, poll=poll, allowed=allowed)
-    tasks = voting_tasks(trees, table, finish, allowed, poll)
+        return predict_block(table.block(0), 0, trees, finish=finish, poll=poll, allowed=allowed)
     if not table.lazy:
-        return np.concatenate(table.runner.compute(tasks, "Predicting"))
+        return np.concatenate(table.runner.compute(voting_tasks(trees, table, finish, allowed, poll), "Predicting"))
+    table.check_fixed_order()
     like = finish(trees, np.empty((0, poll.width or trees.n_outputs)), NO_BLOCK)
-    return lazy_array("predictions", tasks, table.lengths, like)
+    if has_wide_results(table, like, allowed):
+        table = table.counted().split(allowed.rows)
+    return lazy_array("predictions", voting_tasks(trees, table, finish, allowed, poll), table.lengths, like)
+
+
+def has_wide_results(table: Table, like: Array, allowed: Allowance) -> bool:
+    """Say whether a block's results would outgrow both the block and the budget, as many classes' probabilities do."""
+    is_wide = like.ndim == 2 and like.itemsize * like.shape[1] > 2 * table.row_bytes
+    return is_wide and table.longest_block > allowed.rows
 
 
 def lazy_array(name: str, blocks: list[Delayed], lengths: list[int] | None, like: Array) -> Any:
@@ -87,13 +109,23 @@ def _bin(block: Block, first: int, trees: Trees) -> _Ready:
     return _Ready(trees.bins(block), block._replace(values=None, levels={}))
 
 
-def _predict_block(block: Block, first: int, trees: Trees, **call: Any) -> Any:
+def predict_block(block: Block, first: int, trees: Trees, **call: Any) -> Any:
     return _predict(trees, _bin(block, first, trees), **call)[0]
 
 
 def _predict(
-    trees: Trees, *blocks: _Ready, finish: Finish, poll: Poll, allowed: Allowance, owner: Any = None
+    trees: Trees,
+    *blocks: _Ready,
+    finish: Finish,
+    allowed: Allowance,
+    poll: Poll = MEAN,
+    join: Join = _concatenate,
+    owner: Any = None,
 ) -> list[Any]:
+    """Return each block's result. A block whose votes do not fit comes alone, and is taken in batches."""
+    if len(blocks[0].bins) > allowed.rows:
+        batches = blocks[0].batches(allowed.rows)
+        return [join(_predict(trees, batch, finish=finish, allowed=allowed, poll=poll)[0] for batch in batches)]
     bins = np.concatenate([each.bins for each in blocks]) if len(blocks) > 1 else blocks[0].bins
     votes, results = poll.take(trees, bins, allowed.window), []
     for block in blocks:

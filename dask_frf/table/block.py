@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_frf.kernels.records import Array
-from dask_frf.table.excerpt import read_out
+from dask_frf.table.excerpt import Excerpt, read_out
 from dask_frf.table.schema import MAX_CLASSES, Kinds, Schema
 
 LARGEST = 1e100  # of targets and weights, so that their squares and products stay finite
@@ -39,6 +39,12 @@ class Block(NamedTuple):
             values[:, column], levels[column] = codes[:-1] - 1, [names[int(code)] for code in used[1:]]
         targets, weights = (None if part is None else part[rows] for part in (self.targets, self.weights))
         return Block(values, levels, targets=targets, weights=weights, kinds=self.kinds)
+
+    def outcomes(self, rows: slice) -> "Block":
+        """Return the labels, targets and weights of some rows."""
+        labels = None if self.labels is None else self.labels._replace(codes=self.labels.codes[rows])
+        targets, weights = (None if part is None else part[rows] for part in (self.targets, self.weights))
+        return Block(None, {}, labels, targets, weights)
 
     def counting(self, column: Array) -> Array:
         """A column's entries for the rows that have a weight."""
@@ -87,6 +93,12 @@ class Reader(NamedTuple):
 def check_chunk(n_rows: int, length: int, role: str) -> None:
     if length != n_rows:
         raise ValueError(f"A chunk of X has {n_rows} rows where {role} has {length}. Make them match.")
+
+
+def rows_of(values: Any, start: int, stop: int) -> Any:
+    if start == 0 and stop >= values.shape[0]:
+        return values
+    return (Excerpt(values) if is_sparse(values) else getattr(values, "iloc", values))[start:stop]
 
 
 def is_plain(values: Any) -> bool:

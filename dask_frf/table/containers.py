@@ -1,12 +1,13 @@
 """Turn whatever the user passed into a `Table`."""
 
 import sys
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from dask_frf.runtime.runner import Runner
-from dask_frf.table.block import Reader, is_plain, is_sparse
+from dask_frf.table.block import Reader, is_plain, is_sparse, rows_of
 from dask_frf.table.excerpt import Excerpt, read_out
 from dask_frf.table.schema import MAX_FEATURES, Schema, all_kinds, names_of, some
 from dask_frf.table.table import Table
@@ -16,42 +17,42 @@ _WORTH_A_THREAD = 20_000  # values
 _TYPED_AT_ONCE = 2**14  # rows
 
 
-def _is(value: Any, module: str, *types: str) -> bool:
+def is_instance(value: Any, module: str, *types: str) -> bool:
     """`isinstance`, without importing a library that the user has not."""
     return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], name) for name in types))
 
 
 def is_lazy(value: Any) -> bool:
-    return _is(value, "dask.array", "Array") or _is(value, "dask.dataframe", "DataFrame", "Series")
+    return is_instance(value, "dask.array", "Array") or is_instance(value, "dask.dataframe", "DataFrame", "Series")
 
 
 def is_frame(value: Any) -> bool:
     if isinstance(value, Excerpt):
         return value.is_frame
-    return _is(value, "pandas", "DataFrame") or _is(value, "dask.dataframe", "DataFrame")
+    return is_instance(value, "pandas", "DataFrame") or is_instance(value, "dask.dataframe", "DataFrame")
 
 
 def familiar(value: Any) -> Any:
     """A NumPy, SciPy, pandas or Dask collection, or an `Excerpt` that reads as a pandas frame."""
     if isinstance(value, np.ndarray):
         return np.asarray(value) if isinstance(value, np.matrix) else value
-    if isinstance(value, Excerpt) or is_lazy(value) or _is(value, "pandas", "DataFrame", "Series"):
+    if isinstance(value, Excerpt) or is_lazy(value) or is_instance(value, "pandas", "DataFrame", "Series"):
         return value
-    if _is(value, "zarr", "Array"):
+    if is_instance(value, "zarr", "Array"):
         import dask.array
 
         return dask.array.from_zarr(value)
-    if _is(value, "xarray", "DataArray"):
+    if is_instance(value, "xarray", "DataArray"):
         return value.data
-    if _is(value, "scipy.sparse", "sparray", "spmatrix"):
+    if is_instance(value, "scipy.sparse", "sparray", "spmatrix"):
         if value.ndim != 2:
             return value.toarray()
         return value if value.format in ("csr", "csc", "coo") else value.tocsr()
-    if _is(value, "polars", "LazyFrame"):
+    if is_instance(value, "polars", "LazyFrame"):
         raise TypeError("A Polars LazyFrame is not supported. Collect it, or read its files with dask.dataframe.")
-    if _is(value, "polars", "DataFrame") or _is(value, "pyarrow", "Table", "RecordBatch"):
+    if is_instance(value, "polars", "DataFrame") or is_instance(value, "pyarrow", "Table", "RecordBatch"):
         return Excerpt(value)
-    if _is(value, "polars", "Series") or _is(value, "pyarrow", "Array", "ChunkedArray"):
+    if is_instance(value, "polars", "Series") or is_instance(value, "pyarrow", "Array", "ChunkedArray"):
         return value.to_pandas()
     array = np.asarray(value)
     if array.dtype.kind not in "US":
@@ -68,11 +69,13 @@ def as_table(
     classifies: bool,
     schema: Schema | None = None,
     categorical: Any = None,
+    ignored: Collection[Any] = (),
     block_bytes: int = BLOCK_BYTES,
 ) -> Table:
     """`parts` holds y, sample_weight and groups, each None, a column or its name in X.
 
-    With a `schema`, X must have its features. Without, every other column of X is a feature.
+    With a `schema`, X must have its features. Without, every other column of X is a feature, but for the
+    `ignored` ones.
     """
     X = familiar(X)
     if X.ndim != 2:
@@ -83,10 +86,11 @@ def as_table(
     named = {role: name for role, name in parts.items() if isinstance(name, str)}
     columns = {role: _column(part, role) for role, part in parts.items() if part is not None and role not in named}
     _check_named(X, named)
-    labels = [label for label in X.columns if label not in named.values()] if is_frame(X) else None
+    others = {*named.values(), *ignored}
+    labels = [label for label in X.columns if label not in others] if is_frame(X) else None
     guessed: tuple[int, ...] = ()
     if schema is None:
-        schema, guessed = _schema_of(X, list({*named.values()}), categorical, runner)
+        schema, guessed = _schema_of(X, list(others), categorical, runner)
     elif labels is None:
         schema.check_width(X.shape[1])
     else:  # a feature may serve as the weights or the groups too
@@ -122,12 +126,6 @@ def as_table(
         for start in range(0, n_rows, step)
     ]
     return Table(reader, pieces, [each["X"].shape[0] for each in pieces], False, row_bytes, runner.local)
-
-
-def rows_of(values: Any, start: int, stop: int) -> Any:
-    if start == 0 and stop >= values.shape[0]:
-        return values
-    return (Excerpt(values) if is_sparse(values) else getattr(values, "iloc", values))[start:stop]
 
 
 def no_rows(schema: Schema) -> ValueError:

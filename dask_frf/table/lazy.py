@@ -12,8 +12,8 @@ from dask.delayed import Delayed
 
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import graph_of, task
-from dask_frf.table.block import Reader, check_chunk, is_sparse
-from dask_frf.table.containers import check_lengths, is_lazy, rows_of
+from dask_frf.table.block import Reader, check_chunk, is_sparse, rows_of
+from dask_frf.table.containers import check_lengths, is_lazy
 from dask_frf.table.schema import Kinds, all_kinds
 from dask_frf.table.table import BESIDE, Table, count_rows
 

@@ -13,7 +13,7 @@ from dask.sizeof import sizeof
 
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
-from dask_frf.table.block import Block, Reader
+from dask_frf.table.block import Block, Reader, rows_of
 from dask_frf.table.schema import Schema
 
 # One block's X, y, sample_weight and groups: slices, or for a lazy table the tasks that give them.
@@ -54,6 +54,31 @@ class Table:
     def bounds(self) -> list[int]:
         assert self.lengths is not None
         return [0, *accumulate(self.lengths)]
+
+    @property
+    def longest_block(self) -> int:
+        """The rows of the longest block, or a guess at them if they have not been counted."""
+        return max(PARTITION_BYTES // self.row_bytes, 1) if self.lengths is None else max(self.lengths)
+
+    def check_fixed_order(self) -> None:
+        """Refuse to make a lazy result that only its row order would tie to the rows."""
+        if self.unordered:
+            raise ValueError(
+                "X comes from a merge or shuffle, so its rows are in another order each time that Dask computes them, "
+                "and the results could not be matched to them. Use forest.predict_frame(X, keep=[...]), which puts "
+                "each row's scores beside its keys, or call X.persist() first."
+            )
+
+    def split(self, most_rows: int) -> "Table":
+        """Cut the blocks of a counted, lazy table, so that none has more than `most_rows`."""
+        assert self.lengths is not None
+        pieces, lengths = [], []
+        for source, length in zip(self.pieces, self.lengths, strict=True):
+            for start in range(0, length, most_rows) or [0]:
+                rows = {"start": start, "stop": min(start + most_rows, length)}
+                pieces.append({role: task("split-rows", rows_of, piece, **rows) for role, piece in source.items()})
+                lengths.append(rows["stop"] - start)
+        return replace(self, pieces=pieces, lengths=lengths)
 
     def counted(self) -> "Table":
         """The table with its rows numbered, which takes a pass if Dask does not know the chunks' sizes."""
