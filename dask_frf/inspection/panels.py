@@ -1,67 +1,82 @@
-"""Sort a forest's trees into equal panels, by which of some features they have."""
+"""FastRandomForest's plain dropout measures, which compare the losses of equal panels of trees."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
+from dask_frf.inspection.ballots import BallotExperiment, likely_ballots
+from dask_frf.inspection.holdings import Holdings
+from dask_frf.inspection.report import Estimates
+from dask_frf.kernels.ballots import PANELS_ABREAST, Ballots, Desk, score_ballots
 from dask_frf.kernels.hashing import derive_range
+from dask_frf.kernels.losses import Ledger, Truth
 from dask_frf.kernels.records import Array
-from dask_frf.model.draws import Draws
-from dask_frf.model.feature_subsets import DROPOUT
-from dask_frf.model.forest import Forest
+from dask_frf.model.forest import Trees
 from dask_frf.prediction.judge import PANELS, stream_key
+from dask_frf.prediction.study import Study
+from dask_frf.prediction.sweep import sweep
 
-_FEWEST_TREES = {1: 21, 2: 10}  # on a panel, for one feature and for a pair
-
-
-class Panels(NamedTuple):
-    """Panel k of a measure has trees that hold its feature b just if bit b of k is set."""
-
-    features: Array  # [measure, 1 or 2]
-    has: Array  # [tree, feature], 1 or 0
-    seats: Array  # bool [tree, panel, measure]
-    together: int  # consecutive trees whose features were drawn as one
+# Each panel's sign, by the number of features: without less with, and either alone less neither and both.
+_SIGNS = {1: np.array([1.0, -1.0]), 2: np.array([-1.0, 1.0, 1.0, -1.0])}
 
 
-def panels_for(forest: Forest, features: Array) -> Panels:
-    """`features` is `[measure, 1]` or `[measure, 2]`."""
-    n_trees, n_features = forest.trees.n_trees, forest.encoding.schema.n_features
-    has = _holdings(forest.draws, n_trees, n_features)
-    eligible = _eligible(has, features)
-    sizes = eligible.sum(axis=0).min(axis=0)
-    if sizes.min() < _FEWEST_TREES[features.shape[1]]:
-        raise ValueError(_too_few(forest, features, sizes))
-    together = 2 if forest.draws.features_per_tree == DROPOUT else 1
+def plain_differences(study: Study, name: str, holdings: Holdings, features: Array) -> Estimates:
+    """Measure each row of `features`, which is `[measure, 1]` or `[measure, 2]`."""
+    trees, rules, signs = study.forest.trees, study.forest.rules, _SIGNS[features.shape[1]]
+    seats = equal_panels(holdings, features, study.forest.draws.seed)
+    terms = np.arange(seats[0].size, dtype=np.uint32).reshape(len(signs), -1)
+    padded = np.pad(seats.reshape(len(seats), -1).view(np.uint8), [(0, 0), (0, -terms.size % PANELS_ABREAST)])
+    experiment = _PanelLosses(rules, trees.majority, likely_ballots(trees), terms, signs, np.ascontiguousarray(padded))
+    totals = sweep(study, experiment, name, trial=False)
+    of_trees = _errors_from_trees(seats, signs, totals.influences, holdings.together) / totals.weights
+    return Estimates(totals.means(), np.hypot(totals.errors(), of_trees)).times(rules.reach**2)
+
+
+def equal_panels(holdings: Holdings, features: Array, seed: int) -> Array:
+    """Choose equally many trees of each kind for each measure, as bool `[tree, panel, measure]`."""
+    seats, sizes = holdings.kinds(features), holdings.smallest_kind(features)
+    key, n_draws = stream_key(seed, PANELS), -(-len(seats) // holdings.together)
     # Each measure drops its surplus trees in an order of its own, so that their errors are not all alike.
-    key, n_units = stream_key(forest.draws.seed, PANELS), -(-n_trees // together)
-    for m in np.flatnonzero(eligible.sum(axis=0).max(axis=0) > sizes).tolist():
-        order = np.argsort(derive_range(key, m * 2**32, n_units).repeat(together)[:n_trees], kind="stable")
-        eligible[order, :, m] &= eligible[order, :, m].cumsum(axis=0) <= sizes[m]
-    return Panels(features, has, eligible, together)
+    for m in np.flatnonzero(seats.sum(axis=0).max(axis=0) > sizes).tolist():
+        hashes = derive_range(key, m * 2**32, n_draws).repeat(holdings.together)[: len(seats)]
+        order = np.argsort(hashes, kind="stable")
+        seats[order, :, m] &= seats[order, :, m].cumsum(axis=0) <= sizes[m]
+    return seats
 
 
-def _holdings(draws: Draws, n_trees: int, n_features: int) -> Array:
-    has = np.full((n_trees, n_features), draws.features_per_tree is None, np.uint8)
-    for tree, own in enumerate(draws.tree_features(n_trees, n_features) or ()):
-        has[tree, own] = 1
-    return has
+def _errors_from_trees(seats: Array, signs: Array, influences: Array, together: int) -> Array:
+    """Return the error in each measure's sum that comes from the panels' other features, which more rows do not shrink.
+
+    To first order, a panel's loss is the forest's, less its trees' mean influence times the number of trees.
+    """
+    sums, squares = influences.T
+    sizes = seats[:, 0].sum(axis=0)
+    means, spread = np.einsum("t,tkm->km", sums, seats) / sizes, np.zeros(len(sizes))
+    for first in range(0, len(seats), together):
+        draw = slice(first, first + together)
+        spread += np.einsum("k,tkm->m", signs, seats[draw] * (sums[draw, None, None] - means)) ** 2
+    spread *= sizes / (sizes - 1)
+    by_chance = np.einsum("t,tkm->m", squares, seats)  # from row to row, which the rows' own variance has
+    return np.asarray(len(seats) / sizes * np.sqrt((spread - by_chance).clip(min=0)))
 
 
-def _eligible(has: Array, features: Array) -> Array:
-    panel = sum(has[:, column] << bit for bit, column in enumerate(features.T))
-    return np.stack([panel == k for k in range(2 ** features.shape[1])], axis=1)
+@dataclass(frozen=True)
+class _PanelLosses(BallotExperiment):
+    seats: Array  # [tree, panel]
 
+    def fixed_bytes(self, trees: Trees) -> int:
+        return self.seats.nbytes + max(self.seats.shape) * (4 * trees.n_outputs + 36)
 
-def _too_few(forest: Forest, features: Array, sizes: Array) -> str:
-    schema, fewest = forest.encoding.schema, _FEWEST_TREES[features.shape[1]]
-    if schema.n_features <= features.shape[1]:
-        return "Dropout needs other features for the trees that lack these, and there are none. Use permutation."
-    names = " and ".join(repr(schema.label(feature)) for feature in features[sizes.argmin()])
-    sides = f"with {names} and as many without" if features.shape[1] == 1 else f"with each, both and neither of {names}"
-    halves, n_trees = forest.draws._replace(features_per_tree=DROPOUT), 100
-    while _eligible(_holdings(halves, n_trees, schema.n_features), features).sum(axis=0).min() < fewest:
-        n_trees += 50
-    return (
-        f"This dropout measure needs {fewest} trees {sides}, and one such set has {sizes.min()}. "
-        f"Refit with features_per_tree='dropout' and n_estimators={n_trees} or more."
-    )
+    def score(self, ballots: Ballots, truth: Truth, ledger: Ledger, influences: Array) -> None:
+        size, n_outputs = max(self.seats.shape), len(truth.outputs)
+        desk = Desk(
+            votes=np.empty((n_outputs, size), np.float32),
+            voters=np.empty(size, np.float32),
+            losses=np.zeros(size),
+            other_losses=np.zeros(size),
+            spare=np.empty(size),
+            trees=np.empty(size + 1, np.uint32),
+            total=np.empty(n_outputs, np.float32),
+            outputs=np.empty(n_outputs + 1, np.uint32),
+        )
+        score_ballots(ballots, self.seats, truth, ledger, desk, influences)

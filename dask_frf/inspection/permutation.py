@@ -1,5 +1,7 @@
 """How much the loss rises when features are shuffled."""
 
+import math
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from dask_frf.model.forest import Trees
 from dask_frf.prediction.judge import SHUFFLES, stream_key
 from dask_frf.prediction.study import Study
 from dask_frf.prediction.sweep import Batch, sweep
+from dask_frf.table.schema import Schema
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,6 +26,9 @@ if TYPE_CHECKING:
     from dask_frf.estimators.base import BaseForest
 
 _FEWEST_DONORS, _MOST_DONORS, _DONATED_VALUES = 256, 2**15, 2**20
+# A row also trains the trees that score its neighbours, so out-of-bag rows are not independent. That at most doubles
+# the half of a useless feature's variance that comes from the rows' own values, and leaves the shuffled values' half.
+_OUT_OF_BAG_VARIANCE = 1.5
 _POLLED_AT_ONCE = 1024  # rows, whose votes are then still in the cache when their poll closes
 
 
@@ -56,7 +62,8 @@ def permutation_importance(
     DataFrame with `importance` and `std_error`, indexed by feature, largest first.
     """
     study = _prepare(forest, Given(X, y, sample_weight, groups, scoring), held_out, random_state)
-    return frame(study.table.schema, each_feature(study.table.schema), _importances(study))
+    each = each_feature(study.table.schema)
+    return frame(study.table.schema, each, shuffled_estimates(study, each))
 
 
 def permutation_interactions(
@@ -82,24 +89,30 @@ def permutation_interactions(
     """
     chosen = chosen_features(forest_of(forest).encoding.schema, features)
     study = _prepare(forest, Given(X, y, sample_weight, groups, scoring), held_out, random_state)
-    pairs = pairs_of(chosen, lambda: _importances(study))
-    alone = np.unique(pairs)
-    variants = np.concatenate([np.column_stack([alone, alone]), pairs])
-    terms = np.vstack([np.searchsorted(alone, pairs.T), len(alone) + np.arange(len(pairs))])
-    return frame(study.table.schema, pairs, _estimate(study, "permutation-interactions", variants, terms, [1, 1, -1]))
+    pairs = pairs_of(study.table.schema, chosen, partial(shuffled_estimates, study))
+    return frame(study.table.schema, pairs, shuffled_estimates(study, pairs))
 
 
 def _prepare(forest: "BaseForest", given: Given, held_out: bool, seed: Any) -> Study:
     if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
         raise ValueError(f"random_state={seed!r} is not a seed. Give a whole number from 0 up, or None.")
-    n_features = forest_of(forest).encoding.schema.n_features
-    n_donors = int(np.clip(_DONATED_VALUES // n_features, _FEWEST_DONORS, _MOST_DONORS))  # by shape, never by budget
+    n_donors = donor_count(forest_of(forest).encoding.schema)
     return prepare(forest, given, held_out, None if seed is None else int(seed), n_donors)
 
 
-def _importances(study: Study) -> Estimates:
-    each = each_feature(study.table.schema)
-    return _estimate(study, "permutation-importance", np.hstack([each, each]), each.T, [1])
+def donor_count(schema: Schema) -> int:
+    """Return how many rows to sample for shuffled values. It depends on the table's shape, never on the budget."""
+    return int(np.clip(_DONATED_VALUES // schema.n_features, _FEWEST_DONORS, _MOST_DONORS))
+
+
+def shuffled_estimates(study: Study, features: Array) -> Estimates:
+    """Return the importances of features given as `[measure, 1]`, or the interactions of pairs as `[measure, 2]`."""
+    alone = np.unique(features)
+    variants, terms = np.column_stack([alone, alone]), np.searchsorted(alone, features.T)
+    if features.shape[1] == 1:
+        return _estimate(study, "permutation-importance", variants, terms, [1])
+    terms = np.vstack([terms, len(alone) + np.arange(len(features))])
+    return _estimate(study, "permutation-interactions", np.concatenate([variants, features]), terms, [1, 1, -1])
 
 
 def _estimate(study: Study, name: str, features: Array, terms: Array, signs: list[int]) -> Estimates:
@@ -114,7 +127,8 @@ def _estimate(study: Study, name: str, features: Array, terms: Array, signs: lis
     donors = np.ascontiguousarray(study.census.donors.T)
     shuffles = _Shuffles(variants, donors, np.ascontiguousarray(terms, np.uint32), np.array(signs, np.float64))
     totals = sweep(study, shuffles, name)
-    return Estimates(totals.means(), totals.errors())
+    held_out = study.judge.draws is None
+    return Estimates(totals.means(), totals.errors() * (1 if held_out else math.sqrt(_OUT_OF_BAG_VARIANCE)))
 
 
 class _Shuffles(NamedTuple):

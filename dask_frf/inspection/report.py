@@ -19,6 +19,12 @@ class Estimates(NamedTuple):
     values: Array
     errors: Array  # standard errors
 
+    def times(self, factor: Array | float) -> "Estimates":
+        return Estimates(self.values * factor, self.errors * factor)
+
+
+Measure = Callable[[Array], Estimates]  # of single features as [measure, 1], or of pairs as [measure, 2]
+
 
 def each_feature(schema: Schema) -> Array:
     """As `[measure, 1]`."""
@@ -37,10 +43,10 @@ def chosen_features(schema: Schema, features: Any) -> Array | None:
     return chosen
 
 
-def pairs_of(features: Array | None, importances: Callable[[], Estimates]) -> Array:
+def pairs_of(schema: Schema, features: Array | None, measure: Measure) -> Array:
     """As `[pair, 2]`. By default, of the most important few."""
     if features is None:
-        features = np.sort(np.argsort(-importances().values, kind="stable")[:_FEW])
+        features = np.sort(np.argsort(-measure(each_feature(schema)).values, kind="stable")[:_FEW])
     return np.array(list(combinations(features, 2)))
 
 

@@ -1,6 +1,6 @@
-"""Votes by panels of trees.
+"""Each tree's vote on each row.
 
-One walk notes each tree's vote on each row. Then a row at a time, in cache, they add up for every panel.
+One walk notes the votes. Then a row at a time, in cache, they are scored tree by tree or added up for every panel.
 """
 
 import math
@@ -10,7 +10,7 @@ import numpy as np
 
 from dask_frf.kernels.compiler import inlined, kernel, uint64
 from dask_frf.kernels.lanes import prefetch
-from dask_frf.kernels.losses import ERROR, SQUARED_ERROR, Ledger, Truth, enter, find_losses
+from dask_frf.kernels.losses import ERROR, SQUARED_ERROR, Ledger, Truth, enter, find_losses, wanted_vote
 from dask_frf.kernels.records import Array
 from dask_frf.kernels.sieve import ABREAST
 from dask_frf.kernels.walk import Walkers, Window, descend_some, has_vote, take_vote
@@ -65,6 +65,45 @@ def cast_ballots(window: Window, tree: int, walk: Walkers, majority: bool, ballo
 def _fill(values: Array, length: int, value: float) -> None:
     for k in range(length):
         values[k] = value
+
+
+@inlined
+def _product_for_the_mean(mean_outcome: Array, truth: Truth, row: int) -> float:
+    """Return the row's centred outcome times a vote for the mean outcome."""
+    product = 0.0
+    for output in truth.outputs:
+        product += mean_outcome[output] * (wanted_vote(truth, row, output) - mean_outcome[output])
+    return product
+
+
+@kernel
+def enter_covariances(ballots: Ballots, mean_outcome: Array, truth: Truth, ledger: Ledger, scratch: Array) -> None:
+    """Enter each tree's vote times the row's centred outcome, less the mean of that over the row's other trees.
+
+    `scratch` is `[2, trees + 1]`. The score after the last tree's is that of a vote for the mean outcome.
+    """
+    scores, voted = scratch[0], scratch[1]
+    n_trees = len(scores) - 1
+    for row in range(len(ballots.counts)):
+        cast = ballots.cast[: ballots.counts[row], row]
+        _fill(scores, n_trees, 0.0)
+        _fill(voted, n_trees, 0.0)
+        total, n_voters = 0.0, 0
+        for k in range(len(cast)):
+            tree, output, vote = cast[k]["tree"], cast[k]["output"], cast[k]["value"]
+            product = vote * (wanted_vote(truth, row, output) - mean_outcome[output])
+            scores[tree] += product
+            total += product
+            n_voters += voted[tree] == 0
+            voted[tree] = 1.0
+        if n_voters < 2:
+            continue
+        # Every row counts alike, however seldom it is out of bag.
+        mean, scale = total / n_voters, n_trees / (n_voters - 1)
+        for tree in range(n_trees):
+            scores[tree] = (scores[tree] - mean) * scale * voted[tree]
+        scores[n_trees] = _product_for_the_mean(mean_outcome, truth, row) - mean
+        enter(ledger, truth, row, scores, scratch[1])
 
 
 @inlined

@@ -27,6 +27,13 @@ class Ledger(NamedTuple):
 
 
 @inlined
+def wanted_vote(truth: Truth, row: int, output: int) -> float:
+    """Return the perfect vote for one output: the row's target, or else 1 for its class and 0 for any other."""
+    outcome = truth.outcomes[row]
+    return outcome if truth.loss == SQUARED_ERROR else 1.0 if output == outcome else 0.0
+
+
+@inlined
 def find_losses(truth: Truth, row: int, votes: Array, voters: Array, losses: Array, spare: Array) -> None:
     """Score the first `len(losses)` versions of `votes[output, version]`, each a sum over `voters[version]` trees.
 
@@ -48,7 +55,7 @@ def find_losses(truth: Truth, row: int, votes: Array, voters: Array, losses: Arr
         losses[v], spare[v] = 0.0, 1.0 / voters[v]
     scale = 0.5 if len(votes) == 2 else 1.0  # the usual Brier score of two classes looks at one of them
     for output in truth.outputs:
-        wanted = outcome if truth.loss == SQUARED_ERROR else 1.0 if output == outcome else 0.0
+        wanted = wanted_vote(truth, row, output)
         for v in range(n_versions):
             miss = votes[output, v] * spare[v] - wanted
             losses[v] += scale * miss * miss

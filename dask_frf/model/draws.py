@@ -15,7 +15,7 @@ class Draws(NamedTuple):
 
     seed: int
     sampling: Sampling
-    features_per_tree: int | str | None = None  # a count, DROPOUT, or None for all
+    features_per_tree: int | str | None = None  # a count, INDEPENDENT, HALVES, or None for all
 
     def index_row(self, tree: int, chunk: Binned, out: Array | None = None) -> Array:
         """The tree's row of the forest sampling index: what each of the chunk's rows counts for."""

@@ -4,20 +4,30 @@ from itertools import chain, count, islice
 
 import numpy as np
 
+from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.records import Array
-from dask_frf.model.streams import FEATURES, shuffled
+from dask_frf.model.streams import FEATURES, key_of, shuffled
 
-DROPOUT = "dropout"  # trees 2k and 2k + 1 take the two halves of one shuffle of the features
+# Saved models hold these two values.
+INDEPENDENT = "independent"  # a fair coin gives each feature to tree 2k or to tree 2k + 1
+HALVES = "dropout"  # trees 2k and 2k + 1 take the two halves of one shuffle; only the first release grew these
 
 
 def feature_subsets(seed: int, per_tree: int | str | None, n_trees: int, n_features: int) -> list[Array] | None:
-    """Each tree's features, sorted, or None if all trees have all. Successive shuffles use them evenly."""
+    """Return each tree's features, sorted, or None if all trees have all."""
     if per_tree is None:
         return None
+    if per_tree == INDEPENDENT:
+        # A tree cannot grow without a feature, so one that won no toss borrows one.
+        return [
+            np.flatnonzero(won) if won.any() else shuffled(seed, FEATURES, tree // 2, n_features)[:1]
+            for tree, won in enumerate(coin_tosses(seed, n_trees, n_features))
+        ]
     shuffles = (shuffled(seed, FEATURES, number, n_features) for number in count())
     if isinstance(per_tree, str):
         halves = chain.from_iterable(np.array_split(order, 2) for order in shuffles)
         return [np.sort(half) for half in islice(halves, n_trees)]
+    # Successive shuffles use all the features evenly.
     dealt, deck = [], np.empty(0, np.int64)
     for _ in range(n_trees):
         hand, deck = np.split(deck, [per_tree])
@@ -27,3 +37,11 @@ def feature_subsets(seed: int, per_tree: int | str | None, n_trees: int, n_featu
             hand, deck = np.append(hand, deck[fresh]), np.delete(deck, fresh)
         dealt.append(np.sort(hand))
     return dealt
+
+
+def coin_tosses(seed: int, n_trees: int, n_features: int) -> Array:
+    """Return whether each tree won each feature under INDEPENDENT, as `[tree, feature]`."""
+    won = np.empty((n_trees, n_features), bool)
+    for tree in range(n_trees):
+        won[tree] = derive_range(key_of(seed, FEATURES, tree // 2), 0, n_features) % 2 == tree % 2
+    return won

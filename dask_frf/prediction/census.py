@@ -1,4 +1,4 @@
-"""The first pass: the table's fingerprint, its classes' weights, and a sample to draw shuffled values from."""
+"""The first pass: the table's fingerprint, its weights and mean target, and a sample to draw shuffled values from."""
 
 from functools import partial
 from itertools import chain
@@ -19,6 +19,7 @@ from dask_frf.table.table import Table
 class Census(NamedTuple):
     fingerprints: list[int]  # of the blocks
     class_weights: Array  # with a last entry for unknown classes, which is regression's only one
+    target_sum: float  # weighted, and 0 for classes
     donors: Array  # [donor, feature]: of the rows that have a weight, those with the lowest hashes, in that order
     hashes: Array
     kept: list[Binned]  # the blocks, if they were to be kept for the next pass
@@ -39,14 +40,17 @@ def _count(block: Block, first: int, encoding: Encoding, judge: Judge, n_donors:
     weighted = np.flatnonzero(weights)
     chosen = weighted[_lowest(hashes[weighted], n_donors)]
     class_weights = np.bincount(classes_of(chunk), weights, encoding.n_classes + 1)
-    return Census([fingerprint(chunk)], class_weights, chunk.bins[chosen], hashes[chosen], [chunk] if keep else [])
+    target_sum = float((weights * chunk.targets).sum()) if len(chunk.targets) else 0.0
+    kept = [chunk] if keep else []
+    return Census([fingerprint(chunk)], class_weights, target_sum, chunk.bins[chosen], hashes[chosen], kept)
 
 
 def _merge(*parts: Census, n_donors: int) -> Census:
-    fingerprints, class_weights, donors, hashes, kept = zip(*parts, strict=True)
+    fingerprints, class_weights, target_sums, donors, hashes, kept = zip(*parts, strict=True)
     chosen = _lowest(np.concatenate(hashes), n_donors)
     sample = np.concatenate(donors)[chosen], np.concatenate(hashes)[chosen]
-    return Census(list(chain(*fingerprints)), np.sum(class_weights, axis=0), *sample, list(chain(*kept)))
+    totals = np.sum(class_weights, axis=0), sum(target_sums)
+    return Census(list(chain(*fingerprints)), *totals, *sample, list(chain(*kept)))
 
 
 def _lowest(hashes: Array, most: int) -> Array:

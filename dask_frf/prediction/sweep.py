@@ -35,11 +35,21 @@ class Totals(NamedTuple):
     def means(self) -> Array:
         return np.asarray(self.sums[:, 0].sum(axis=0) / self.weights)
 
-    def errors(self) -> Array:
-        """The means' standard errors, from how the pools differ. NaN if all the rows are in one."""
+    def deviations(self) -> Array:
+        """Return each pool's part in the error of each mean, as `[pool, measure]`, or NaN if one pool has all the rows.
+
+        Few pools give only a rough error, so it is widened until two errors span Student's 95% interval.
+        """
+        from scipy.special import ndtr, stdtrit
+
         n_pools = np.count_nonzero(self.sums[:, 1], axis=0)
+        freedom = np.where(n_pools > 1, n_pools - 1, np.nan)
         residuals = (self.sums[:, 0] - self.means() * self.sums[:, 1]) / self.weights
-        return np.asarray(np.hypot.reduce(residuals) * np.sqrt(n_pools / np.where(n_pools > 1, n_pools - 1, np.nan)))
+        return np.asarray(residuals * np.sqrt(n_pools / freedom) * stdtrit(freedom, ndtr(2)) / 2)
+
+    def errors(self) -> Array:
+        """Return the means' standard errors, from how the pools differ."""
+        return np.asarray(np.hypot.reduce(self.deviations()))
 
 
 class Batch(NamedTuple):

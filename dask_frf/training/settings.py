@@ -8,7 +8,7 @@ from typing import Any
 from dask_frf.kernels.cuts import BinCount
 from dask_frf.kernels.histogram import CELLS
 from dask_frf.kernels.records import ENTROPY, LAST_BIN, POISSON, RARE, SQUARES, Rules
-from dask_frf.model.feature_subsets import DROPOUT
+from dask_frf.model.feature_subsets import INDEPENDENT
 from dask_frf.runtime.store import Folder
 from dask_frf.training.cut import Cut
 
@@ -74,14 +74,14 @@ class Settings:
         return (min(self._most_bins, CELLS - 1) if self.one_vs_rest else self._most_bins) - RARE
 
     def tree_features(self, n_features: int) -> int | str | None:
-        """A count, DROPOUT, or None for all of them."""
+        """Return how many features a tree has: a count, INDEPENDENT, or None for all of them."""
         match self.features_per_tree:
             case None:
                 return None
             case "dropout":
                 if n_features < 2:
                     raise ValueError("features_per_tree='dropout' needs two features or more. Leave it at None.")
-                return DROPOUT
+                return INDEPENDENT
             case "fastrf":
                 count = _fastrf_per_tree(n_features)
             case asked:
@@ -89,21 +89,26 @@ class Settings:
         return count if count < n_features else None
 
     def node_features(self, n_features: int) -> int:
-        """Out of the tree's own features."""
+        """Return how many features a node tries. A tree that has fewer tries all that it has.
+
+        The count is the same in all trees. Otherwise a useless feature would let a tree's nodes try more useful ones.
+        """
         per_tree = self.tree_features(n_features) or n_features
-        available = -(-n_features // 2) if isinstance(per_tree, str) else per_tree
+        most = n_features if isinstance(per_tree, str) else per_tree
+        usual = -(-n_features // 2) if isinstance(per_tree, str) else per_tree
         match self.max_features:
             case None:
-                return available
+                return most
             case "sqrt":
-                return math.isqrt(available)
+                return math.isqrt(usual)
             case "log2":
-                return max(int(math.log2(available)), 1)
+                return max(int(math.log2(usual)), 1)
             case "fastrf":  # its program counts the label among the attributes
                 extra = 5 if _fastrf_per_tree(n_features) <= n_features else 1
-                return min(int(math.log2(n_features + 1)) + extra, available)
+                return min(int(math.log2(n_features + 1)) + extra, most)
             case asked:
-                return _count_or_share(asked, available)
+                is_part = not isinstance(asked, Integral) and asked < 1
+                return _count_or_share(asked, usual if is_part else most)
 
     def draws(self, usual: int, total_weight: float) -> float:
         """The expected size of a bootstrap sample."""

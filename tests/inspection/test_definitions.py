@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, inspection
-from dask_frf.inspection.panels import panels_for
+from dask_frf.inspection.effects import feature_effects
+from dask_frf.inspection.holdings import Holdings, holdings_for
+from dask_frf.inspection.panels import equal_panels
 from dask_frf.inspection.study import Given, prepare
 from dask_frf.kernels.forks import shuffle
+from dask_frf.model.feature_subsets import coin_tosses
 from dask_frf.prediction.judge import SHUFFLES, stream_key
 from dask_frf.prediction.votes import mean_votes
 from tests.forests import mixed_table
@@ -20,6 +23,10 @@ CASES = {
     "mixed leaves": (12, None, {"max_depth": 2}),
     "regression": (0, None, {}),
 }
+
+
+def seats_for(model, features):
+    return equal_panels(holdings_for(model, features, adjusted=False), features, model.draws.seed)
 
 
 class Slow:
@@ -55,6 +62,21 @@ class Slow:
             return (votes[:, 1] - self.y) ** 2
         return ((votes - np.eye(votes.shape[1])[self.y]) ** 2).sum(axis=1)
 
+    def covariances(self):
+        """Each tree's, less a constant, and last that of a vote for the mean."""
+        model = self.forest.forest_
+        soft, n_outputs = model.trees._replace(majority=False), model.trees.n_outputs
+        outcomes = self.y[:, None] if n_outputs == 1 else np.eye(n_outputs)[self.y]
+        mean = np.array([self.mean(column) for column in outcomes.T])
+        products = np.full((80, 500), np.nan)
+        for tree in range(80):
+            rows = model.draws.out_of_bag(tree, self.chunk)
+            votes = mean_votes(soft, self.chunk.bins, 1, lambda each, tree=tree, rows=rows: rows & (each == tree))
+            products[tree] = (votes * (outcomes - mean)).sum(axis=1)
+        usual, n_voters = np.nanmean(products, axis=0), np.isfinite(products).sum(axis=0)
+        by_row = [*np.nan_to_num(products - usual) * 80 / (n_voters - 1), (outcomes - mean) @ mean - usual]
+        return np.array([self.mean(each) for each in by_row]) * (0.5 if n_outputs == 2 else 1)
+
     def mean(self, by_row):
         weights, scored = self.weights, ~np.isnan(by_row)
         if self.scoring == "balanced_error":
@@ -80,19 +102,44 @@ def test_permutation(case, held_out):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_dropout(case):
+def test_plain_dropout(case):
     slow = Slow(case)
     dealt = slow.forest.forest_.draws.tree_features(80, 8)
     found = slow.measure(inspection.dropout_importance, adjusted=False)
     for j, name in enumerate(slow.X):
         has = np.array([j in own for own in dealt])
-        expected = slow.mean(slow.losses(trees=~has) - slow.losses(trees=has))
+        without, with_it = seats_for(slow.forest.forest_, np.arange(8)[:, None])[:, :, j].T
+        assert has[with_it].all()
+        assert not has[without].any()
+        expected = slow.mean(slow.losses(trees=without) - slow.losses(trees=with_it))
         assert found.loc[name, "importance"] == pytest.approx(expected, abs=1e-6)
 
     found = slow.measure(inspection.dropout_interactions, adjusted=False, features=["smooth", "town"])
-    seats = panels_for(slow.forest.forest_, np.array([[0, 6]])).seats[:, :, 0]
+    seats = seats_for(slow.forest.forest_, np.array([[0, 6]]))[:, :, 0]
     neither, first, second, both = (slow.losses(trees=panel) for panel in seats.T)
     assert found["interaction"].item() == pytest.approx(slow.mean(first + second - both - neither), abs=1e-6)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_adjusted_dropout(case):
+    slow = Slow(case)
+    has = coin_tosses(slow.forest.forest_.draws.seed, 80, 8)
+    scores = slow.covariances()[np.where(has.any(axis=1), np.arange(80), 80)]
+    expected = feature_effects(scores, np.zeros((1, 80)), Holdings(has.view(np.uint8), 2), np.arange(8)[:, None])
+    found = slow.measure(inspection.dropout_importance)
+    np.testing.assert_allclose(found["importance"][slow.X.columns], expected.values, atol=1e-6)
+
+
+def test_effects_are_those_that_made_the_scores():
+    has = coin_tosses(0, 400, 1500)
+    scores = 7 + 3 * has[:, 0] - has[:, 1200] + 2 * has[:, 1] * has[:, 2]
+    holdings, no_rows = Holdings(has.view(np.uint8), 2), np.zeros((1, 400))
+    expected = np.zeros(1500)
+    expected[[0, 1, 2, 1200]] = 3, 1, 1, -1  # half of the trees with one of the pair have the other
+    alone = feature_effects(scores, no_rows, holdings, np.arange(1500)[:, None])
+    np.testing.assert_allclose(alone.values, expected, atol=1e-5)
+    pairs = feature_effects(scores, no_rows, holdings, np.array([[0, 1], [1, 2], [2, 3]]))
+    np.testing.assert_allclose(pairs.values, [0, 2, 0], atol=1e-5)
 
 
 @pytest.mark.parametrize("features_per_tree", ["dropout", 3, 5])
@@ -101,7 +148,7 @@ def test_panels_are_equal_and_hold_what_they_should(features_per_tree):
     model = RandomForestClassifier(201, features_per_tree=features_per_tree, random_state=0).fit(X, y).forest_
     dealt = model.draws.tree_features(201, 8)
     for features in np.array([[0], [5]]), np.array([[0, 1], [2, 7]]):
-        seats = panels_for(model, features).seats
+        seats = seats_for(model, features)
         for measure, own in enumerate(features):
             kinds = np.array([np.isin(own, hand) @ 2 ** np.arange(len(own)) for hand in dealt])
             assert set(seats[:, :, measure].sum(axis=0)) == {np.bincount(kinds).min()}

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from dask_frf import RandomForestClassifier
+from dask_frf.model.feature_subsets import INDEPENDENT, feature_subsets
 
 
 def wide(n_features, n_rows=60):
@@ -33,11 +34,28 @@ def test_trees_keep_to_their_features_and_use_all_evenly(per_tree):
 
 
 def test_dropout_pairs_of_trees_share_out_all_the_features():
-    forest = RandomForestClassifier(6, features_per_tree="dropout").fit(*wide(9)).forest_
-    dealt = forest.draws.tree_features(6, 9)
+    forest = RandomForestClassifier(6, features_per_tree="dropout", random_state=0).fit(*wide(30)).forest_
+    dealt = forest.draws.tree_features(6, 30)
     for first, second in zip(dealt[::2], dealt[1::2], strict=True):
-        assert sorted([*first, *second]) == list(range(9))
-        assert (len(first), len(second)) == (5, 4)
+        assert sorted([*first, *second]) == list(range(30))
+
+
+def test_under_dropout_no_feature_takes_the_place_of_another():
+    has = np.array([np.isin(range(8), own) for own in feature_subsets(0, INDEPENDENT, 4000, 8)])
+    assert abs(np.corrcoef(has.T) - np.eye(8)).max() < 0.08  # halves would give -1/7
+
+
+@pytest.mark.parametrize("n_features", [2, 3, 9])
+def test_under_dropout_every_tree_has_a_feature_whatever_the_number_of_trees(n_features):
+    few, many = (feature_subsets(0, INDEPENDENT, n_trees, n_features) for n_trees in (7, 2000))
+    assert min(map(len, many)) == 1
+    assert all(np.array_equal(*both) for both in zip(few, many[:7], strict=True))
+
+
+@pytest.mark.parametrize(("max_features", "per_node"), [(None, 18), (1.0, 18), ("sqrt", 3), (0.5, 4), (12, 12)])
+def test_under_dropout_nodes_can_try_all_of_a_large_tree_s_features(max_features, per_node):
+    forest = RandomForestClassifier(1, max_features=max_features, features_per_tree="dropout").fit(*wide(18))
+    assert forest.forest_.rules.max_features == per_node
 
 
 @pytest.mark.parametrize("odd_one", ["a", "c", "e", None])
