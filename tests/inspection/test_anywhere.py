@@ -73,7 +73,7 @@ def test_loaded_forest_in_windows_smaller_than_a_tree(measure, named, tmp_path, 
     stored = load(tmp_path / "model", memory_budget=1000).set_params(memory_budget=None, n_jobs=1)
     trees = stored.forest_.trees
     assert not trees.in_memory
-    assert np.diff(trees.bounds).min() > 37
+    assert np.median(np.diff(trees.bounds)) > 5 * 37
     trees.nodes.parts, trees.nodes.bounds = [trees.nodes[:]], np.array([0, len(trees.nodes)])  # spares Zarr the reads
     allowance = sweep.allowance
     monkeypatch.setattr(sweep, "allowance", lambda *args: allowance(*args)._replace(window=37))
