@@ -1,14 +1,12 @@
 """What a fitted estimator knows: the attributes whose names end in an underscore."""
 
 import math
-import os
 import warnings
 from collections.abc import Iterator
 from functools import partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-import fsspec
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -24,7 +22,9 @@ from dask_frf.prediction.predict import NO_BLOCK, best
 from dask_frf.prediction.training_rows import TrainingRows, drawn_rows, lazy_out_of_bag_votes, sampling_index
 from dask_frf.prediction.votes import allowance
 from dask_frf.runtime.budget import Resources, resources
+from dask_frf.runtime.replace import replacing_file
 from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.store import Folder
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -89,7 +89,7 @@ class FittedForest(BaseEstimator):
 
         model = onnx_model(self._fitted.trees)
         if path is not None:
-            with fsspec.open(os.fspath(path), "wb", **storage_options or {}) as file:
+            with replacing_file(Folder.at(path, storage_options)) as file:
                 file.write(model.SerializeToString())
         return model
 

@@ -8,6 +8,7 @@ from dask_frf.estimators.base import BaseForest
 from dask_frf.estimators.classifier import RandomForestClassifier
 from dask_frf.estimators.parameters import OF_THE_MACHINE, budget_in_bytes
 from dask_frf.estimators.regressor import RandomForestRegressor
+from dask_frf.model.forest import Forest
 from dask_frf.model.pages import THREAD_BYTES
 from dask_frf.model.saved import load_forest, save_forest
 from dask_frf.prediction.evaluation import evaluation_from
@@ -31,8 +32,12 @@ def save(estimator: BaseForest, path: Any, storage_options: dict[str, Any] | Non
         curve = estimator.pruning_curve_
         state["pruning_curve"] = {"sizes": curve.index.tolist(), "losses": curve.tolist()}
     runner = _runner(estimator.n_jobs, budget_in_bytes(estimator.memory_budget))
-    estimator.forest_ = save_forest(estimator.forest_, state, Folder.at(path, storage_options), runner)
-    estimator._views = None  # they may read the files that were just replaced
+
+    def adopt(forest: Forest) -> None:
+        estimator._views = None  # They read the files that are about to be removed.
+        estimator.forest_ = forest
+
+    save_forest(estimator.forest_, state, Folder.at(path, storage_options), runner, adopt)
 
 
 def _runner(n_jobs: int | None, budget: int | None) -> Runner:

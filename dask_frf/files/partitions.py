@@ -1,6 +1,5 @@
 """Bring the partitions of a table to this process, in order and in bounded memory."""
 
-import tempfile
 from collections import deque
 from collections.abc import Generator, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from dask.delayed import Delayed
 
 from dask_frf.runtime.progress import progress
 from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.store import Folder, Scratch
 from dask_frf.runtime.tasks import batches, task
 
 if TYPE_CHECKING:  # Only a command that runs on a cluster should pay for importing distributed.
@@ -37,9 +37,13 @@ def all_at_once(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFr
                 yield futures.popleft().result()
                 advance(1)
         return
-    with tempfile.TemporaryDirectory(prefix="dask-frf-", dir=dask.config.get("temporary-directory", None)) as folder:
-        paths = [Path(folder, str(i)) for i in range(len(parts))]
+    temporary = dask.config.get("temporary-directory", None)
+    scratch = Scratch(Folder.at(temporary) if temporary else None, private=True)
+    try:
+        paths = [Path(scratch.folder.path, str(i)) for i in range(len(parts))]
         runner.compute([task("set-aside", pd.to_pickle, *pair) for pair in zip(parts, paths, strict=True)], "Computing")
         for path in paths:
             yield pd.read_pickle(path)
             path.unlink()
+    finally:
+        scratch.remove()

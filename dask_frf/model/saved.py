@@ -1,13 +1,8 @@
-"""The saved model: JSON and Zarr, with no pickle. `docs/model-format.md` describes it.
-
-Each save writes its arrays to a new subfolder and then swaps in the manifest that names it. So a
-save that fails leaves the old model whole, on object stores too, where folders cannot be renamed.
-"""
+"""The saved model: JSON and Zarr, with no pickle. `docs/model-format.md` describes it."""
 
 import hashlib
 import json
-import re
-import uuid
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -21,68 +16,92 @@ from dask_frf.model.forest import Forest
 from dask_frf.model.format import VERSION, arrays_of, facts_of, forest_of
 from dask_frf.model.pages import open_array, read_arrays, stored_in, write_arrays
 from dask_frf.runtime.paged import Rows, Spliced
+from dask_frf.runtime.replace import GENERATION, Generations
 from dask_frf.runtime.runner import Runner
-from dask_frf.runtime.store import Folder
+from dask_frf.runtime.store import DamageError, Folder, blind_workers
 
 FORMAT = "dask-frf model"
 MANIFEST = "model.json"
-_OURS = re.compile(r"arrays-[0-9a-f]{32}|model\.json\.[0-9a-f]{32}\.partial")
+# Any other OSError is a failure to reach the model, and says nothing of its state.
+_SIGNS_OF_DAMAGE = (DamageError, FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, IndexError)
 
 
 class ModelError(ValueError):
     """A saved model cannot be read."""
 
 
-def save_forest(forest: Forest, estimator: dict[str, Any], folder: Folder, runner: Runner) -> Forest:
-    """Write a model. Return the forest, reading from the new files if it read from those that they replace."""
-    existed = folder.fs.exists(folder.path)
-    outdated = check_replaceable(folder)
-    subfolder = f"arrays-{uuid.uuid4().hex}"
-    try:
-        (folder / subfolder).make()
-        arrays = write_arrays(arrays_of(forest), folder / subfolder, runner)
-        content = {"folder": subfolder, "arrays": arrays, "forest": facts_of(forest), "estimator": estimator}
-        manifest = json.dumps({"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content})
-        with folder.writing(MANIFEST) as file:
-            file.write(manifest.encode())
-    except BaseException:
-        (folder / subfolder if existed else folder).remove()
-        raise
-    if stored_in(forest.trees.nodes) & {folder / name / "nodes" for name in outdated}:
-        nodes, details = (open_array(folder / subfolder / name, arrays[name]) for name in Words._fields)
-        forest = replace(forest, trees=forest.trees._replace(nodes=nodes), details=details)
-    for name in outdated:
-        (folder / name).remove()
-    return forest
+def save_forest(
+    forest: Forest, estimator: dict[str, Any], folder: Folder, runner: Runner, adopt: Callable[[Forest], None]
+) -> None:
+    """Write a model. If the forest reads the files that it replaces, `adopt` first gets one that reads the new ones."""
+    folder = _without_links(folder, runner)
+    check_replaceable(folder)
+    in_use = _generations_read_by(forest, folder)
+    with _generations(folder).replacing(in_use) as draft:
+        arrays = write_arrays(arrays_of(forest), draft.folder, runner)
+        if in_use:
+            nodes, details = (open_array(draft.folder / name, arrays[name]) for name in Words._fields)
+            forest = replace(forest, trees=forest.trees._replace(nodes=nodes), details=details)
+        content = {"folder": draft.folder.name, "arrays": arrays, "forest": facts_of(forest), "estimator": estimator}
+        manifest = {"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content}
+        draft.commit(json.dumps(manifest).encode())
+        if in_use:
+            adopt(forest)
 
 
-def check_replaceable(folder: Folder) -> list[str]:
-    """Refuse a path that holds anything but a model. Return what earlier saves left there."""
-    if not folder.fs.exists(folder.path):
-        return []
-    if folder.fs.isdir(folder.path):
-        names = folder.names()
-        ours = [name for name in names if _OURS.fullmatch(name)]
-        if len(ours) == len(names) or (ours and MANIFEST in names):
-            return ours
-    raise FileExistsError(f"{folder.path} exists and is not a dask-frf model. Choose another path, or remove it.")
+def check_replaceable(folder: Folder) -> None:
+    """Refuse a path that holds anything but a model, or what saves that failed have left."""
+    names = folder.names()
+    ours = list(filter(_generations(folder).owns, names))
+    if MANIFEST in names:
+        # A listing is not taken at one moment, and can miss the arrays of a model that is being replaced.
+        is_free = bool(ours) or _generations(folder).named() is not None
+    else:
+        is_free = set(names) <= {*ours, ".DS_Store"}
+    if not is_free or folder.kind() not in (None, "directory"):
+        raise FileExistsError(f"{folder.path} exists and is not a dask-frf model. Choose another path, or remove it.")
 
 
 def load_forest(folder: Folder, runner: Runner, fits: Callable[[int], bool]) -> tuple[Forest, dict[str, Any]]:
     """Read and check a whole model. Its trees stay on disk unless their number of bytes `fits`."""
-    if not folder.fs.exists((folder / MANIFEST).path):
-        raise FileNotFoundError(f"{folder.path} is not a saved model: it has no {MANIFEST}. Check the path.")
-    try:
-        content = _read_manifest(folder)
-        forest = _checked_forest(folder / content["folder"], content, runner, fits)
-    except ModelError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, IndexError) as error:
-        cause = error.__cause__ or error
-        raise ModelError(
-            f"The model at {folder.path} is damaged ({cause}). Copy it again from its source, or train it again."
-        ) from error
-    return forest, content["estimator"]
+    folder = _without_links(folder, runner)
+    manifest = _generations(folder).current()
+    while manifest is not None:
+        try:
+            content = _content_of(manifest, folder)
+            return _checked_forest(folder / content["folder"], content, runner, fits), content["estimator"]
+        except ModelError:
+            raise
+        except _SIGNS_OF_DAMAGE as error:
+            tried, manifest = manifest, _generations(folder).current()
+            if manifest == tried:  # Otherwise a save has replaced the model while we read it.
+                raise ModelError(
+                    f"The model at {folder.path} is damaged ({error.__cause__ or error}). "
+                    "Copy it again from its source, or train it again."
+                ) from error
+    raise FileNotFoundError(f"{folder.path} is not a saved model: it has no {MANIFEST}. Check the path.")
+
+
+def _generations(folder: Folder) -> Generations:
+    return Generations(folder, MANIFEST, ("content", "folder"))
+
+
+def _without_links(folder: Folder, runner: Runner) -> Folder:
+    """A link may later point elsewhere. It stays only if it is the workers' way to the folder."""
+    real = folder.resolved()
+    return folder if real.path != folder.path and folder.kind() and blind_workers(runner, real) else real
+
+
+def _generations_read_by(forest: Forest, folder: Folder) -> set[str]:
+    """Name the subfolders of `folder` that hold the forest's trees, however the path to them was spelled."""
+    sources = {array.parent for array in stored_in(forest.trees.nodes) | stored_in(forest.details)}
+    names = folder.names() if sources else []
+    return {source.name for source in sources if source.name in names and _may_be_same(source, folder / source.name)}
+
+
+def _may_be_same(one: Folder, other: Folder) -> bool:
+    """Only local folders can be told from their copies. A bucket has many URLs, and may be mounted too."""
+    return os.path.samefile(one.path, other.path) if one.is_local and other.is_local else True
 
 
 def _checked_forest(folder: Folder, content: dict[str, Any], runner: Runner, fits: Callable[[int], bool]) -> Forest:
@@ -105,8 +124,8 @@ def _room_for(arrays: dict[str, Spliced]) -> dict[str, Array]:
     return {name: np.empty(rows.shape, rows.dtype) for name, rows in arrays.items()}
 
 
-def _read_manifest(folder: Folder) -> dict[str, Any]:
-    manifest = json.loads(folder.read(MANIFEST))
+def _content_of(text: bytes, folder: Folder) -> dict[str, Any]:
+    manifest = json.loads(text)
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise ModelError(f"{folder.path} is not a dask-frf model. Check the path.")
     if manifest["version"] > VERSION:
@@ -114,7 +133,7 @@ def _read_manifest(folder: Folder) -> dict[str, Any]:
             f"The model at {folder.path} has format version {manifest['version']}, and this release reads up to "
             f"{VERSION}. Upgrade dask-frf."
         )
-    if _digest(manifest["content"]) != manifest["sha256"] or not _OURS.fullmatch(manifest["content"]["folder"]):
+    if _digest(manifest["content"]) != manifest["sha256"] or not GENERATION.fullmatch(manifest["content"]["folder"]):
         raise ValueError(f"{MANIFEST} has been altered")
     return dict(manifest["content"])
 

@@ -1,6 +1,7 @@
 """Tell a folder that is in use from one whose process has died, with nothing shared but the storage."""
 
 import contextlib
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -8,22 +9,22 @@ from collections.abc import Iterator
 from dask_frf.runtime.store import Folder
 
 _FILE = "alive"
-_SECONDS_BETWEEN_BEATS = 1.0
+_SECONDS_BETWEEN_BEATS = 2.0  # Google Cloud Storage allows about one write a second to an object.
 _PATIENCE = 10.0  # seconds without a beat; we watch for them ourselves, since hosts' clocks may differ
 
 
 @contextlib.contextmanager
 def beating(folder: Folder) -> Iterator[None]:
     stopped = threading.Event()
+    pid = os.getpid()
 
     def beat() -> None:
-        with folder.writing(_FILE) as file:
-            file.write(str(time.time_ns()).encode())
+        folder.write(_FILE, str(time.time_ns()).encode())
 
     def keep_beating() -> None:
         while not stopped.wait(_SECONDS_BETWEEN_BEATS):
-            # The work itself will report storage that stays out of reach. Not all of S3's errors are OSErrors.
-            with contextlib.suppress(Exception):
+            # The work itself will report storage that stays out of reach.
+            with contextlib.suppress(OSError):
                 beat()
 
     beat()
@@ -34,20 +35,15 @@ def beating(folder: Folder) -> Iterator[None]:
     finally:
         stopped.set()
         thread.join()
-        (folder / _FILE).remove()
+        if os.getpid() == pid:  # and not a forked child
+            with contextlib.suppress(OSError):  # The next fit would only wait a little longer.
+                (folder / _FILE).remove_file()
 
 
 def abandoned(folders: list[Folder]) -> list[Folder]:
     """Those that nobody is working in."""
-    last, deadline = {folder: _last_beat(folder) for folder in folders}, time.monotonic() + _PATIENCE
+    last, deadline = {folder: folder.read_if_there(_FILE) for folder in folders}, time.monotonic() + _PATIENCE
     while any(last.values()) and time.monotonic() < deadline:
         time.sleep(_SECONDS_BETWEEN_BEATS / 4)
-        last = {folder: beat for folder, beat in last.items() if _last_beat(folder) == beat}
+        last = {folder: beat for folder, beat in last.items() if folder.read_if_there(_FILE) == beat}
     return list(last)
-
-
-def _last_beat(folder: Folder) -> bytes | None:
-    try:
-        return folder.read(_FILE)
-    except FileNotFoundError:
-        return None

@@ -13,7 +13,7 @@ import numpy.typing as npt
 from numcodecs import blosc
 
 from dask_frf.runtime.checked import fill_checked, read_checked, write_checked
-from dask_frf.runtime.store import Folder, StoreError
+from dask_frf.runtime.store import DamageError, Folder
 
 METADATA = "zarr.json"
 _COMPRESSOR, _LEVEL = "zstd", 1
@@ -46,8 +46,7 @@ class Paged:
     ) -> "Paged":
         array = cls(folder, page, np.dtype(dtype), shape[1:], compressed)
         folder.make()
-        with folder.writing(METADATA) as file:
-            file.write(json.dumps(array._metadata(shape[0])).encode())
+        folder.write(METADATA, json.dumps(array._metadata(shape[0])).encode())
         return array
 
     @classmethod
@@ -104,18 +103,19 @@ class Paged:
     def read_into(self, address: int, out: npt.NDArray[Any]) -> None:
         bounds = [0, *range(self.page - address % self.page, len(out), self.page), len(out)]
         calls = [partial(self._read_page, address + low, out[low:high]) for low, high in pairwise(bounds) if high]
-        try:
-            self.folder.overlap(calls, _PAGES_AT_ONCE)
-        except (FileNotFoundError, ValueError, RuntimeError) as error:
-            raise StoreError(f"{self.folder.path} is damaged, or has been replaced or removed: {error}") from error
+        self.folder.overlap(calls, _PAGES_AT_ONCE)
 
     def _read_page(self, address: int, out: npt.NDArray[Any]) -> None:
         name, skipped = self._name(address), address % self.page
-        if self.compressed:
-            rows = np.frombuffer(blosc.decompress(read_checked(self.folder, name)), self.dtype)
-            out[:] = rows.reshape(self.page, *self.row_shape)[skipped : skipped + len(out)]
-        else:
-            fill_checked(self.folder, name, 0, [self.blank(skipped), out, self.blank(self.page - skipped - len(out))])
+        try:
+            if self.compressed:
+                rows = np.frombuffer(blosc.decompress(read_checked(self.folder, name)), self.dtype)
+                out[:] = rows.reshape(self.page, *self.row_shape)[skipped : skipped + len(out)]
+            else:
+                after = self.page - skipped - len(out)
+                fill_checked(self.folder, name, 0, [self.blank(skipped), out, self.blank(after)])
+        except (FileNotFoundError, ValueError, RuntimeError) as error:
+            raise DamageError(f"{self.folder.path} is damaged, or has been replaced or removed: {error}") from error
 
 
 def whole_pages(length: int, page: int) -> int:

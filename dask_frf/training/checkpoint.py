@@ -15,7 +15,7 @@ import numpy as np
 from dask_frf.kernels.records import Words
 from dask_frf.runtime.paged import Paged, Spliced, Stored
 from dask_frf.runtime.runner import Runner
-from dask_frf.runtime.store import Folder, StoreError
+from dask_frf.runtime.store import DamageError, Folder
 from dask_frf.runtime.tasks import task
 from dask_frf.training.yard import Grown, Part, Slot, Yard
 
@@ -34,8 +34,7 @@ class Checkpoints(NamedTuple):
         held: list[Any] = [part for part, elsewhere in zip(grown.parts, stored, strict=True) if not elsewhere]
         record = io.BytesIO()
         np.savez(record, self.yard, np.array(places), grown.ranks, *map(np.concatenate, zip(*held, strict=True)))
-        with (self.scratch / DONE).writing(f"{self.digest}-{tree}") as file:
-            file.write(record.getbuffer())
+        (self.scratch / DONE).write(f"{self.digest}-{tree}", record.getvalue())
 
     def finished(self) -> list[int]:
         names = (name.partition("-") for name in (self.scratch / DONE).names())
@@ -89,7 +88,7 @@ def _copy(tree: int, source: Checkpoints, ours: Checkpoints, like: Words, slot: 
             return None
         runs = (Words(*(column[start : start + page] for column in columns)) for start in range(0, length, page))
         grown = Grown([slot.put_runs(runs)], found.ranks)
-    except (FileNotFoundError, StoreError, BadZipFile, EOFError, ValueError):
+    except (FileNotFoundError, DamageError, BadZipFile, EOFError, ValueError):
         return None
     ours.write(tree, grown)
     return grown

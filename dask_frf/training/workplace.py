@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -40,14 +41,13 @@ def workplace(settings: Settings, table: Table, runner: Runner) -> Iterator[Work
         settings = replace(settings, seed=claims[forerunners[0]]["seed"])
 
     with scratch_space(parent, runner, needed=True) as scratch, beating(scratch.folder):
-        with scratch.folder.writing(_CLAIM) as file:
-            file.write(json.dumps({"call": call, "seed": settings.seed}).encode())
+        scratch.folder.write(_CLAIM, json.dumps({"call": call, "seed": settings.seed}).encode())
         try:
             yield Workplace(settings, scratch, forerunners)
         except BaseException:
             _keep_finished_trees(scratch)
             raise
-        (scratch.folder / _CLAIM).remove()
+        (scratch.folder / _CLAIM).remove_file()
         (scratch.folder / DONE).remove()
 
 
@@ -62,7 +62,8 @@ def scratch_space(parent: Folder | None, runner: Runner, needed: bool) -> Iterat
         scratch.check_reach(runner)
         yield scratch
     except BaseException:
-        scratch.remove()
+        with suppress(OSError):  # the error that stopped the work is the one to report
+            scratch.remove()
         raise
 
 
@@ -88,13 +89,17 @@ def _call_digest(settings: Settings, table: Table) -> str:
 def _claims(parent: Folder) -> Iterator[tuple[Folder, dict[str, Any]]]:
     for name in sorted(parent.names()):
         if Scratch.NAME.fullmatch(name):
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, ValueError):  # A power cut can leave a claim empty.
                 yield parent / name, json.loads((parent / name).read(_CLAIM))
 
 
 def _keep_finished_trees(scratch: Scratch) -> None:
+    if os.getpid() != scratch.pid:  # a forked child, whose parent is still at work
+        return
+    with suppress(OSError):  # If the storage cannot be listed just now, it may well hold trees.
+        if not (scratch.folder / DONE).names():
+            return
+    scratch.disown()
     with suppress(OSError):  # the error that stopped the fit is the one to report
-        if (scratch.folder / DONE).names():
-            scratch.disown()
-            for name in filter(_PASSING.fullmatch, scratch.folder.names()):
-                (scratch.folder / name).remove()
+        for name in filter(_PASSING.fullmatch, scratch.folder.names()):
+            (scratch.folder / name).remove()

@@ -69,7 +69,7 @@ def test_a_url_and_a_forest_with_no_cuts(tmp_path):
 
 
 def test_zarr_reads_the_arrays(forest, path):
-    for name, rows in saved._arrays_of(forest.forest_).items():
+    for name, rows in saved.arrays_of(forest.forest_).items():
         array = zarr.open_array(next(path.glob(f"arrays-*/{name}")), mode="r")
         np.testing.assert_array_equal(array[: len(rows)], rows[:], strict=True)
 
