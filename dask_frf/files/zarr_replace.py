@@ -20,20 +20,22 @@ from dask_frf.runtime.paged import METADATA
 from dask_frf.runtime.replace import GENERATION, Generations
 from dask_frf.runtime.store import Folder
 
+# While a writer changes aliases, this file in its generation lists them, so that none is taken for a user's array.
+_CHANGING = "aliases.json"
 _REQUESTS_AT_ONCE = 16
 
 
 def write_zarr(parts: Iterable[pd.DataFrame], meta: pd.DataFrame, root: Folder) -> int:
     """Write a converted table, and return its number of rows."""
-    _replaceable_arrays(root)
+    _check_replaceable(root)
     with _generations(root).replacing() as draft:
-        manifest = write_arrays(iter(parts), meta, root.fs, draft.folder.path)
+        manifest = write_arrays(iter(parts), meta, root.fs, draft.folder.path) | {"folder": draft.folder.name}
         for block in manifest["blocks"]:
             block |= {role: f"{draft.folder.name}/{block[role]}" for role in ARRAY_ROLES if block.get(role)}
-        # The folder is checked again, since writing may have taken hours.
-        manifest |= {"folder": draft.folder.name, "replaces": _replaceable_arrays(root)}
+        _check_replaceable(root)  # Again, since writing may have taken hours.
+        draft.folder.write(_CHANGING, json.dumps(sorted(_our_arrays(root))).encode())
         draft.commit(json.dumps({"zarr_format": 3, "node_type": "group", "attributes": {KEY: manifest}}).encode())
-        _update_aliases(root, set(manifest["replaces"]))
+        _update_aliases(root, draft.folder)
     return int(manifest["rows"])
 
 
@@ -41,12 +43,11 @@ def _generations(root: Folder) -> Generations:
     return Generations(root, METADATA, ("attributes", KEY, "folder"))
 
 
-def _manifest(root: Folder) -> dict[str, Any]:
-    """Read the manifest that is in force. It is empty if this is not a converted table."""
-    try:
-        return dict(json.loads(_generations(root).current() or "{}").get("attributes", {}).get(KEY, {}))
-    except ValueError as error:
-        raise ValueError(f"{(root / METADATA).path} is damaged: {error}") from error
+def _manifest(group: bytes | None) -> dict[str, Any]:
+    """Take the manifest from a group's metadata. It is empty if that is not a converted table's."""
+    with suppress(ValueError, KeyError, TypeError):
+        return dict(json.loads(group or b"")["attributes"][KEY])
+    return {}
 
 
 def _arrays(manifest: dict[str, Any]) -> dict[str, str]:
@@ -55,66 +56,77 @@ def _arrays(manifest: dict[str, Any]) -> dict[str, str]:
     return {path.rpartition("/")[2]: path for path in paths}
 
 
-def _replaceable_arrays(root: Folder) -> list[str]:
-    """List the arrays at the top of the group, and refuse a path that holds anything but a table."""
-    names = {name for name in root.names() if not _generations(root).owns(name)} - {".DS_Store"}
-    manifest = _manifest(root)
-    if (names and not manifest) or root.kind() not in (None, "directory"):
+def _our_arrays(root: Folder) -> set[str]:
+    """Name the arrays that we have put at the top of the group, or are about to."""
+    names = set(_arrays(_manifest(root.read_if_there(METADATA))))
+    for generation in filter(GENERATION.fullmatch, root.names()):
+        names.update(json.loads((root / generation).read_if_there(_CHANGING) or "[]"))
+        names.update(_arrays(_manifest((root / generation).read_if_there(METADATA))))
+    return names
+
+
+def _entries(root: Folder) -> set[str]:
+    return {name for name in root.names() if not _generations(root).owns(name)} - {".DS_Store"}
+
+
+def _check_replaceable(root: Folder) -> None:
+    """Refuse a path that holds anything but a table, or what writes that failed have left."""
+    if (_entries(root) and not _manifest(root.read_if_there(METADATA))) or root.kind() not in (None, "directory"):
         raise ValueError(f"{root.path} exists and is not a converted table. Remove it, or choose another output.")
-    names.discard(METADATA)
-    unknown = names - {*_arrays(manifest), *manifest.get("replaces", ())}
-    # Another writer's aliases may come and go while we look.
-    if others := [name for name in sorted(unknown) if not _is_our_link(root / name) and (root / name).kind()]:
-        raise ValueError(f"{root.path} holds {others[0]!r}, which is not part of the table. Choose another output.")
-    return sorted(names)
+    others = _entries(root) - _our_arrays(root) - {METADATA}
+    # Another writer's aliases come and go, so only what is still unknown at a second look is the user's.
+    if others and (others := (others & _entries(root)) - _our_arrays(root)):
+        raise ValueError(f"{root.path} holds {min(others)!r}, which is not part of the table. Choose another output.")
 
 
-def _is_our_link(entry: Folder) -> bool:
-    try:
-        return entry.is_local and bool(GENERATION.match(os.readlink(entry.path)))
-    except OSError:
-        return False
-
-
-def _update_aliases(root: Folder, outdated: set[str]) -> None:
+def _update_aliases(root: Folder, generation: Folder) -> None:
     """Make the aliases match the manifest, and start again if another writer has changed it meanwhile."""
-    done, manifest = None, _manifest(root)
-    while manifest != done:
-        arrays = _arrays(manifest)
-        aliases = {name: path for name, path in arrays.items() if not (name[0] == "_" or GENERATION.fullmatch(name))}
-        outdated |= set(aliases)
+    done, group = None, _generations(root).current()
+    while group != done:
+        arrays = _arrays(_manifest(group))
+        aliases = {name: path for name, path in arrays.items() if name[0] != "_" and not GENERATION.fullmatch(name)}
+        outdated = _our_arrays(root) & _entries(root)
+        generation.write(_CHANGING, json.dumps([*outdated, *aliases]).encode())
         try:
-            (_link_arrays if root.is_local else _copy_arrays)(root, aliases, outdated.intersection(root.names()))
+            if root.is_local:
+                _link_arrays(root, aliases, outdated, generation / ".spare")
+            else:
+                _copy_arrays(root, aliases, outdated)
         except OSError:
-            if _manifest(root) == manifest:
+            if _generations(root).current() == group:
                 raise
-        done, manifest = manifest, _manifest(root)
+        done, group = group, _generations(root).current()
+    with suppress(OSError):  # A first write needs no right to delete.
+        (generation / _CHANGING).remove_file()
 
 
-def _link_arrays(root: Folder, aliases: dict[str, str], outdated: set[str]) -> None:
+def _link_arrays(root: Folder, aliases: dict[str, str], outdated: set[str], spare: Folder) -> None:
     """Only ever rename an alias. To reach into one might be to reach through another writer's link."""
-    with _generations(root).replacing() as spare:  # It is never committed, so it goes with all that is moved into it.
+    spare.make()
+    try:
         for name in outdated:
             with suppress(FileNotFoundError):
-                os.rename((root / name).path, (spare.folder / f"{name}.old").path)
+                os.rename((root / name).path, (spare / f"{name}.old").path)
         for name, path in aliases.items():
-            alias = (spare.folder / name).path
             try:
-                os.symlink(path, alias, target_is_directory=True)
+                os.symlink(path, (spare / name).path, target_is_directory=True)
             except OSError:  # Not every disk has links.
-                shutil.copytree((root / path).path, alias)
-            os.replace(alias, (root / name).path)
+                shutil.copytree((root / path).path, (spare / name).path)
+            os.replace((spare / name).path, (root / name).path)
+    finally:
+        spare.remove()
 
 
 def _copy_arrays(root: Folder, aliases: dict[str, str], outdated: set[str]) -> None:
     """Zarr reads a missing chunk as zeros, so an array's metadata is the first to go and the last to come."""
-    chunks, metadata = [], []
+    root.overlap([(root / name / METADATA).remove_file for name in outdated], _REQUESTS_AT_ONCE)
+    root.overlap([(root / name).remove for name in outdated], _REQUESTS_AT_ONCE)
+    chunks: list[partial[None]] = []
+    metadata: list[partial[None]] = []
     for name, path in aliases.items():
         for file in (root / path).files():
             copy = partial(_copy, file, root / f"{name}{file.path.removeprefix((root / path).path)}")
             (metadata if file.name == METADATA else chunks).append(copy)
-    root.overlap([(root / name / METADATA).remove_file for name in outdated], _REQUESTS_AT_ONCE)
-    root.overlap([(root / name).remove for name in outdated], _REQUESTS_AT_ONCE)
     root.overlap(chunks, _REQUESTS_AT_ONCE)
     root.overlap(metadata, _REQUESTS_AT_ONCE)
 

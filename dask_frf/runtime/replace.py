@@ -7,8 +7,8 @@ subfolder of its own, a *generation*, and then swaps in one file, the manifest t
 2. It writes the manifest. From then on it does not remove the generation, since a request that was interrupted or
    seemed to fail may take effect all the same.
 3. It marks the generation as *committed*, by putting a copy of the manifest in it.
-4. It removes the committed generations below the highest, and those whose writers have ended, but never the one that
-   the manifest names.
+4. It removes the generations whose writers have finished or been stopped, except the one that the manifest names and
+   the highest committed one.
 
 A request that was sent twice can still land after a later save, and name a generation that has gone. A reader then
 takes the highest committed generation, which nobody removes.
@@ -59,7 +59,6 @@ class Draft:
         """Make this the current generation. The manifest must name it."""
         if self.folder.read_if_there(_UNFINISHED) is None:
             raise StoreError(f"{self.folder.path} was removed while it was being written. Write it again.")
-        (self.folder / _UNFINISHED).remove_file()
         self.folder.sync()
         self.may_be_named = True
         self.folder.parent.write(self.manifest_name, manifest, durable=True)
@@ -114,9 +113,10 @@ class Generations:
                             os.rmdir(self.root.path)  # only if it is empty, since another writer may be at work
                 raise
         try:
+            (draft.folder / _UNFINISHED).remove_file()
             self._remove_unused()
         except OSError as error:
-            warnings.warn(f"{self.root.path} is written, but its old arrays remain: {error}", stacklevel=1)
+            warnings.warn(f"{self.root.path} is written, but old files remain in it: {error}", stacklevel=1)
 
     def _discard(self, draft: Draft) -> None:
         """Remove a failed write, unless the manifest names it or yet may. A local rename cannot land late."""
@@ -128,14 +128,20 @@ class Generations:
         _remove_abandoned_drafts(self.root, self.manifest_name)
         names = self._names()
         committed = [name for name in names if not _serial(name) or self._is_committed(name)]
-        outdated = committed[:-1] if any(map(_serial, committed)) else []
-        abandoned = [name for name in names if name not in committed and _is_abandoned(self.root / name, _writer(name))]
-        if unused := {*outdated, *abandoned} - set(in_use):
+        kept = committed[-1:] if any(map(_serial, committed)) else committed
+        unused = {name for name in names if name not in {*kept, *in_use} and self._is_over(name, name in committed)}
+        if unused:
             # The manifest is read last, when none of their writers can change it any more.
             for name in unused - {self.named()}:
                 # These go first, so that neither a reader nor a writer that was only paused takes the rest for whole.
-                (self.root / name / (self.manifest_name if name in committed else _UNFINISHED)).remove_file()
+                (self.root / name / self.manifest_name).remove_file()
+                (self.root / name / _UNFINISHED).remove_file()
                 (self.root / name).remove()
+
+    def _is_over(self, name: str, is_committed: bool) -> bool:
+        """Say whether a generation's writer has finished or has been stopped."""
+        has_finished = is_committed and (self.root / name / _UNFINISHED).kind() is None
+        return has_finished or _is_abandoned(self.root / name, name.rpartition("-")[2])
 
     def _names(self) -> list[str]:
         return sorted(filter(GENERATION.fullmatch, self.root.names()), key=_order)
@@ -156,10 +162,6 @@ class Generations:
 def _serial(generation: str) -> int:
     match = GENERATION.fullmatch(generation)
     return int(match["serial"]) if match and match["serial"] else 0
-
-
-def _writer(generation: str) -> str:
-    return generation.rpartition("-")[2]
 
 
 def _order(generation: str) -> tuple[int, str]:

@@ -260,7 +260,8 @@ class Folder:
     def _move_to(self, target: "Folder", durable: bool) -> None:
         if not self.is_local:
             self.copy_to(target)
-            self.remove_file()
+            with contextlib.suppress(OSError):  # The file is in place, and a later write removes its draft.
+                self.remove_file()
         elif durable:
             _sync(self.path)
             with contextlib.suppress(OSError):  # There may be no earlier file, or no modes on this disk.

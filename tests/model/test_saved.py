@@ -9,12 +9,14 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 import zarr
+from fsspec.implementations.memory import MemoryFileSystem
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
 from dask_frf.kernels.records import NODE, fields
 from dask_frf.model import pages, saved
 from dask_frf.model.saved import ModelError
 from dask_frf.runtime.paged import Paged
+from dask_frf.runtime.replace import Draft
 from dask_frf.runtime.store import StoreError
 from tests.forests import assert_same_forest, mixed_table
 
@@ -257,3 +259,55 @@ def test_a_forest_owns_its_temporary_trees_until_its_lazy_results_are_gone(tmp_p
     gc.collect()
     assert list(tmp_path.iterdir()) == []
     np.testing.assert_array_equal(pickle.loads(copy).predict(X), expected)
+
+
+@pytest.mark.parametrize("spelling", ["link", "model.frf", "./sub/../model.frf/", "file://{}/link"])
+def test_a_paged_model_is_saved_onto_its_own_path_by_another_spelling(forest, path, spelling, monkeypatch):
+    (path.parent / "link").symlink_to(path)
+    (path.parent / "sub").mkdir()
+    monkeypatch.chdir(path.parent)
+    spelling = spelling.format(path.parent)
+    paged = load(spelling, memory_budget="1MB")
+    paged.save(path)
+    paged.save(spelling)
+    monkeypatch.chdir("sub")
+    (path.parent / "link").unlink()
+    assert_same_forest(forest, paged)
+
+
+def test_a_paged_model_that_is_saved_over_its_copy_still_reads_the_original(forest, path):
+    paged = load(path, memory_budget="1MB")
+    paged.save(shutil.copytree(path, path.with_name("copy")))
+    shutil.rmtree(path.with_name("copy"))
+    assert_same_forest(forest, paged)
+
+
+def test_a_paged_model_outlives_an_interrupted_save_onto_its_own_path(forest, path, monkeypatch):
+    paged, commit = load(path, memory_budget="1MB"), Draft.commit
+
+    def commit_then_stop(*arguments):
+        commit(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Draft, "commit", commit_then_stop)
+        paged.save(path)
+    paged.save(path)
+    assert_same_forest(forest, paged)
+    assert len(list(path.glob("arrays-*"))) == 1
+
+
+@pytest.mark.parametrize("file", ["model.json", "nodes/zarr.json", "nodes/c.0.0"])
+@pytest.mark.parametrize("error", [PermissionError, TimeoutError, ValueError, RuntimeError])
+def test_a_model_that_cannot_be_reached_is_not_called_damaged(forest, tmp_path, monkeypatch, error, file):
+    forest.save(url := f"memory://{tmp_path.name}/model")
+    cat_file = MemoryFileSystem.cat_file
+
+    def refuse(fs, path, **options):
+        if path.endswith(file):
+            raise error("The token has expired")
+        return cat_file(fs, path, **options)
+
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", refuse)
+    with pytest.raises(OSError, match=r"^A request to the storage of \S+ failed: The token has expired"):
+        load(url)
