@@ -33,8 +33,18 @@ _READING = [
     click.option("--categorical", multiple=True, metavar="NAME", help="A column of categories that look like numbers."),
     STORAGE_OPTIONS,
 ]
+_WAIT_SECONDS = 600
 _RUNNING = [
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
+    click.option(
+        "--wait-for-workers", type=click.IntRange(1), metavar="N", help="Start once the scheduler has so many workers."
+    ),
+    click.option(
+        "--wait-timeout",
+        type=click.IntRange(1),
+        metavar="SECONDS",
+        help=f"Fail if they have not come by then. [default: {_WAIT_SECONDS}]",
+    ),
     click.option("--workers", type=click.IntRange(1), help="Run on a local cluster of so many processes."),
     click.option("--threads", type=click.IntRange(1), help="Threads in this process. [default: all cores]"),
     MEMORY_BUDGET,
@@ -78,6 +88,8 @@ class Data:
 @dataclass(frozen=True)
 class Machine:
     scheduler: str | None
+    wait_for_workers: int | None
+    wait_timeout: int | None
     workers: int | None
     threads: int | None
     memory_budget: str | None
@@ -101,6 +113,7 @@ class Machine:
     def running(self) -> Iterator[None]:
         if self.scheduler and self.workers:
             raise click.UsageError("Give --scheduler or --workers, not both.")
+        self._wait_for_cluster()
         with ExitStack() as stack:
             if self.scheduler or self.workers:
                 from distributed import Client
@@ -111,6 +124,19 @@ class Machine:
                 self.say(f"Dashboard: {stack.enter_context(Client(address)).dashboard_link}")
                 stack.callback(logging.disable, logging.CRITICAL)  # closing a cluster can print harmless tracebacks
             yield
+
+    def _wait_for_cluster(self) -> None:
+        if not self.wait_for_workers:
+            if self.wait_timeout:
+                raise click.UsageError("--wait-timeout needs --wait-for-workers.")
+            return
+        if not self.scheduler:
+            raise click.UsageError("--wait-for-workers needs --scheduler.")
+        from dask_frf.runtime.cluster import wait_for_workers
+
+        seconds = self.wait_timeout or _WAIT_SECONDS
+        self.say(f"Waiting up to {seconds} s for the scheduler and {self.wait_for_workers} of its workers.")
+        wait_for_workers(self.scheduler, self.wait_for_workers, seconds)
 
 
 def with_data_and_machine(command: Callable[..., None]) -> Callable[..., None]:

@@ -9,7 +9,7 @@ from typing import Any
 import dask
 from dask.delayed import Delayed
 from dask.sizeof import sizeof
-from distributed import LocalCluster, as_completed
+from distributed import Client, LocalCluster, as_completed
 from distributed.comm import CommClosedError
 
 from dask_frf.runtime.runner import Runner
@@ -109,6 +109,28 @@ def _is_lost_contact(reply: Any) -> bool:
     return isinstance(reply, CommClosedError | TimeoutError) or isinstance(
         getattr(reply, "__cause__", None), CommClosedError
     )
+
+
+def wait_for_workers(address: str, count: int, seconds: float) -> None:
+    """Wait until a scheduler, which may itself be starting, has so many workers. Raise TimeoutError if it takes longer.
+
+    This has a client of its own, because a client keeps its timeout for every later connection.
+    """
+    deadline = time.monotonic() + seconds
+    try:
+        client = Client(address, timeout=seconds, set_as_default=False)
+    except OSError as error:
+        raise TimeoutError(
+            f"No scheduler answered at {address} within {seconds:g} s. Check the address and the scheduler's log."
+        ) from error
+    with client:
+        while (arrived := len(client.nthreads())) < count:
+            if time.monotonic() > deadline:
+                raise TimeoutError(
+                    f"Only {arrived} of {count} workers joined the scheduler at {address} within {seconds:g} s. "
+                    "Check that the others can start, or wait longer or for fewer."
+                )
+            time.sleep(0.2)
 
 
 @contextmanager
