@@ -13,6 +13,7 @@ from contextlib import suppress
 import click
 import dask
 from distributed import SSHCluster
+from host_keys import check_host_keys
 
 LOOPBACK = "127.0.0.1"
 
@@ -24,6 +25,13 @@ def check_private(host: str) -> None:
             f"{host} is not a private address, and a scheduler runs the code of anyone who reaches it. "
             "Name each host by its private address, or set up TLS as in docs/deploy.md."
         )
+
+
+def treat_stops_as_interrupts() -> None:
+    """Have `kill` and a closed terminal act as Ctrl-C does. Else the processes on the hosts would outlive this one."""
+    for stop in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, signal.default_int_handler)
 
 
 @click.command()
@@ -40,6 +48,8 @@ def main(
     if not dask.config.get("distributed.comm.require-encryption"):
         for host in scheduler, *workers:
             check_private(host)
+    check_host_keys([scheduler, *workers])
+    treat_stops_as_interrupts()
     cluster = SSHCluster(
         [scheduler, *workers],
         remote_python=python,
