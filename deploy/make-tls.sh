@@ -5,6 +5,8 @@ set -eu
 umask 077
 mkdir "${1:?Give a folder to make.}"
 cd "$1"
+echo '*' >.gitignore # in case the folder is inside a repository
+folder=$(pwd | sed "s/'/''/g") # as YAML spells it between single quotes
 
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 365 -subj /CN=dask-frf \
     -keyout cluster.key -out cluster.crt
@@ -15,8 +17,8 @@ distributed:
     require-encryption: true
     default-scheme: tls
     tls:
-      ca-file: "$PWD/cluster.crt"
-      scheduler: &identity {cert: "$PWD/cluster.crt", key: "$PWD/cluster.key"}
+      ca-file: '$folder/cluster.crt'
+      scheduler: &identity {cert: '$folder/cluster.crt', key: '$folder/cluster.key'}
       worker: *identity
       client: *identity
 END
