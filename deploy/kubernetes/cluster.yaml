@@ -1,4 +1,5 @@
 # A standing cluster. Its shared storage is the S3 bucket that the secret dask-frf-storage opens.
+# Only the workers get that secret.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskCluster
 metadata:
@@ -55,8 +56,6 @@ spec:
             - --port=8786
             - --dashboard-address=0.0.0.0:8787  # the operator uses the pod's address, and port-forward its loopback
           env: *address
-          envFrom:
-            - secretRef: {name: dask-frf-storage}
           resources:
             requests: {cpu: "1", memory: 4Gi}
             limits: {memory: 4Gi}

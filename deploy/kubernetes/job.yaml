@@ -1,4 +1,5 @@
-# One fit, on a cluster of its own that the operator removes afterwards.
+# One fit, on a cluster of its own that the operator removes afterwards, whether it succeeds or fails.
+# To continue a failed fit from its finished trees: kubectl replace --force --cascade=foreground -f job.yaml
 apiVersion: kubernetes.dask.org/v1
 kind: DaskJob
 metadata:
@@ -57,8 +58,6 @@ spec:
                 - --port=8786
                 - --dashboard-address=0.0.0.0:8787  # the operator uses the pod's address, and port-forward its loopback
               env: *address
-              envFrom:
-                - secretRef: {name: dask-frf-storage}
               resources:
                 requests: {cpu: "1", memory: 4Gi}
                 limits: {memory: 4Gi}
@@ -82,7 +81,8 @@ spec:
             - {name: http-dashboard, port: 8787, targetPort: http-dashboard, protocol: TCP}
   job:
     spec:
-      restartPolicy: OnFailure  # with --work-dir, a restart keeps the finished trees
+      restartPolicy: Never  # a pod that restarts never fails, so the operator would never remove its cluster
+      activeDeadlineSeconds: 86400  # ends a pod that cannot start or has lost all its workers; raise it for a longer fit
       automountServiceAccountToken: false
       securityContext: *user
       containers:
@@ -99,6 +99,8 @@ spec:
             - --model=s3://forests/model
             - --work-dir=s3://forests/work
             - --scheduler=$(DASK_SCHEDULER_ADDRESS)
+            - --wait-for-workers=4  # as many as there are replicas
+            - --wait-timeout=900
           envFrom:
             - secretRef: {name: dask-frf-storage}
           resources:

@@ -20,7 +20,7 @@ def network():
     make_bridge()
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("AWS_", "FSSPEC_", "SSH_")) or name.lower().endswith("_proxy"):
+            if name.startswith(("AWS_", "FSSPEC_", "KUBE", "SSH_")) or name.lower().endswith("_proxy"):
                 patch.delenv(name)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
