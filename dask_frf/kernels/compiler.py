@@ -37,13 +37,17 @@ class _CacheFile(IndexDataCacheFile):
     A full disk or a crash can leave a file cut short or with holes, and its machine code must not run.
     """
 
+    @property
+    def _path(self) -> str:
+        return str(self._data_path(self._data_name(1)))
+
     def save(self, key: Any, data: Any) -> None:
         content = self._dump((key, data))
-        with self._open_for_write(self._index_path) as file:
+        with self._open_for_write(self._path) as file:
             file.write(_checksum(content) + content)
 
     def load(self, key: Any) -> Any:
-        stored = Path(self._index_path).read_bytes()
+        stored = Path(self._path).read_bytes()
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if checksum != _checksum(content):
             return None
