@@ -29,6 +29,7 @@ from dask_frf.prediction.votes import Allowance, allowance
 from dask_frf.runtime.budget import SMALL_JOB, Resources
 from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.table.containers import BLOCK_BYTES, as_table, familiar, is_lazy
+from dask_frf.table.roles import find_roles
 from dask_frf.table.table import Table
 from dask_frf.training.cut_back import with_min_samples_split
 from dask_frf.training.fit import fit_forest, forecast_fit
@@ -165,10 +166,12 @@ class BaseForest(FittedForest, DiscreetEstimator):
         settings = settings_from(self.get_params(deep=False), earlier.draws.seed if earlier else None)
         X, runner = familiar(X), current_runner(self.n_jobs, bool(self.verbose))
         available = self._resources(runner, _job_bytes(X, _BYTES_PER_ROW_AND_TREE * settings.n_estimators))
+        parts, ignored = find_roles(X, self._outcomes(y, sample_weight) | {"groups": groups}, runner)
         table = as_table(
             X,
-            self._outcomes(y, sample_weight) | {"groups": groups},
+            parts,
             runner,
+            ignored=ignored,
             classifies=self._classifies,
             categorical=self.categorical_features,
             block_bytes=min(BLOCK_BYTES, max(available.budget // (8 * runner.threads), 1)),

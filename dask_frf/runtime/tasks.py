@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from dask.core import get_dependencies
 from dask.delayed import Delayed
-from dask.task_spec import DataNode, GraphNode, Task, TaskRef
+from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 
 T = TypeVar("T")
 FAN_IN = 4  # results that one merging task holds at once
@@ -79,7 +79,11 @@ def graph_of(tasks: Iterable[Delayed]) -> dict[Any, Any]:
 
 
 def fused_graph_of(tasks: Sequence[Delayed]) -> dict[Any, Any]:
-    """The same, but a task reads the chunks that only it needs. Apart, the two often run on different workers."""
+    """The same, but a task reads the chunks that only it needs. Apart, the two often run on different workers.
+
+    It also takes its own slices of a chunk. If a worker lost one slice, the chunk would be read again for that one
+    alone, and its rows might come in another order.
+    """
     graph, calls = _walk(tasks)
     users = Counter(each for key in graph for each in get_dependencies(graph, key))
     users.update(each.key for each in tasks)
@@ -87,19 +91,31 @@ def fused_graph_of(tasks: Sequence[Delayed]) -> dict[Any, Any]:
     def is_data(key: Any) -> bool:
         return isinstance(graph.get(key), DataNode)
 
-    def is_own_read(key: Any) -> bool:
-        node = graph.get(key)
-        is_root = isinstance(node, Task) and all(map(is_data, node.dependencies))
-        return is_root and key not in calls and users[key] == 1
+    def own_task(key: Any) -> Task | None:
+        """The task behind one of the user's chunks, if nothing else needs it."""
+        node = graph.get(key) if key not in calls and users[key] == 1 else None
+        if isinstance(node, Alias):
+            return own_task(node.target)
+        return node if isinstance(node, Task) else None
 
     for key, call in calls.items():
-        if reads := {each.key: graph[each.key] for each in call._inputs if is_own_read(each.key)}:
-            node = graph[key].substitute(reads)
-            anywhere = all(each.key in reads or (each.key in calls and is_data(each.key)) for each in call._inputs)
-            graph[key] = Task(key, node.func, *node.args, _data_producer=anywhere)
-            for read in reads:
-                del graph[read]
-    return graph
+        own = {each.key: node for each in call._inputs if (node := own_task(each.key)) is not None}
+        sources = {name: {each for each in node.dependencies if not is_data(each)} for name, node in own.items()}
+        readers = Counter(each for some in sources.values() for each in some)
+        inlined = {
+            name: own[name] for name, some in sources.items() if not some or any(readers[each] > 1 for each in some)
+        }
+        if inlined:
+            fused = graph[key].substitute(inlined)
+            anywhere = all(
+                not sources[each.key] if each.key in inlined else each.key in calls and is_data(each.key)
+                for each in call._inputs
+            )
+            graph[key] = Task(key, fused.func, *fused.args, _data_producer=anywhere)
+    needed: dict[Any, Any] = {}
+    for each in tasks:
+        _copy_needed(each.key, graph, needed)
+    return needed
 
 
 def _walk(tasks: Iterable[Delayed]) -> tuple[dict[Any, Any], dict[Any, _Call]]:

@@ -84,7 +84,7 @@ def as_table(
             "single feature, or X.reshape(1, -1) for a single row."
         )
     named = {role: name for role, name in parts.items() if isinstance(name, str)}
-    columns = {role: _column(part, role) for role, part in parts.items() if part is not None and role not in named}
+    columns = {role: as_column(part, role) for role, part in parts.items() if part is not None and role not in named}
     _check_named(X, named)
     others = {*named.values(), *ignored}
     labels = [label for label in X.columns if label not in others] if is_frame(X) else None
@@ -111,7 +111,7 @@ def as_table(
     if any(map(is_lazy, columns.values())):
         from dask_frf.table.lazy import fetched
 
-        columns = {role: fetched(column, role) if is_lazy(column) else column for role, column in columns.items()}
+        columns = {role: fetched(X, column, role) if is_lazy(column) else column for role, column in columns.items()}
     for role, column in columns.items():
         check_lengths(n_rows, len(column), role)
     if n_rows == 0:
@@ -143,7 +143,7 @@ def check_lengths(n_rows: int, length: int, role: str) -> None:
         )
 
 
-def _column(values: Any, role: str) -> Any:
+def as_column(values: Any, role: str) -> Any:
     if is_sparse(values):
         raise ValueError(f"A sparse {role} is not supported. Pass a dense column.")
     values = read_out(familiar(values))

@@ -1,24 +1,31 @@
 """Line up the chunks of Dask collections, so that every row keeps its own label."""
 
 import math
-import re
+import zlib
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+from dask.array.optimization import optimize as optimize_arrays
+from dask.core import flatten
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import graph_of, task
 from dask_frf.table.block import Reader, check_chunk, is_sparse, rows_of
 from dask_frf.table.containers import check_lengths, is_lazy
+from dask_frf.table.row_order import (
+    check_same_shuffles,
+    comes_from_a_frame,
+    computed_apart,
+    in_the_order_of,
+    shuffles_in,
+)
 from dask_frf.table.schema import Kinds, all_kinds
 from dask_frf.table.table import BESIDE, Table, count_rows
-
-# The first tasks of shuffles, whose rows come in a new order each time. A persisted result has none of them.
-_UNORDERED = re.compile(r"zpartd|shuffle-transfer|hash-join-transfer")
 
 
 class _Chunks(NamedTuple):
@@ -30,21 +37,30 @@ class _Chunks(NamedTuple):
 def lazy_table(X: Any, columns: dict[str, Any], reader: Reader, row_bytes: int, runner: Runner) -> Table:
     if not isinstance(X, da.Array):
         X, columns, reader = _one_frame(X, columns, reader)
-    features = _chunks_of(X)
+    lazy = {"X": X} | {role: column for role, column in columns.items() if is_lazy(column)}
+    # Dask optimises a lazy result when it is computed, together with whatever else the user asks for.
+    chunks = _chunks_together(lazy, optimize=bool(columns))
+    features = chunks["X"]
     lengths, parts = features.lengths, {"X": features.pieces}
     for role, column in columns.items():
-        chunks = _chunks_of(column) if is_lazy(column) else None
-        _check_same_order(features.shuffles, chunks.shuffles if chunks else frozenset(), role)
+        check_same_shuffles(features.shuffles, chunks[role].shuffles if role in chunks else frozenset(), role)
         lengths = lengths or count_rows(features.pieces, runner)
-        parts[role] = _realigned(chunks, lengths, role, runner) if chunks else _shared(column, lengths, role, runner)
+        column = in_the_order_of(X, column, sum(lengths), role)
+        if role not in chunks:
+            parts[role] = _shared(column, lengths, role, runner)
+            continue
+        if comes_from_a_frame(column):
+            _check_repeatable(features.pieces[0], chunks[role].pieces[0], role, runner)
+        parts[role] = _realigned(chunks[role], lengths, role, runner)
     pieces = [dict(zip(parts, each, strict=True)) for each in zip(*parts.values(), strict=True)]
     return Table(reader, pieces, lengths, True, row_bytes, runner, unordered=bool(features.shuffles))
 
 
-def fetched(column: Any, role: str) -> Any:
+def fetched(X: Any, column: Any, role: str) -> Any:
     """Compute a column, for an X that this process holds."""
-    _check_same_order(frozenset(), _chunks_of(column).shuffles, role)
-    return column.compute()
+    check_same_shuffles(frozenset(), _chunks_of(column).shuffles, role)
+    column = in_the_order_of(X, column, X.shape[0], role)
+    return column.compute() if is_lazy(column) else column
 
 
 def kinds_at(X: Any, positions: list[int], runner: Runner) -> Kinds:
@@ -57,12 +73,28 @@ def kinds_at(X: Any, positions: list[int], runner: Runner) -> Kinds:
     return all_kinds(dict(zip(positions, each, strict=False)) for each in runner.compute(tasks, "Reading types"))
 
 
-def _check_same_order(shuffles: frozenset[Any], others: frozenset[Any], role: str) -> None:
-    if shuffles != others:
-        raise ValueError(
-            f"X and {role} come from separate computations of a merge or shuffle, which order their rows "
-            f"differently. Pass the Dask frame itself as X, and {role} as the name of one of its columns."
-        )
+def _check_repeatable(features: Delayed, column: Delayed, role: str, runner: Runner) -> None:
+    """Refuse a column that is read apart from X, if two readings give its first rows in different orders.
+
+    Dask gives each part of a frame its own copy of the reading task. A query without ORDER BY then mixes them up.
+    """
+    if not graph_of([features]).keys().isdisjoint(graph_of([column])):
+        return
+    first, second = (runner.compute([task(f"check-{role}", _value_hashes, column)])[0] for _ in range(2))
+    if first != second and first.any_order == second.any_order:
+        raise computed_apart("a source with no fixed order", role)
+
+
+class _Hashes(NamedTuple):
+    in_order: int
+    any_order: int
+
+
+def _value_hashes(column: Any) -> _Hashes:
+    import pandas as pd
+
+    hashes = pd.util.hash_pandas_object(pd.Series(column), index=False).to_numpy()
+    return _Hashes(zlib.crc32(hashes), int(hashes.sum()))
 
 
 def _one_frame(X: Any, columns: dict[str, Any], reader: Reader) -> tuple[Any, dict[str, Any], Reader]:
@@ -88,21 +120,26 @@ def _beside(frame: Any, column: Any, role: str) -> Any:
     return frame.assign(**{BESIDE.format(role): column.array})
 
 
-def _chunks_of(collection: Any) -> _Chunks:
+def _chunks_together(collections: dict[str, Any], optimize: bool) -> dict[str, _Chunks]:
+    """Give the arrays one graph. Optimised apart, slices of one array would each get their own copy of its source."""
+    arrays = [each for each in collections.values() if isinstance(each, da.Array)]
+    graph = HighLevelGraph.merge(*(array.dask for array in arrays))
+    if optimize and arrays:
+        graph = optimize_arrays(graph, [array.__dask_keys__() for array in arrays])
+    graph = dict(graph)
+    return {role: _chunks_of(each, graph) for role, each in collections.items()}
+
+
+def _chunks_of(collection: Any, graph: Any = None) -> _Chunks:
+    """An array's chunks are looked up in `graph`, if one is given."""
     if not isinstance(collection, da.Array):
         pieces = collection.to_delayed()
-        return _Chunks(pieces, None, _shuffles(graph_of(pieces)))
-    shuffles = _shuffles(collection.dask)
-    # Optimising X and y apart would give each its own copy of a shuffle that they share.
-    grid = collection.to_delayed(optimize_graph=not shuffles).reshape(collection.numblocks[0], -1)
-    pieces = [row[0] if len(row) == 1 else task("join-columns", _side_by_side, *row) for row in grid]
+        return _Chunks(pieces, None, shuffles_in(graph_of(pieces)))
+    graph = dict(collection.dask) if graph is None else graph
+    rows = ([Delayed(key, graph) for key in flatten([keys])] for keys in collection.__dask_keys__())
+    pieces = [row[0] if len(row) == 1 else task("join-columns", _side_by_side, *row) for row in rows]
     lengths = collection.chunks[0]
-    return _Chunks(pieces, None if math.isnan(sum(lengths)) else list(lengths), shuffles)
-
-
-def _shuffles(graph: Any) -> frozenset[Any]:
-    names = {key[0] if isinstance(key, tuple) else key for key in graph}
-    return frozenset(name for name in names if _UNORDERED.search(str(name)))
+    return _Chunks(pieces, None if math.isnan(sum(lengths)) else list(lengths), shuffles_in(collection.dask))
 
 
 def _side_by_side(*chunks: Any) -> Any:

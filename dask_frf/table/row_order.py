@@ -1,0 +1,125 @@
+"""Tell when Dask has put the rows of X and of a column in different orders.
+
+All that depends on the names of Dask's tasks is here. `tests/table/test_row_order.py` fails if they change.
+"""
+
+import re
+from typing import Any
+
+import numpy as np
+
+# The first tasks of shuffles, whose rows come in a new order each time. A persisted result has none of them.
+_SHUFFLE = re.compile(r"zpartd|shuffle-transfer|hash-join-transfer")
+_FRAME_TO_ARRAY = re.compile(r"(^|-)values-")
+_FROM_PANDAS = re.compile(r"^frompandas-")
+
+
+def shuffles_in(graph: Any) -> frozenset[str]:
+    return _names_in(graph, _SHUFFLE)
+
+
+def comes_from_a_frame(collection: Any) -> bool:
+    """Say whether this is a Dask frame or series, or an array that was made of one."""
+    return _is_expression(collection) or bool(_names_in(collection.dask.layers, _FRAME_TO_ARRAY))
+
+
+def _names_in(keys: Any, pattern: re.Pattern[str]) -> frozenset[str]:
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in keys}
+    return frozenset(filter(pattern.search, names))
+
+
+def check_same_shuffles(shuffles: frozenset[str], others: frozenset[str], role: str) -> None:
+    if shuffles != others:
+        raise computed_apart("a merge or shuffle", role)
+
+
+def computed_apart(source: str, role: str) -> ValueError:
+    return ValueError(
+        f"X and {role} come from separate computations of {source}, which order their rows differently. "
+        f"Pass the Dask frame itself as X, and {role} as the name of one of its columns."
+    )
+
+
+def in_the_order_of(X: Any, column: Any, n_rows: int, role: str) -> Any:
+    """Return the column with its rows in X's order, where `dask.dataframe.from_pandas` has sorted only one of them.
+
+    That function sorts by the index unless it is told not to. The other one can follow if it has the same index.
+    """
+    of_X, of_column = _indexes_before_sorting(X, n_rows), _indexes_before_sorting(column, n_rows)
+    if _is_pandas(column) and _are_same(of_X, [column.index]):
+        return column.sort_index()
+    if _is_pandas(X) and _are_same(of_column, [X.index]):
+        return _unsorted(column.compute(), X.index)
+    if of_X or of_column:
+        agree = _are_same(of_X, of_column) or _is_sorted_too(column, of_X) or _is_sorted_too(X, of_column)
+    else:
+        is_unsorted = _is_pandas(column) and not column.index.is_monotonic_increasing
+        agree = not (is_unsorted and _looks_sorted_by(X, column.index))
+    if not agree:
+        raise ValueError(
+            f"The rows of X and {role} may be in different orders, since dask.dataframe.from_pandas sorts a frame by "
+            f"its index. Pass sort=False to it, or make {role} a column of X and pass its name."
+        )
+    return column
+
+
+def _unsorted(column: Any, index: Any) -> Any:
+    import pandas as pd
+
+    places = pd.Series(np.arange(len(index)), index).sort_index().to_numpy()
+    return column.iloc[np.argsort(places)]
+
+
+def _is_sorted_too(value: Any, indexes: list[Any]) -> bool:
+    """Say whether `value` was taken from a frame after Dask had sorted it by one of these indexes."""
+    import pandas as pd
+
+    if not indexes:
+        return False
+    if not _is_pandas(value):
+        return _hides_its_source(value) or _looks_sorted_by(value, indexes[0])
+    only_numbers_rows = isinstance(value.index, pd.RangeIndex)
+    return not only_numbers_rows and value.index.is_monotonic_increasing and value.index.isin(indexes[0]).all()
+
+
+def _is_pandas(value: Any) -> bool:
+    return hasattr(type(value), "iloc") and not _is_expression(value)
+
+
+def _is_expression(value: Any) -> bool:
+    return hasattr(type(value), "expr")
+
+
+def _hides_its_source(value: Any) -> bool:
+    """An array that was made of a frame does not tell whether that frame was sorted."""
+    return hasattr(type(value), "numblocks") and comes_from_a_frame(value)
+
+
+def _are_same(indexes: list[Any], others: list[Any]) -> bool:
+    return len(indexes) == len(others) and all(each.equals(other) for each, other in zip(indexes, others, strict=True))
+
+
+def _sources(collection: Any) -> list[Any]:
+    from dask.dataframe.dask_expr.io import FromPandas
+
+    return list(collection.expr.find_operations(FromPandas))
+
+
+def _indexes_before_sorting(value: Any, n_rows: int) -> list[Any]:
+    """Find the pandas frames that Dask sorted to make `value`. Small ones, such as lookup tables, do not order it."""
+    if not _is_expression(value):
+        return []
+    indexes = [source.operand("frame")._data.index for source in _sources(value) if source.sort]
+    indexes = [index for index in indexes if not index.is_monotonic_increasing]
+    return indexes if sum(map(len, indexes)) >= n_rows else []
+
+
+def _looks_sorted_by(X: Any, index: Any) -> bool:
+    """Say whether X looks sorted by this index, once `persist` or `to_dask_array` has hidden what was done to it."""
+    if _is_expression(X):
+        ends = X.divisions[0], X.divisions[-1]
+        return not _sources(X) and X.known_divisions and all(end in index for end in ends)
+    if not _hides_its_source(X):
+        return False
+    parts = [X.dask[key].value for key in X.dask if _names_in([key], _FROM_PANDAS)]
+    return bool(parts) and all(part.index.is_monotonic_increasing and part.index.isin(index).all() for part in parts)

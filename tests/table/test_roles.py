@@ -1,0 +1,67 @@
+"""Labels and groups never become features."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from dask_frf import RandomForestClassifier, RandomForestRegressor
+from dask_frf.table.roles import GROUPS_ATTRIBUTE
+from tests.forests import assert_same_forest, mixed_table
+
+X, Y, _ = mixed_table(300, n_classes=2)
+TABLE = X.assign(late=Y == 1, card=np.arange(300) // 3)
+KINDS = [pd.DataFrame.copy, pl.from_pandas, pa.Table.from_pandas, lambda rows: dd.from_pandas(rows, 3)]
+
+
+def fit(*data, **columns):
+    return RandomForestClassifier(2, random_state=0).fit(*data, **columns)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_column_of_x_is_the_same_as_its_name(kind):
+    table = kind(TABLE)
+    forest = fit(table, table["late"], groups=table["card"])
+    assert list(forest.feature_names_in_) == list(X)
+    assert_same_forest(forest, fit(TABLE, "late", groups="card"))
+    assert forest.score(table, table["late"]) == forest.score(X, Y == 1)
+
+
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+@pytest.mark.parametrize(
+    "given",
+    [
+        lambda: (TABLE, TABLE["late"].astype(int)),
+        lambda: (TABLE, TABLE["late"].astype("category")),
+        lambda: (TABLE, TABLE[["late"]]),
+        lambda: (TABLE, TABLE["late"].to_numpy()),
+        lambda: (TABLE.copy(), TABLE["late"].reset_index(drop=True)),
+        lambda: (dd.from_pandas(TABLE, 3), TABLE["late"]),
+        lambda: (TABLE, dd.from_pandas(TABLE, 3)["late"]),
+        lambda: (merged := dd.from_pandas(TABLE, 3).shuffle("card"), merged["late"].astype(int)),
+    ],
+)
+def test_other_forms_of_the_label(given):
+    assert list(fit(*given()).feature_names_in_) == [*X, "card"]
+
+
+def test_a_numbered_label():
+    rows = pd.DataFrame(np.random.default_rng(0).random((50, 4)))
+    assert RandomForestRegressor(1).fit(rows, rows[3]).n_features_in_ == 3
+
+
+@pytest.mark.parametrize("kind", KINDS[::3])
+def test_a_label_that_was_derived_from_a_feature_leaves_it_one_and_so_do_weights(kind):
+    table = kind(X)
+    assert list(fit(table, table["smooth"] > 0, sample_weight=table["count"]).feature_names_in_) == list(X)
+
+
+@pytest.mark.parametrize("kind", KINDS[::3])
+def test_a_frame_may_mark_its_groups(kind):
+    marked = TABLE.copy()
+    marked.attrs[GROUPS_ATTRIBUTE] = "card"
+    assert_same_forest(fit(kind(marked), "late"), fit(TABLE, "late", groups="card"))
+    assert list(fit(kind(marked), "late", groups=np.arange(300)).feature_names_in_) == list(X)
+    assert_same_forest(fit(kind(marked).drop(columns="card"), "late"), fit(X, Y == 1))
