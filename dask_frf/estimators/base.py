@@ -211,7 +211,10 @@ class BaseForest(FittedForest, DiscreetEstimator):
         """A table with the forest's features, and how much of it one task may take. See `allowance` for `width`."""
         trees, X = self._fitted.trees, familiar(X)
         runner = current_runner(self.n_jobs, bool(self.verbose))
-        runner = runner if is_lazy(X) else runner.local
+        if not is_lazy(X):
+            runner = runner.local
+        elif not parts:
+            runner = runner.for_lazy_results
         small = trees.in_memory and _job_bytes(X, _BYTES_PER_VALUE * (width or trees.n_outputs)) <= SMALL_JOB
         allowed = _AMPLE if small and self.memory_budget is None else allowance(trees, self._resources(runner), width)
         schema = trees.encoding.schema

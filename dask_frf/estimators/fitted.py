@@ -137,8 +137,9 @@ class FittedForest(BaseEstimator):
             return self._votes
         if self._training_rows is None:
             raise AttributeError(f"{name} needs the training rows, which a saved forest does not keep.")
-        window = allowance(self.forest_.trees, self._resources(self._training_rows.table.runner)).window
-        return lazy_out_of_bag_votes(self.forest_, self._training_rows, window)
+        runner = self._training_rows.table.runner.for_lazy_results
+        allowed = allowance(self.forest_.trees, self._resources(runner))
+        return lazy_out_of_bag_votes(self.forest_, self._training_rows, allowed)
 
     @property
     def feature_importances_(self) -> Array:

@@ -15,7 +15,7 @@ except ImportError as error:
 
 ML = "ai.onnx.ml"
 ROWS = "rows"  # the dimension that is free
-DOUBLE, INT64 = onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64
+DOUBLE, FLOAT, INT64 = onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 _OPSETS, _IR_VERSION = {"": 21, ML: 5}, 10  # the oldest that have TreeEnsemble
 
 
@@ -42,20 +42,20 @@ class Graph:
         self.proto.output.append(_declared(self.name(name), dtype, shape))
         self.proto.node.add(op_type="Identity", input=[value], output=[self.proto.output[-1].name])
 
-    def add(self, operator: str, *inputs: str | Array, domain: str = "", **attributes: Any) -> str:
-        """Apply an operator to named values and constants, and return the name of its result."""
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        result = self.name(f"{operator}:{next(self._numbers)}")
-        node = self.proto.node.add(op_type=operator, domain=domain, input=names, output=[result])
+    def add(self, operator: str, *inputs: str | Array, domain: str = "", n_outputs: int = 1, **attributes: Any) -> str:
+        """Apply an operator to named values and constants, and return the name of its first result."""
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        results = [self.name(f"{operator}:{next(self._numbers)}") for _ in range(n_outputs)]
+        node = self.proto.node.add(op_type=operator, domain=domain, input=names, output=results)
         for key, value in attributes.items():
             if isinstance(value, np.ndarray) and value.dtype.kind in "bi":  # the helper would check every entry
                 node.attribute.add(name=key, type=onnx.AttributeProto.INTS).ints.extend(value.astype(int).tolist())
             else:
                 plain = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
                 node.attribute.append(helper.make_attribute(key, plain))
-        return result
+        return results[0]
 
-    def _constant(self, values: Array) -> str:
+    def constant(self, values: Array) -> str:
         self.proto.initializer.append(numpy_helper.from_array(values, self.name(f"constant:{next(self._numbers)}")))
         return str(self.proto.initializer[-1].name)
 

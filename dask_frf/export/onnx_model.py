@@ -6,18 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dask_frf.export.ensemble import ensemble_of, level_ranks
+from dask_frf.export.onnx_categories import category_bins
 from dask_frf.export.onnx_graph import DOUBLE, INT64, ML, Graph
 from dask_frf.export.onnx_size import check_size
-from dask_frf.kernels.records import MISSING, RARE, Array
-from dask_frf.model.encoding import Encoding
+from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Trees
-from dask_frf.table.schema import TEXT
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-# ONNX's text cannot be missing, and onnxruntime takes `str` of whatever an array of objects holds.
-_MISSING_TEXT = "", "nan", "None", "<NA>", "NaT"
 _SECOND_AXIS = np.array([1])
 
 
@@ -44,19 +41,9 @@ def _matrix(graph: Graph, trees: Trees) -> str:
     inputs = [graph.input(schema.label(j), object if j in levels else float) for j in range(schema.n_features)]
     columns = [graph.add("Unsqueeze", name, _SECOND_AXIS) for j, name in enumerate(inputs) if j not in levels]
     for j in schema.categorical:
-        known = _level_bins(trees.encoding, j)
-        lookup = {"keys_strings": list(known), "values_int64s": list(known.values()), "default_int64": RARE}
-        bins = graph.add("LabelEncoder", inputs[j], domain=ML, **lookup)
+        bins = category_bins(graph, inputs[j], trees.encoding.categories[j])
         columns.append(graph.add("Cast", graph.add("Gather", level_ranks(trees, j), bins), to=DOUBLE))
     return graph.add("Concat", *columns, axis=1)
-
-
-def _level_bins(encoding: Encoding, feature: int) -> dict[str, int]:
-    """The bin for each spelling. A level of the training data comes before any other meaning of its name."""
-    bins = {name: RARE + 1 + k for k, name in enumerate(encoding.levels[feature])}
-    codes = {} if TEXT in encoding.kinds.get(feature, ()) else bins  # which arrive as floats if some are missing
-    as_floats = {f"{name}.0": bin_ for name, bin_ in codes.items() if name.removeprefix("-").isdecimal()}
-    return dict.fromkeys(_MISSING_TEXT, MISSING) | as_floats | bins
 
 
 def _mean_votes(graph: Graph, trees: Trees, matrix: str) -> str:

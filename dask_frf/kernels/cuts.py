@@ -10,6 +10,7 @@ from dask_frf.kernels.lanes import WORD_LANES, Lanes, load, lowest, spread, stor
 from dask_frf.kernels.records import Array
 
 _BATCH = 128
+_SINGLE_PRECISION = 2.0**-23
 
 
 class BinCount(NamedTuple):
@@ -91,8 +92,20 @@ def _count_distinct(ordered: Array, values: Array, counts: Array) -> int:
 
 @inlined
 def _halfway(lower: float, upper: float) -> float:
+    """Return a cut near the middle of two values that a value and its float32 copy lie on the same side of.
+
+    The exact middle of two round decimals is a round decimal too, and its copy is a little above or below it.
+    """
     middle = lower / 2 + upper / 2
-    return middle if lower <= middle < upper else lower  # neighbouring floats and infinities have no middle
+    if not lower <= middle < upper:  # neighbouring floats and infinities have no middle
+        return lower
+    if middle == np.float32(middle) and middle * 4 == np.floor(middle * 4):  # such as 1.5, which rounds to itself
+        return middle
+    # The margin covers the rounding of the two values, so that training on their copies gives the same sides.
+    single = np.float32(middle + max(abs(lower), abs(upper)) * _SINGLE_PRECISION)
+    boundary = (np.float64(single) + np.float64(np.nextafter(single, np.float32(np.inf)))) / 2
+    cut = boundary if np.float32(boundary) == single else np.nextafter(boundary, -np.inf)
+    return cut if lower <= cut < upper else middle
 
 
 @inlined

@@ -58,6 +58,10 @@ class Binned(NamedTuple):
     weights: Array  # float64
     groups: Array  # uint64 hashes
 
+    def part(self, rows: range) -> "Binned":
+        """Return some of the rows, counted from the first of these."""
+        return Binned(self.first + rows.start, *(each[rows.start : rows.stop] for each in self[1:]))
+
 
 class Entries(NamedTuple):
     """Where a very sparse table in memory is not 0. It changes no result, and is empty for other tables."""

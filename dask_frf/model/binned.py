@@ -28,8 +28,7 @@ class BinnedTable(NamedTuple):
     def chunks(self, rows: range, size: int) -> Iterator[Binned]:
         """Read `size` rows at a time, and hand them out in runs that stay in the cache while several trees use them."""
         for read in map(self.chunk, spans(rows, size)):
-            for run in spans(range(len(read.bins)), _CACHED_ROWS):
-                yield Binned(read.first + run.start, *(part[run.start : run.stop] for part in read[1:]))
+            yield from map(read.part, spans(range(len(read.bins)), _CACHED_ROWS))
 
 
 def spans(rows: range, size: int) -> list[range]:

@@ -1,5 +1,6 @@
 """Everything random about a forest, as functions of its seed."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,24 +11,40 @@ from dask_frf.model.feature_subsets import feature_subsets
 from dask_frf.model.streams import INDEX, NODES, key_of
 
 
+def units_of(chunk: Binned) -> Array:
+    """Return what each row is drawn as: its group's hash, or else its own number."""
+    return chunk.groups if len(chunk.groups) else np.arange(chunk.first, chunk.first + len(chunk.bins), dtype=np.uint64)
+
+
 class Draws(NamedTuple):
     """Tree t's draws never depend on how many trees there are."""
 
     seed: int
     sampling: Sampling
     features_per_tree: int | str | None = None  # a count, INDEPENDENT, HALVES, or None for all
+    weight_exponent: int = 0  # `sampling` is for the weights times 2 to this power
+    fallbacks: Mapping[int, int] = {}  # by tree: the row or group that it takes because it drew none
 
     def index_row(self, tree: int, chunk: Binned, out: Array | None = None) -> Array:
         """The tree's row of the forest sampling index: what each of the chunk's rows counts for."""
         counts = np.empty(len(chunk.bins), np.float32) if out is None else out[: len(chunk.bins)]
-        index_row(chunk, self.sampling, key_of(self.seed, INDEX, tree), counts)
+        if self.weight_exponent:
+            chunk = chunk._replace(weights=np.ldexp(chunk.weights, self.weight_exponent))
+        key = key_of(self.seed, INDEX, tree)
+        if tree in self.fallbacks:
+            index_row(chunk, self.sampling._replace(bootstrap=False), key, counts)
+            counts[units_of(chunk) != self.fallbacks[tree]] = 0
+        else:
+            index_row(chunk, self.sampling, key, counts)
         return counts
 
     def times_drawn(self, tree: int, chunk: Binned) -> Array:
         """As `index_row`, without the fixed-point weights that multiply some forests' draws."""
-        weights = np.sign(chunk.weights) if len(self.sampling.factors) else chunk.weights
-        unweighted = self._replace(sampling=self.sampling._replace(factors=np.sign(self.sampling.factors)))
-        return unweighted.index_row(tree, chunk._replace(weights=weights))
+        if not len(self.sampling.factors):
+            return self.index_row(tree, chunk)
+        sampling = self.sampling._replace(factors=np.sign(self.sampling.factors))
+        unweighted = self._replace(sampling=sampling, weight_exponent=0)
+        return unweighted.index_row(tree, chunk._replace(weights=np.sign(chunk.weights)))
 
     def out_of_bag(self, tree: int, chunk: Binned) -> Array:
         """Whether the tree saw nothing of each row, nor of its group."""

@@ -1,6 +1,7 @@
 """How values become bins and labels become class numbers."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from dask_frf.kernels.bins import Guide, guide_to, is_single, sparse_to_bins, to_bins
 from dask_frf.kernels.records import MISSING, NUMERIC, RARE, Array, Binned
+from dask_frf.model.categories import NAME_BYTES, Categories, value_kind
 from dask_frf.table.block import Block, Coded
 from dask_frf.table.schema import NUMBERS, Kinds, Schema, in_words
 
@@ -24,9 +26,14 @@ class Encoding:
     levels: dict[int, list[str]]  # of each categorical column, in the order of their bins after RARE
     classes: Array | None  # sorted; None for regression
     kinds: Kinds = field(default_factory=dict)
+    nearest: frozenset[int] = frozenset()  # columns in which an unseen number or date follows the nearest category
 
     def __sizeof__(self) -> int:
-        return self.cuts.nbytes + self.cut_bounds.nbytes + 100 * sum(map(len, self.levels.values()))
+        return self.cuts.nbytes + self.cut_bounds.nbytes + self.category_bytes
+
+    @cached_property
+    def category_bytes(self) -> int:
+        return sum(NAME_BYTES * len(names) + sum(map(len, names)) for names in self.levels.values())
 
     @property
     def n_classes(self) -> int:
@@ -63,8 +70,13 @@ class Encoding:
         return guide_to(self.cuts, self.cut_bounds, single=False)
 
     @cached_property
-    def _level_bins(self) -> dict[int, dict[str, int]]:
-        return {j: {name: RARE + 1 + k for k, name in enumerate(names)} for j, names in self.levels.items()}
+    def categories(self) -> dict[int, Categories]:
+        return {j: Categories(names, self.kinds.get(j, _PLAIN), j in self.nearest) for j, names in self.levels.items()}
+
+    def with_nearest(self, columns: Iterable[int]) -> "Encoding":
+        """Have unseen values follow the nearest category, in those of the columns whose categories have values."""
+        nearest = frozenset(column for column in columns if value_kind(self.levels[column]))
+        return self if nearest == self.nearest else replace(self, nearest=nearest)
 
     def matches(self, other: "Encoding") -> bool:
         same_arrays = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in _ARRAYS)
@@ -78,24 +90,25 @@ class Encoding:
         else:
             columns = block.values.tocsc()
             sparse_to_bins(columns.data, columns.indices, columns.indptr, guide, bins)
+        kinds = block.kinds or {}
         for column, names in block.levels.items():
-            known = self._level_bins[column]
-            by_code = np.array([*(known.get(name, RARE) for name in names), MISSING], self.dtype)
-            bins[:, column] = by_code[block.codes(column)]
-        self._check_kinds(block.kinds or {}, bins)
+            by_code, are_understood = self.categories[column].bins_of(names, kinds.get(column, _PLAIN))
+            bins[:, column] = np.array([*by_code, MISSING], self.dtype)[block.codes(column)]
+            if not are_understood:
+                self._check_kind(column, kinds)
+        for column in sorted((kinds.keys() | self.kinds.keys()) - self.levels.keys()):
+            if (bins[:, column] != MISSING).any():
+                self._check_kind(column, kinds)
         return bins
 
-    def _check_kinds(self, kinds: Kinds, bins: Array) -> None:
-        """A value of a new kind means nothing, unless it spells a known level as 7 spells "7"."""
-        for column in sorted(kinds.keys() | self.kinds.keys()):
-            found, trained = kinds.get(column, _PLAIN), self.kinds.get(column, _PLAIN)
-            if found <= trained or self.last_bins[column] == 1:  # with one bin, no split looks at the value
-                continue
-            if (bins[:, column] == RARE if column in self.levels else bins[:, column] != MISSING).any():
-                raise ValueError(
-                    f"Column {self.schema.label(column)!r} holds {in_words(found)} here, but held {in_words(trained)} "
-                    f"in training. Convert it to {in_words(trained)} throughout."
-                )
+    def _check_kind(self, column: int, kinds: Kinds) -> None:
+        """Refuse values of a kind that the column did not hold in training. With one bin, no split looks at them."""
+        found, trained = kinds.get(column, _PLAIN), self.kinds.get(column, _PLAIN)
+        if not found <= trained and self.last_bins[column] > 1:
+            raise ValueError(
+                f"Column {self.schema.label(column)!r} holds {in_words(found)} here, but held {in_words(trained)} "
+                f"in training. Convert it to {in_words(trained)} throughout."
+            )
 
     def class_numbers(self, labels: Array) -> Array:
         """The position of each label in `classes`, or UNKNOWN."""

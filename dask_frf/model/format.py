@@ -13,7 +13,8 @@ from dask_frf.model.forest import Forest, Trees
 from dask_frf.runtime.paged import Rows
 from dask_frf.table.schema import Schema
 
-VERSION = 1
+VERSION = 2
+_ADDED_IN_2: dict[str, Any] = {"nearest": [], "weight_exponent": 0, "fallbacks": []}  # as a model of version 1 behaves
 
 
 def arrays_of(forest: Forest) -> dict[str, Rows]:
@@ -33,6 +34,7 @@ def facts_of(forest: Forest) -> dict[str, Any]:
         "feature_names": encoding.schema.names,
         "levels": [[column, names] for column, names in encoding.levels.items()],
         "kinds": [[column, sorted(kinds)] for column, kinds in encoding.kinds.items()],
+        "nearest": sorted(encoding.nearest),
         "classes": None if encoding.classes is None else array_to_json(encoding.classes),
         "majority": forest.trees.majority,
         "seed": forest.draws.seed,
@@ -40,6 +42,8 @@ def facts_of(forest: Forest) -> dict[str, Any]:
         "rates": sampling.rates.tolist(),
         "factors": sampling.factors.tolist(),
         "features_per_tree": forest.draws.features_per_tree,
+        "weight_exponent": forest.draws.weight_exponent,
+        "fallbacks": sorted(forest.draws.fallbacks.items()),
         "rules": forest.rules._asdict(),
         "n_rows": forest.n_rows,
         "fingerprint": forest.fingerprint,
@@ -49,15 +53,20 @@ def facts_of(forest: Forest) -> dict[str, Any]:
 
 
 def forest_of(facts: dict[str, Any], arrays: dict[str, Any]) -> Forest:
+    facts = _ADDED_IN_2 | facts
     levels, names = dict(facts["levels"]), facts["feature_names"]
     schema = Schema(len(arrays["cut_bounds"]) - 1, names and tuple(names), tuple(sorted(levels)))
     classes = facts["classes"] and array_from_json(facts["classes"])
     kinds = {column: frozenset(held) for column, held in facts["kinds"]}
-    encoding = Encoding(schema, arrays["cuts"], arrays["cut_bounds"], levels, classes, kinds)
+    encoding = Encoding(
+        schema, arrays["cuts"], arrays["cut_bounds"], levels, classes, kinds, frozenset(facts["nearest"])
+    )
     bounds = arrays["tree_bounds"]
     trees = Trees(encoding, arrays["nodes"], bounds, arrays["ranks"].reshape(len(bounds) - 1, -1), facts["majority"])
     sampling = Sampling(facts["bootstrap"], *(np.array(facts[name], np.float64) for name in ("rates", "factors")))
-    draws = Draws(facts["seed"], sampling, facts["features_per_tree"])
+    draws = Draws(
+        facts["seed"], sampling, facts["features_per_tree"], facts["weight_exponent"], dict(facts["fallbacks"])
+    )
     return Forest(
         trees,
         arrays["details"],

@@ -1,6 +1,6 @@
 """Score a forest on a table with known outcomes."""
 
-from functools import partial
+from functools import partial, reduce
 
 from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Trees
@@ -24,7 +24,7 @@ def tally_block(trees: Trees, votes: Array, block: Block, ranking: bool = True) 
 
 
 def tally_table(trees: Trees, table: Table, allowed: Allowance, ranking: bool) -> Tally:
-    blocks = voting_tasks(trees, table, partial(tally_block, ranking=ranking), allowed)
+    blocks = voting_tasks(trees, table, partial(tally_block, ranking=ranking), allowed, join=partial(reduce, total))
     tally: Tally = table.runner.compute([reduction("merge-scores", total, blocks)], "Scoring", blocks)[0]
     if tally.n_rows == 0:
         raise no_rows(table.schema)

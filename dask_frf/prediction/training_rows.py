@@ -10,7 +10,8 @@ from dask_frf.model.draws import Draws
 from dask_frf.model.encoding import Encoding
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.prediction.out_of_bag import out_of_bag_votes
-from dask_frf.prediction.predict import lazy_array
+from dask_frf.prediction.predict import has_wide_results, lazy_array
+from dask_frf.prediction.votes import Allowance
 from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
@@ -45,11 +46,19 @@ def drawn_rows(forest: Forest, rows: TrainingRows | None, tree: int) -> Array:
     return np.repeat(np.arange(len(counts)), counts)
 
 
-def lazy_out_of_bag_votes(forest: Forest, rows: TrainingRows, window: int) -> Any:
+def lazy_out_of_bag_votes(forest: Forest, rows: TrainingRows, allowed: Allowance) -> Any:
     table, trees = rows.table, forest.trees
-    model, own = table.runner.share("forest", trees), {"expected": rows.fingerprints}
-    blocks = table.map("out-of-bag", _votes, model, by_block=own, draws=forest.draws, window=window, owner=trees.owner)
-    return lazy_array("out-of-bag", blocks, table.lengths, np.empty((0, trees.n_outputs)))
+    assert table.lengths is not None
+    like, model = np.empty((0, trees.n_outputs)), table.runner.share("forest", trees)
+    chunks = table.map("bin", _training_rows, model, by_block={"expected": rows.fingerprints})
+    most_rows = allowed.rows if has_wide_results(table, like, allowed) else table.longest_block
+    call = {"draws": forest.draws, "window": allowed.window, "owner": trees.owner}
+    blocks, lengths = [], []
+    for chunk, length in zip(chunks, table.lengths, strict=True):
+        for run in spans(range(length), most_rows) or [range(0)]:
+            blocks.append(task("out-of-bag", _votes, model, chunk, run=run, **call))
+            lengths.append(len(run))
+    return lazy_array("out-of-bag", blocks, lengths, like)
 
 
 def _unchanged(chunk: Binned, expected: int) -> Binned:
@@ -77,5 +86,9 @@ def _index(
     return _counts(draws, which, _unchanged(chunk, expected) if lazy else chunk)
 
 
-def _votes(block: Block, first: int, trees: Trees, expected: int, draws: Draws, window: int, owner: Any) -> Array:
-    return out_of_bag_votes(trees, draws, _unchanged(trees.encoding.training_rows(block, first), expected), window)
+def _training_rows(block: Block, first: int, trees: Trees, expected: int) -> Binned:
+    return _unchanged(trees.encoding.training_rows(block, first), expected)
+
+
+def _votes(trees: Trees, chunk: Binned, run: range, draws: Draws, window: int, owner: Any) -> Array:
+    return out_of_bag_votes(trees, draws, chunk.part(run), window)

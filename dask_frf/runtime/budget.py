@@ -10,7 +10,7 @@ import dask
 import psutil
 from dask.utils import format_bytes
 
-from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.runner import Runner, current_worker
 
 SMALL_JOB = 128 << 20  # bytes: too few to be worth measuring a limit for; the imports alone take more
 _OVERHEAD = 300 << 20  # a worker's imports and compiled kernels, counted even while it is still cold
@@ -45,7 +45,7 @@ class BudgetError(ValueError):
 def resources(runner: Runner, asked: int | None = None, job_bytes: float = math.inf) -> Resources:
     """`job_bytes` is a generous guess at what the work would take if it were all held in memory."""
     if not runner.remote:
-        return Resources(_machine_room(job_bytes) if asked is None else asked, runner.threads, runner.threads)
+        return Resources(_own_room(job_bytes) if asked is None else asked, runner.threads, runner.threads)
     workers = list(runner.everywhere(_describe_worker).values())
     threads: Counter[tuple[str, int]] = Counter()
     for worker in workers:
@@ -53,6 +53,14 @@ def resources(runner: Runner, asked: int | None = None, job_bytes: float = math.
     processes = Counter(host for host, _ in threads)
     room = min(w.machine_room // processes[w.host] if w.room is None else w.room for w in workers)
     return Resources(room if asked is None else asked, max(threads.values()), threads.total())
+
+
+def _own_room(job_bytes: float) -> int:
+    """Inside a task, that is one thread's share of the worker, whose other threads may be fitting too."""
+    if (dask_worker := current_worker()) is None:
+        return _machine_room(job_bytes)
+    worker = _describe_worker(dask_worker)
+    return (worker.machine_room if worker.room is None else min(worker.room, worker.machine_room)) // worker.threads
 
 
 def _machine_room(job_bytes: float = math.inf) -> int:

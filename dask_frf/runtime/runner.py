@@ -34,6 +34,13 @@ class Runner:
         runner.seconds = self.seconds
         return runner
 
+    @property
+    def for_lazy_results(self) -> "Runner":
+        """Dask computes those with its own number of threads, which all share the budget."""
+        if self.remote or current_worker() is not None:
+            return self
+        return Runner(dask.config.get("num_workers", None) or CPU_COUNT, self.verbose)
+
     @contextmanager
     def phase(self, title: str, steps: int) -> Iterator[Callable[[int], Any]]:
         """Time some work and show its progress. A title such as "Trunk, pass 2" belongs to the phase "Trunk"."""
@@ -84,13 +91,20 @@ def _evaluate(key: Any, graph: dict[Any, GraphNode], results: dict[Any, Any]) ->
     return results[key]
 
 
+def current_worker() -> Any:
+    """Return the Dask worker whose task this thread is running, or None."""
+    distributed = sys.modules.get("distributed")
+    state = distributed and getattr(distributed.worker.thread_state, "execution_state", None)
+    return state["worker"] if state else None
+
+
 def current_runner(n_jobs: int | None = None, verbose: bool = False) -> Runner:
     """The current client, if there is one. `n_jobs` sets this process's threads, as in scikit-learn."""
     threads = CPU_COUNT if n_jobs is None else n_jobs if n_jobs > 0 else max(CPU_COUNT + 1 + n_jobs, 1)
     distributed = sys.modules.get("distributed")  # no client can exist until it is imported, which is slow
     if distributed is None:
         return Runner(threads, verbose)
-    if getattr(distributed.worker.thread_state, "execution_state", None):
+    if current_worker() is not None:
         return Runner(1, verbose)  # inside a task, where waiting for other tasks could deadlock
     from dask_frf.runtime.cluster import Cluster
 

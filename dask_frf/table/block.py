@@ -1,5 +1,7 @@
 """Consecutive rows of a table, in one form whatever they came from."""
 
+import math
+from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -129,12 +131,16 @@ def kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def level_name(value: Any) -> str:
-    """Levels match by this text, so that 7, 7.0 and "7" are one level however a chunk stores them."""
+    """Name a category, so that 7, 7.0 and "7" are one level however a chunk stores them."""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    if isinstance(value, Real) and not isinstance(value, bool) and float(value).is_integer():
-        return str(int(value))  # type: ignore[call-overload]
+    if isinstance(value, Real | Decimal) and not isinstance(value, bool) and _is_whole(value):
+        return str(int(value))  # type: ignore[arg-type]
     return str(value)
+
+
+def _is_whole(number: Any) -> bool:
+    return math.isfinite(number) and number == int(number)
 
 
 def _refuse_missing(role: str) -> ValueError:

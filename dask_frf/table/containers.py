@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from dask_frf.table.table import Table
 
 BLOCK_BYTES = 32 << 20
 _WORTH_A_THREAD = 20_000  # values
+_FEW_ROWS = 256  # too few to be worth measuring
 _TYPED_AT_ONCE = 2**14  # rows
 
 
@@ -54,11 +56,33 @@ def familiar(value: Any) -> Any:
         return Excerpt(value)
     if is_instance(value, "polars", "Series") or is_instance(value, "pyarrow", "Array", "ChunkedArray"):
         return value.to_pandas()
+    if isinstance(value, list | tuple) and _holds_masked(value):
+        return _with_masks(value)
     array = np.asarray(value)
     if array.dtype.kind not in "US":
         return array
     objects = np.array(value, dtype=object)  # NumPy has made text of any numbers or NaN among the words
     return array if all(isinstance(each, str | bytes) for each in objects.flat) else objects
+
+
+def _holds_masked(items: list[Any] | tuple[Any, ...]) -> bool:
+    """Say whether a list of rows or values has a masked row or a masked value, whose mask NumPy would drop."""
+    types = set(map(type, items))
+    if types & {list, tuple}:
+        types |= set(map(type, chain.from_iterable(row for row in items if isinstance(row, list | tuple))))
+    return any(issubclass(each, np.ma.MaskedArray) for each in types)
+
+
+def _with_masks(items: list[Any] | tuple[Any, ...]) -> Any:
+    if all(isinstance(row, np.ndarray) and row.ndim == 1 for row in items):
+        return np.ma.stack(items)
+
+    def with_none(item: Any) -> Any:
+        if isinstance(item, np.ma.MaskedArray):
+            return item.tolist()  # which gives None for what is masked
+        return list(map(with_none, item)) if isinstance(item, list | tuple) else item
+
+    return np.array(with_none(items), dtype=object)
 
 
 def as_table(
@@ -116,7 +140,7 @@ def as_table(
         check_lengths(n_rows, len(column), role)
     if n_rows == 0:
         raise no_rows(schema)
-    n_blocks = max(-(-n_rows * row_bytes // block_bytes), 1)
+    n_blocks = max(-(-(n_rows * row_bytes + _text_bytes(X, reader)) // block_bytes), 1)
     if n_rows * schema.n_features >= _WORTH_A_THREAD * runner.threads:
         n_blocks += -n_blocks % runner.threads
     step = -(-n_rows // n_blocks)
@@ -126,6 +150,17 @@ def as_table(
         for start in range(0, n_rows, step)
     ]
     return Table(reader, pieces, [each["X"].shape[0] for each in pieces], False, row_bytes, runner.local)
+
+
+def _text_bytes(X: Any, reader: Reader) -> int:
+    """Measure the text that reading X's categories would copy. Python's own strings are shared, and are not copied."""
+    if X.shape[0] < _FEW_ROWS or not reader.schema.categorical:
+        return 0
+    if reader.columns is None:
+        return int(X.nbytes) if not is_sparse(X) and X.dtype.kind in "US" else 0
+    source = X.source if isinstance(X, Excerpt) else X
+    columns = (source[reader.columns[j]] for j in reader.schema.categorical)
+    return sum(each.estimated_size() if is_instance(each, "polars", "Series") else each.nbytes for each in columns)
 
 
 def no_rows(schema: Schema) -> ValueError:

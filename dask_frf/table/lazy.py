@@ -126,8 +126,8 @@ def _chunks_together(collections: dict[str, Any], optimize: bool) -> dict[str, _
     graph = HighLevelGraph.merge(*(array.dask for array in arrays))
     if optimize and arrays:
         graph = optimize_arrays(graph, [array.__dask_keys__() for array in arrays])
-    graph = dict(graph)
-    return {role: _chunks_of(each, graph) for role, each in collections.items()}
+    tasks = dict(graph)
+    return {role: _chunks_of(each, tasks) for role, each in collections.items()}
 
 
 def _chunks_of(collection: Any, graph: Any = None) -> _Chunks:

@@ -1,10 +1,34 @@
 """Refuse columns that are not what their type says, once the whole table has been seen."""
 
+import heapq
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from dask_frf.table.numerals import NUMBER_LIKE, is_really_numbers
 from dask_frf.table.schema import TEXT, Kinds, Schema, in_words, some
+
+_SHOWN_WORDS, _SHOWN_LETTERS = 3, 60
+
+
+class Numerals(NamedTuple):
+    """How many rows of a text column spell numbers, and how many do not."""
+
+    n_numbers: int
+    n_words: int
+    words: list[str]  # the first few, sorted
+
+    @classmethod
+    def of(cls, names: Sequence[str], counts: Sequence[int]) -> "Numerals":
+        is_number = re.compile(NUMBER_LIKE).match
+        words = {name: count for name, count in zip(names, counts, strict=True) if not is_number(name)}
+        n_words = sum(words.values())
+        return cls(sum(counts) - n_words, n_words, heapq.nsmallest(_SHOWN_WORDS, words))
+
+    @classmethod
+    def merged(cls, parts: Sequence["Numerals"]) -> "Numerals":
+        n_numbers, n_words, words = zip(*parts, strict=True)
+        return cls(sum(n_numbers), sum(n_words), heapq.nsmallest(_SHOWN_WORDS, set().union(*words)))
 
 
 def check_times(schema: Schema, kinds: Kinds) -> None:
@@ -13,18 +37,16 @@ def check_times(schema: Schema, kinds: Kinds) -> None:
             raise ValueError(f"Column {schema.label(column)!r} holds {in_words(held)}. Give it one type throughout.")
 
 
-def check_is_text(label: str, kinds: frozenset[str], counts: Mapping[str, int]) -> None:
-    """Refuse a column that only seems to be text, given what it holds and how often each level occurs."""
+def check_is_text(label: str, kinds: frozenset[str], numerals: Numerals) -> None:
+    """Refuse a column that only seems to be text, given what it holds."""
     otherwise = "If its values are categories, list it in categorical_features."
     if kinds - {TEXT}:
         raise ValueError(
             f"Column {label!r} is typed as text or mixes kinds of value: it holds {in_words(kinds)}. Give it one "
             f"type, in Dask's meta too, and make its missing values NaN or None. {otherwise}"
         )
-    words = sorted(name for name in counts if not re.match(NUMBER_LIKE, name))
-    n_words = sum(counts[word] for word in words)
-    if is_really_numbers(sum(counts.values()) - n_words, n_words, len(words)):
-        beside = f", beside {some(words, 3)}" if words else ""
+    if is_really_numbers(numerals.n_numbers, numerals.n_words, len(numerals.words)):
+        beside = f", beside {some([word[:_SHOWN_LETTERS] for word in numerals.words])}" if numerals.words else ""
         raise ValueError(
             f"Column {label!r} holds numbers as text{beside}. Convert it with pandas.to_numeric, where "
             f"errors='coerce' makes the rest missing. {otherwise}"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.records import Array, Binned
+from dask_frf.kernels.records import RARE, Array, Binned
 from dask_frf.model.binned import BinnedTable, fingerprint
 from dask_frf.model.encoding import Encoding
 from dask_frf.runtime.paged import Paged, Spliced, Stored, whole_pages
@@ -25,6 +25,7 @@ _PAGE_BYTES = 4 << 20
 _EXTRAS = ("weights", "sample_weight"), ("groups", "groups")
 _ADDRESSES = 2**52  # pages that nobody writes take no space
 _HALF_WORD = 2**31
+_TINY_WEIGHT = 2.0**-300  # the rates and factors of smaller weights could overflow
 _ONE = _HALF_WORD**2
 
 
@@ -34,10 +35,11 @@ class Totals(NamedTuple):
     fingerprints: list[int]  # by block
     centre: float
     reach: float  # at least the largest |deviation|
+    weight_exponent: int  # the weights below were multiplied by 2 to this power, which is 0 unless they are tiny
     weights: Array  # by class
-    weighted_deviation: float
     magnitude: float  # at least the sum of |deviation|
     weighted_magnitude: float  # at least the sum of weight x |deviation|
+    with_rare: frozenset[int]  # categorical columns that have a row in the RARE bin
 
 
 class _Scales(NamedTuple):
@@ -52,6 +54,7 @@ class _Sums(NamedTuple):
     fingerprint: int
     weights: Array  # Python integers, which cannot overflow
     deviations: Array
+    with_rare: frozenset[int]
 
 
 def bin_in_memory(table: Table, outline: Outline, encoding: Encoding, runner: Runner) -> tuple[Any, Totals]:
@@ -100,7 +103,7 @@ def _no_rows(encoding: Encoding) -> BinnedTable:
 
 def _bin(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple[Binned, _Sums]:
     chunk = encoding.training_rows(block, first)
-    return chunk, _add_up(chunk, scales, encoding.n_classes)
+    return chunk, _add_up(chunk, scales, encoding)
 
 
 def _bin_to_keep(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple[Binned, _Sums, Pattern | None]:
@@ -127,15 +130,15 @@ def _bin_and_store(
 
 def _scales(outline: Outline) -> _Scales:
     farthest = max(outline.highest - outline.centre, outline.centre - outline.lowest)
-    return _Scales(outline.centre, power_of_two_over(outline.heaviest), power_of_two_over(farthest))
+    return _Scales(outline.centre, math.ldexp(1.0, math.frexp(outline.heaviest)[1]), power_of_two_over(farthest))
 
 
 def power_of_two_over(value: float) -> float:
     return math.ldexp(1.0, max(math.frexp(value)[1], -500))
 
 
-def _add_up(chunk: Binned, scales: _Scales, n_classes: int) -> _Sums:
-    n_rows = len(chunk.bins)
+def _add_up(chunk: Binned, scales: _Scales, encoding: Encoding) -> _Sums:
+    n_rows, n_classes = len(chunk.bins), encoding.n_classes
     labels = chunk.labels if n_classes else np.zeros(n_rows, np.uint16)
     if len(chunk.weights):
         weights = chunk.weights / scales.weight
@@ -143,13 +146,14 @@ def _add_up(chunk: Binned, scales: _Scales, n_classes: int) -> _Sums:
     else:
         weights = np.full(1, 1 / scales.weight)
         by_class = np.bincount(labels, minlength=n_classes or 1).astype(object) * int(_ONE / scales.weight)
-    deviations = np.zeros(3, object)
+    deviations = np.zeros(2, object)
     if not n_classes:
         # A row without weight is in no bag, and so its target must not coarsen the others' fixed point.
         deviation = np.where(weights > 0, chunk.targets - scales.centre, 0.0) / scales.deviation
-        terms = weights * deviation, abs(deviation), weights * abs(deviation)
+        terms = abs(deviation), weights * abs(deviation)
         deviations = np.concatenate([_exact_sums(term, labels, 1) for term in terms])
-    return _Sums(fingerprint(chunk), by_class, deviations)
+    with_rare = frozenset(column for column in encoding.levels if (chunk.bins[:, column] == RARE).any())
+    return _Sums(fingerprint(chunk), by_class, deviations, with_rare)
 
 
 def _exact_sums(fractions: Array, groups: Array, n_groups: int) -> Array:
@@ -163,9 +167,16 @@ def _exact_sums(fractions: Array, groups: Array, n_groups: int) -> Array:
 
 
 def _totals(sums: Sequence[_Sums], scales: _Scales) -> Totals:
-    weights = np.sum([each.weights for each in sums], axis=0).astype(np.float64) / _ONE * scales.weight
-    signed, plain, weighted = np.sum([each.deviations for each in sums], axis=0) / _ONE * scales.deviation
-    fingerprints = [each.fingerprint for each in sums]
+    exponent = -math.frexp(scales.weight)[1] if scales.weight < _TINY_WEIGHT else 0
+    unit = math.ldexp(scales.weight, exponent)
+    plain, weighted = np.sum([each.deviations for each in sums], axis=0) / _ONE * scales.deviation
     return Totals(
-        fingerprints, scales.centre, scales.deviation, weights, signed * scales.weight, plain, weighted * scales.weight
+        fingerprints=[each.fingerprint for each in sums],
+        centre=scales.centre,
+        reach=scales.deviation,
+        weight_exponent=exponent,
+        weights=np.sum([each.weights for each in sums], axis=0).astype(np.float64) / _ONE * unit,
+        magnitude=plain,
+        weighted_magnitude=weighted * unit,
+        with_rare=frozenset().union(*(each.with_rare for each in sums)),
     )

@@ -15,15 +15,17 @@ from dask_frf.table.containers import no_rows
 from dask_frf.table.table import Table
 from dask_frf.training.binning import bin_in_memory, bin_to_zarr
 from dask_frf.training.checkpoint import digest_of
+from dask_frf.training.empty_bags import fallbacks_for, may_be_empty
 from dask_frf.training.forecast import Forecast, Report, forecast, passing_bytes
 from dask_frf.training.growth import Resumption, new_trees
 from dask_frf.training.job import Job, job_for
 from dask_frf.training.plan import Plan, check_budget, make_plan, room_to_hold
 from dask_frf.training.recipe import make_recipe
+from dask_frf.training.sampled_categories import chosen_names
 from dask_frf.training.settings import Settings
 from dask_frf.training.stage import Stage
 from dask_frf.training.survey import Outline, choose_bins, feature_redundancy, survey
-from dask_frf.training.warm_start import check_same_fit, joined
+from dask_frf.training.warm_start import check_same_fit, joined, with_earlier_cuts
 from dask_frf.training.workplace import explaining_a_full_disk, scratch_space, workplace
 from dask_frf.training.yard import loaded_if_small
 
@@ -45,7 +47,8 @@ def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Reso
         settings, own_scratch, forerunners = stack.enter_context(workplace(settings, table, runner))
         table = table.holding(room) if is_counted else table
 
-        encoding, outline, redundancy = _survey(table, settings, runner)
+        encoding, outline, redundancy = _survey(table, settings, runner, resources)
+        encoding = with_earlier_cuts(encoding, earlier) if earlier else encoding
         job = job_for(table, settings, encoding, outline)
         plan = _plan(job, resources, settings)
         scratch = own_scratch or stack.enter_context(scratch_space(None, runner, plan.needs_scratch))
@@ -58,13 +61,17 @@ def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Reso
         else:
             binned, totals = bin_to_zarr(table, outline, encoding, runner, scratch.folder / "bins", plan.chunk_rows)
         table.held.clear()
-        recipe = make_recipe(settings, table, encoding, totals, outline.class_rows, redundancy)
+        encoding = encoding.with_nearest(outline.well_populated - totals.with_rare)
+        recipe = make_recipe(settings, table, encoding, totals, outline, redundancy)
         fingerprint = combined(totals.fingerprints)
         if earlier:
             check_same_fit(earlier, encoding, recipe, fingerprint)
 
         forest, n_resumed = earlier, 0
         if wanted := range(earlier.trees.n_trees if earlier else 0, settings.n_estimators):
+            if may_be_empty(recipe.draws, totals, outline.heaviest):
+                fallbacks = fallbacks_for(recipe.draws, wanted, binned, table.n_rows, plan, runner)
+                recipe = recipe._replace(draws=recipe.draws._replace(fallbacks=fallbacks))
             stage = Stage(runner, job, plan, recipe, (binned, runner.share("recipe", recipe)))
             resumption = (
                 Resumption(digest_of(fingerprint, job.cut, *recipe.shaping), forerunners) if own_scratch else None
@@ -106,10 +113,10 @@ def _roles(table: Table) -> tuple[dict[str, str | None], str | None]:
     return {role: names.get(role) for role in ("sample_weight", "groups") if table.has(role)}, names.get("y")
 
 
-def _survey(table: Table, settings: Settings, runner: Runner) -> tuple[Encoding, Outline, Any]:
+def _survey(table: Table, settings: Settings, runner: Runner, resources: Resources) -> tuple[Encoding, Outline, Any]:
     """All that comes from the sample, which is not small and goes when this returns."""
-    found = survey(table, settings.seed)
-    outline = found.outline()
+    found = survey(table, settings.seed, resources.budget)
+    outline = found.outline(table.n_rows)
     if settings.criterion == "poisson":
         if outline.lowest < 0:
             raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
@@ -117,7 +124,8 @@ def _survey(table: Table, settings: Settings, runner: Runner) -> tuple[Encoding,
             raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
         outline = outline._replace(centre=0.0)
     bins = settings.bins(table.schema.n_features)
-    encoding = choose_bins(found, table.schema, bins, settings.most_levels, runner.local)
+    names = chosen_names(table, found.categories, settings.most_levels, resources.budget)
+    encoding = choose_bins(found, table.schema, bins, names, runner.local)
     redundancy = feature_redundancy(found, table.schema, settings.seed, runner.local) if settings.redundancy else 0.0
     return encoding, outline, redundancy
 

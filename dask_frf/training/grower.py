@@ -31,8 +31,6 @@ class Grower:
 
     def grow(self, bag: Bag, n_rows: int, root: Root) -> Words:
         """The records last until the next call."""
-        if n_rows == 0:
-            return self.recipe.stump
         rules = self.recipe.rules
         records = self.out.head(grow(bag, n_rows, root, rules, self.work, self.out_fields))
         return cut_subtree(records, self.cut, rules, root.bag_weight).records if self.cut.is_needed else records

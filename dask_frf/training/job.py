@@ -30,6 +30,7 @@ class Job:
     binned_row_bytes: int
     n_cuts: int  # at most
     n_ranks: int
+    category_bytes: int = 0  # of their names
     cut: Cut = field(default_factory=Cut)
     cut_as_grown: bool = True  # else a tree is held uncut until all its branches are grown
 
@@ -87,6 +88,7 @@ def job_for(table: Table, settings: Settings, encoding: Encoding | None = None, 
         binned_row_bytes=n_features * (encoding.dtype.itemsize if encoding else 2) + extra_bytes,
         n_cuts=n_features * min(sample_size(n_rows, n_features), settings.bins(n_features).most),
         n_ranks=int(encoding.level_bounds[-1]) if encoding else 0,
+        category_bytes=encoding.category_bytes if encoding else 0,
         cut=settings.cut,
     )
 

@@ -53,8 +53,9 @@ def _guide_bytes(job: Job) -> int:
 
 
 def _held_bytes(job: Job) -> int:
-    """What every process holds after the survey: cuts, features and ranks."""
-    return 8 * job.n_cuts + _guide_bytes(job) + 64 * job.n_features + 2 * job.n_ranks * job.n_trees
+    """What every process holds after the survey: cuts, features, categories and ranks."""
+    categories = job.category_bytes + 2 * job.n_ranks * job.n_trees
+    return 8 * job.n_cuts + _guide_bytes(job) + 64 * job.n_features + categories
 
 
 def _least_bytes(job: Job, resources: Resources) -> tuple[int, bool]:

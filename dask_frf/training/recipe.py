@@ -9,13 +9,15 @@ from dask_frf.kernels.criteria import channel_count, gain_scale
 from dask_frf.kernels.gather import Bag
 from dask_frf.kernels.levels import rank_levels, tally_levels
 from dask_frf.kernels.lottery import Lottery
-from dask_frf.kernels.records import FEATURE, NUMERIC, Array, Binned, Rules, Words
+from dask_frf.kernels.records import FEATURE, NUMERIC, Array, Binned, Rules
 from dask_frf.kernels.sampling import MAX_DRAWS, fill_bag
 from dask_frf.model.draws import Draws
 from dask_frf.model.encoding import Encoding
 from dask_frf.table.table import Table
 from dask_frf.training.binning import Totals, power_of_two_over
 from dask_frf.training.settings import Settings
+from dask_frf.training.survey import Outline
+from dask_frf.training.target_range import check_resolution
 from dask_frf.training.weighting import LARGEST_SUM, class_weights, sampling_for
 
 _BALANCED_CLASS = 2.0**44  # a class's weight in a bag, under "balanced_subsample"
@@ -45,7 +47,6 @@ class Recipe(NamedTuple):
     last_bins: Array
     level_bounds: Array  # of a tree's ranks
     preparations: tuple[Preparation, ...]
-    stump: Words  # the tree of an empty bag
 
     @property
     def n_ranks(self) -> int:
@@ -91,19 +92,21 @@ def _rank(recipe: Recipe, sapling: Sapling, sums: Array) -> Sapling:
 
 
 def make_recipe(
-    settings: Settings, table: Table, encoding: Encoding, totals: Totals, class_rows: Array, redundancy: Array | float
+    settings: Settings, table: Table, encoding: Encoding, totals: Totals, outline: Outline, redundancy: Array | float
 ) -> Recipe:
     n_rows, n_features = table.n_rows, table.schema.n_features
     by_class = class_weights(settings, encoding.classes, totals.weights)
     extras = table.has("sample_weight"), table.has("groups")
-    sampling = sampling_for(settings, by_class, totals.weights, n_rows, class_rows, *extras)
-    draws = Draws(settings.seed, sampling, settings.tree_features(n_features))
+    sampling = sampling_for(settings, by_class, totals, n_rows, outline.class_rows, *extras)
+    draws = Draws(settings.seed, sampling, settings.tree_features(n_features), totals.weight_exponent)
 
     rules = settings.rules(n_rows, n_features, encoding.n_classes)
     if not encoding.n_classes:
         # No row counts for more than its weight in these units, plus 1, times the most draws.
         unit = (sampling.factors if len(sampling.factors) else sampling.rates)[0]
         scale = LARGEST_SUM / power_of_two_over((totals.magnitude + unit * totals.weighted_magnitude) * MAX_DRAWS)
+        usual_count = max(unit * totals.weights.sum() / outline.class_rows.sum(), 1.0)
+        check_resolution(outline.outlier, scale * usual_count)
         rules = rules._replace(centre=totals.centre, scale=scale, reach=totals.reach)
     if settings.min_impurity_decrease:
         rules = rules._replace(min_gain=float(settings.min_impurity_decrease) * gain_scale(rules))
@@ -120,17 +123,4 @@ def make_recipe(
     if table.schema.categorical and not settings.one_vs_rest:
         preparations.append(Preparation("level-sums", _level_sums, _rank))
     dealt = draws.tree_features(settings.n_estimators, n_features)
-    stump = _stump(by_class * totals.weights, totals, rules)
-    return Recipe(draws, rules, features, dealt, encoding.last_bins, encoding.level_bounds, tuple(preparations), stump)
-
-
-def _stump(weights: Array, totals: Totals, rules: Rules) -> Words:
-    """One leaf with the table's class shares, or its mean."""
-    outputs = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-    stump = Words.empty(len(outputs), rules)
-    stump.details[:] = 0
-    leaf = stump.fields().nodes
-    leaf["link"] = -(2 * outputs + (outputs != outputs[-1]))
-    amounts = weights[outputs] if rules.n_classes else totals.weighted_deviation
-    leaf["value"] = amounts / weights.sum() + totals.centre
-    return stump
+    return Recipe(draws, rules, features, dealt, encoding.last_bins, encoding.level_bounds, tuple(preparations))

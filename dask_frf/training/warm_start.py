@@ -14,6 +14,12 @@ from dask_frf.training.recipe import Recipe
 _REMEDY = "Set warm_start=False to start afresh."
 
 
+def with_earlier_cuts(encoding: Encoding, earlier: Forest) -> Encoding:
+    """Keep the earlier forest's cuts, which another release may have placed elsewhere in the same gaps."""
+    same_shape = np.array_equal(encoding.cut_bounds, earlier.encoding.cut_bounds)
+    return replace(encoding, cuts=earlier.encoding.cuts) if same_shape else encoding
+
+
 def check_same_fit(earlier: Forest, encoding: Encoding, recipe: Recipe, fingerprint: int) -> None:
     if fingerprint != earlier.fingerprint or not encoding.matches(earlier.encoding):
         raise ValueError(
@@ -38,4 +44,5 @@ def joined(first: Forest, second: Forest) -> Forest:
         bounds=np.append(first.trees.bounds, first.trees.bounds[-1] + second.trees.bounds[1:]),
         ranks=np.concatenate([first.trees.ranks, second.trees.ranks]),
     )
-    return replace(second, trees=trees, details=Spliced.join([first.details, second.details]))
+    draws = second.draws._replace(fallbacks={**first.draws.fallbacks, **second.draws.fallbacks})
+    return replace(second, trees=trees, draws=draws, details=Spliced.join([first.details, second.details]))

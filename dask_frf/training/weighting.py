@@ -1,14 +1,17 @@
 """How much each class counts, and so at what rate each row is drawn."""
 
+import math
+
 import numpy as np
 
 from dask_frf.kernels.records import Array
 from dask_frf.kernels.sampling import MAX_DRAWS, Sampling
 from dask_frf.table.schema import some
-from dask_frf.training.binning import power_of_two_over
+from dask_frf.training.binning import Totals, power_of_two_over
 from dask_frf.training.settings import Settings
 
 LARGEST_SUM = 2.0**60  # of a bag's weights or amounts; the rest of an int64 is room for rounding
+_TINY = 1e-30  # smaller class weights could make the rates overflow
 
 
 def class_weights(settings: Settings, classes: Array | None, totals: Array) -> Array:
@@ -28,23 +31,26 @@ def class_weights(settings: Settings, classes: Array | None, totals: Array) -> A
     weights = np.array([asked.get(label, 1.0) for label in labels], np.float64)
     if not (np.isfinite(weights).all() and weights.min() >= 0 and (weights * totals).any()):
         raise ValueError("class_weight must be finite and not negative, and leave some row with a weight.")
-    return weights
+    return weights if weights.max() > _TINY else weights / weights.max()
 
 
 def expected_draws(settings: Settings, n_rows: int, class_rows: Array, total_weight: float) -> float:
     if settings.sampling != "balanced":
-        return settings.draws(n_rows, total_weight)
+        # Weights above 1 count repeated rows, as in scikit-learn. Smaller ones, such as shares, cannot.
+        n_weighted = class_rows.sum()
+        return settings.draws(n_rows, max(total_weight, n_weighted))
     present = class_rows[class_rows > 0]
     size = int(present.min() * len(present))
     return settings.draws(size, size)
 
 
 def sampling_for(
-    settings: Settings, by_class: Array, totals: Array, n_rows: int, class_rows: Array, weighted: bool, grouped: bool
+    settings: Settings, by_class: Array, sums: Totals, n_rows: int, class_rows: Array, weighted: bool, grouped: bool
 ) -> Sampling:
-    """`by_class` are the `class_weights`, and `totals` the classes' weights before those."""
+    """`by_class` are the `class_weights`, which `sums` does not include."""
+    totals = sums.weights
     total = float((by_class * totals).sum())
-    draws = expected_draws(settings, n_rows, class_rows, total)
+    draws = expected_draws(settings, n_rows, class_rows, math.ldexp(total, -sums.weight_exponent))
     if settings.bootstrap and not grouped:
         if not draws * MAX_DRAWS < LARGEST_SUM:
             raise ValueError(f"max_samples asks for {draws:g} draws. Give it as a count of rows.")

@@ -46,7 +46,7 @@ class Slot(NamedTuple):
     most_kept: int = 0  # records that the task returns all the same
 
     def put(self, records: Words) -> Part:
-        too_long = len(records.nodes) > self.length  # an empty bag's stump, or a freak of a bag
+        too_long = len(records.nodes) > self.length  # a bag far above its expected size
         if not self.arrays or too_long or len(records.nodes) <= self.most_kept:
             return Part(*records.copy())
         return self._write(0, records)

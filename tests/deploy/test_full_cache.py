@@ -26,6 +26,6 @@ def test_a_fit_outlasts_its_cache_folder(tmp_path):
         ["unshare", "--mount", "sh", "-c", ON_A_SMALL_DISK, "sh", *train], env=environment, text=True
     )
     cached = [line for line in printed.splitlines() if line.startswith("cached ")]
-    assert cached and all(line.endswith(".nbi") for line in cached)  # the folder was used, and no scraps are left
+    assert cached and all(line.endswith(".nbc") for line in cached)  # the folder was used, and no scraps are left
     RandomForestClassifier(3, random_state=0).fit(X, y).save(tmp_path / "expected")
     assert_same_forest(load(tmp_path / "expected"), load(tmp_path / "model"))

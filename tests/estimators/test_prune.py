@@ -40,7 +40,7 @@ def out_of_bag_loss(forest, y, weights, scoring):
         (3, None, {}),
         (3, "error", {"voting": "majority", "min_samples_split": 5}),
         (3, "balanced_error", {"min_samples_leaf": 3}),
-        (3, None, {"max_samples": 1}),  # some bags are empty
+        (3, None, {"max_samples": 1}),  # some trees are one leaf
         (0, None, {}),
         (0, None, {"max_samples": 1}),
     ],

@@ -121,11 +121,11 @@ def test_a_view_with_categories_can_be_drawn():
     assert sum("<= nan" in box.get_text() for box in boxes) == np.isnan(forest[0].tree_.threshold).sum() > 0
 
 
-def test_a_tree_of_an_empty_bag():
+def test_a_tree_of_one_row():
     forest = RandomForestClassifier(20, max_samples=1, random_state=0).fit([[0], [1], [2], [3]], [0, 0, 0, 1])
-    empty = next(tree for tree, rows in zip(forest, forest.estimators_samples_, strict=True) if not len(rows))
-    assert (empty.tree_.value.tolist(), empty.tree_.n_node_samples.tolist()) == ([[[0.75, 0.25]]], [0])
-    assert empty.decision_path([[0]]).toarray().tolist() == [[1]]
+    tree = next(tree for tree, rows in zip(forest, forest.estimators_samples_, strict=True) if list(rows) == [3])
+    assert (tree.tree_.value.tolist(), tree.tree_.n_node_samples.tolist()) == ([[[0, 1]]], [1])
+    assert tree.decision_path([[0]]).toarray().tolist() == [[1]]
 
 
 def test_a_view_is_not_fitted_but_its_clone_is():

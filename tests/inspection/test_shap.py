@@ -93,11 +93,11 @@ def test_values_are_shapley_values(parameters):
 
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
-def test_trees_with_an_empty_bag(kind):
+def test_trees_of_a_row_or_two(kind):
     X, y = np.arange(20.0)[:, None], np.arange(20) % 3
     forest = kind(30, max_samples=1, random_state=0).fit(X, y, np.arange(20) < 5)
     weights = [forest.forest_.tree(tree).fields().details["weight"].sum() for tree in range(30)]
-    assert min(weights) == 0 < max(weights)
+    assert min(weights) == 1 < max(weights)
     assert_adds_up(forest, X, shap_values(forest, X))
 
 

@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import chisquare, poisson
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
+from tests.forests import assert_same_forest
 
 N_ROWS = 20_000
 X = np.random.default_rng(0).normal(size=(N_ROWS, 2))
@@ -60,12 +61,37 @@ def test_a_saved_forest_has_the_index_unless_it_depends_on_the_rows(tmp_path):
         _ = pickle.loads(pickle.dumps(stumps(class_weight="balanced").fit(X, Y))).sampling_index_
 
 
-@pytest.mark.parametrize("out_of_core", [False, True])
-def test_an_empty_bag_gives_the_tables_totals(out_of_core, planned):
-    rows, y = X[:1000], np.arange(1000.0)
-    with planned(**{} if out_of_core else {"table_in_memory": True, "trunk": False}):
-        regressor = RandomForestRegressor(20, max_samples=1, random_state=0).fit(rows, y)
-        classifier = RandomForestClassifier(20, max_samples=1, random_state=0).fit(rows, Y[:1000])
-    empty = int(np.flatnonzero(regressor.sampling_index_.compute().sum(axis=1) == 0)[0])
-    assert regressor.forest_.tree(empty).fields().nodes["value"].tolist() == [pytest.approx(499.5)]
-    assert classifier.forest_.tree(empty).fields().nodes["value"].tolist() == [0.9, 0.1]
+@pytest.mark.parametrize(
+    ("parameters", "columns"),
+    [
+        ({"max_samples": 1}, {}),
+        ({"max_samples": 1}, {"sample_weight": np.arange(3000) >= 2900}),
+        ({}, {"sample_weight": np.where(np.arange(3000) == 2000, 1e30, 1)}),
+        ({}, {"groups": np.arange(3000) // 1500}),
+        ({"max_samples": 3}, {"groups": np.arange(3000) // 1000, "sample_weight": np.arange(3000) >= 1000}),
+        ({"sampling": "balanced"}, {"groups": np.arange(3000) % 3}),
+    ],
+)
+def test_no_bag_is_empty(parameters, columns, planned, tmp_path):
+    rows, y = X[:3000], Y[:3000]
+    forest = stumps(30, **parameters).fit(rows, y, **columns)
+    index = forest.sampling_index_.compute()
+    assert forest.forest_.draws.fallbacks
+    assert index.any(axis=1).all()
+    assert not index[:, columns.get("sample_weight", np.ones(3000)) == 0].any()
+    roots = [forest.forest_.tree(tree).fields().details["rows"][0] for tree in range(30)]
+    assert roots == np.count_nonzero(index, axis=1).tolist()
+    with planned(chunk_rows=700):
+        assert_same_forest(stumps(30, **parameters).fit(da.from_array(rows, 400), y, **columns), forest)
+    warm = stumps(11, warm_start=True, **parameters).fit(rows, y, **columns)
+    warm.set_params(n_estimators=30).fit(rows, y, **columns).save(tmp_path / "model")
+    assert load(tmp_path / "model").forest_.draws.fallbacks == forest.forest_.draws.fallbacks
+
+
+def test_with_two_groups_each_tree_learns_and_votes_only_on_the_group_that_it_lacks():
+    groups, y = np.arange(3000) % 2, 100 * np.linspace(0, 1, 3000)
+    forest = RandomForestRegressor(60, oob_score=True, random_state=0).fit(y[:, None], y, groups=groups)
+    assert forest.predict([[2], [98]]) == pytest.approx([2, 98], abs=0.1)
+    assert forest.oob_score_ > 0.999
+    noise = np.random.default_rng(0).normal(size=3000)
+    assert forest.fit(y[:, None], noise, groups=groups).oob_score_ < 0
