@@ -49,7 +49,8 @@ def _train_and_score(folder: str) -> None:
         forest = dask_frf.RandomForestClassifier(oob_score=True, random_state=0, verbose=1)
         forest.fit(read_table(f"{folder}/train.zarr"), "late")
         held_out = forest.evaluate(read_table(f"{folder}/test.zarr"), "late")
-        print(f"\nOut-of-bag accuracy: {forest.oob_score_:.4f}\n\nOn the held-out flights:\n{held_out}")
+        print(f"\nOut-of-bag accuracy: {forest.oob_score_:.4f}")
+        print(f"\nOn the held-out flights, where the class True is a late one:\n{held_out}")
         logging.disable(logging.CRITICAL)  # closing a cluster can print harmless tracebacks
 
 

@@ -82,18 +82,17 @@ def confusion(scored: Any, *, top: int = 40, ax: Axes | None = None) -> Axes:
     _check_top(top)
     evaluation = _class_evaluation(scored)
     support = evaluation.per_class["support"]
-    support = support.iloc[np.sort(np.argsort(-support.to_numpy(), kind="stable")[:top])]
-    places = {label: place for place, label in enumerate(support.index)}
-    counts = np.zeros((len(places),) * 2)  # the whole matrix may not fit in memory
-    for pair in evaluation.confusions:
-        if pair["true"] in places and pair["predicted"] in places:
-            counts[places[pair["true"]], places[pair["predicted"]]] = pair["weight"]
+    shown = np.sort(np.argsort(-support.to_numpy(), kind="stable")[:top])
+    support, pairs = support.iloc[shown], evaluation.confusions
+    pairs = pairs[np.isin(pairs["true"], shown) & np.isin(pairs["predicted"], shown)]
+    counts = np.zeros((len(shown),) * 2)  # the whole matrix may not fit in memory
+    counts[shown.searchsorted(pairs["true"]), shown.searchsorted(pairs["predicted"])] = pairs["weight"]
     shares = np.where(counts > 0, counts / support.where(support > 0).to_numpy()[:, None], np.nan)
-    notes = np.vectorize(_count)(counts) if len(places) <= _MOST_WRITTEN else np.full(counts.shape, "")
+    notes = np.vectorize(_count)(counts) if len(shown) <= _MOST_WRITTEN else np.full(counts.shape, "")
     scale = {"label": "share of the true class", "format": PercentFormatter(1)}
     ax = _heat_map(ax, shares, notes, support.index, "Blues", (0, 1), **scale)
     title = "Confusion" if scored is evaluation else "Out-of-bag confusion"
-    ax.set(title=_title(title, len(places), len(evaluation.classes), "commonest"), xlabel="predicted", ylabel="true")
+    ax.set(title=_title(title, len(shown), len(evaluation.classes), "commonest"), xlabel="predicted", ylabel="true")
     return ax
 
 

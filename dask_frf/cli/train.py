@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dask_frf.cli.options import Data, Machine, with_data_and_machine
+from dask_frf.cli.pos_label import POS_LABEL, class_named
 
 if TYPE_CHECKING:
     from dask_frf.files.frames import Parts
@@ -66,6 +67,7 @@ def _parameter(flag: str, kind: Any, help: str, name: str | None = None) -> Any:
 @_parameter("--voting", ["soft", "majority"], "Average probabilities, or count the trees' favourites.")
 @click.option("--bootstrap/--no-bootstrap", default=None, help="Draw rows for each tree. [default: yes]")
 @click.option("--oob/--no-oob", "oob_score", default=None, help="Score out of bag. [default: with a bootstrap]")
+@POS_LABEL
 @click.option("--prune", is_flag=True, help="Cut the trees back to the node size that scores best out of bag.")
 @click.option("--work-dir", metavar="PATH", help="Scratch space that all workers reach. It makes a run resumable.")
 @click.option("--dry-run", is_flag=True, help="Say what the fit would take, and stop.")
@@ -80,6 +82,7 @@ def train(
     weight: str | None,
     group: str | None,
     preset: str | None,
+    pos_label: str | None,
     prune: bool,
     dry_run: bool,
     **flags: Any,
@@ -91,15 +94,20 @@ def train(
     given = PRESETS.get(preset or "", {}) | {name: value for name, value in flags.items() if value is not None}
     if prune and (not given.get("bootstrap", True) or "max_leaf_nodes" in given or given.get("ccp_alpha")):
         raise click.UsageError("--prune cannot follow --no-bootstrap, --max-leaf-nodes or --ccp-alpha. Leave one out.")
+    scored = given.get("oob_score", given.get("bootstrap", True))
+    if pos_label is not None and not scored:
+        raise click.UsageError("--pos-label is for the out-of-bag scores, which --no-oob and --no-bootstrap leave out.")
     folder = Folder.at(model, data.options.storage_options)
     check_replaceable(folder)  # now, and not after hours of work
     names = data.check_has({"--target": [target], "--drop": drop, "--weight": [weight], "--group": [group]})
     roles = {target, weight, group}
     table = data.read([name for name in names if name in roles or name not in drop], [group] if group else [])
     task = task or ("classification" if target in data.options.text_columns else _task_of(table, target, machine))
+    if pos_label is not None:  # also checked before the work
+        pos_label = class_named(pos_label, _classes_of(table, target, machine) if task == "classification" else None)
     frame = table.to_frame()
 
-    forest = _estimator(task, {"oob_score": given.get("bootstrap", True)} | given).set_params(
+    forest = _estimator(task, given | {"oob_score": scored}).set_params(
         **machine.parameters,
         categorical_features=[name for name in data.options.text_columns if name not in {*roles, *drop}] or None,
         storage_options=data.options.storage_options if "work_dir" in given else None,
@@ -107,11 +115,13 @@ def train(
     if dry_run:
         click.echo(f"{'task':<20}{task}\n{forest.plan(frame, target, sample_weight=weight, groups=group)}")
         return
-    scored = forest.oob_score  # only the forest that is saved needs its score
+    # Only the forest that is saved needs its score.
     forest.set_params(oob_score=scored and not prune).fit(frame, target, sample_weight=weight, groups=group)
     report = forest.report_
     if prune:
         forest = forest.set_params(oob_score=scored).prune(frame, target)
+    if pos_label is not None:
+        forest.oob_evaluation_ = forest.oob_evaluation_.with_pos_label(pos_label)
     forest.save(model, data.options.storage_options)
     click.echo(_summary(forest, report, task, target))
     click.echo(f"\nSaved to {folder.path}")
@@ -144,6 +154,17 @@ def _telling_values(part: Any, target: str) -> Any:
     values = part[target].dropna().drop_duplicates().astype("f8")
     fractions = values[values % 1 > 0]
     return (fractions if len(fractions) else values).to_numpy()[:3]
+
+
+def _classes_of(table: "Parts", target: str, machine: Machine) -> list[Any]:
+    from dask_frf.runtime.tasks import task
+
+    tasks = [task("read-target", _distinct_values, part, target=target) for part in table.to_delayed()]
+    return sorted(set().union(*machine.runner.compute(tasks)))
+
+
+def _distinct_values(part: Any, target: str) -> Any:
+    return part[target].dropna().drop_duplicates().tolist()
 
 
 def _estimator(task: str, parameters: dict[str, Any]) -> Any:

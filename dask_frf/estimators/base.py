@@ -20,6 +20,7 @@ from dask_frf.prediction.evaluation import Evaluation, evaluation_of
 from dask_frf.prediction.frames import checked_layout, non_features, predict_frame
 from dask_frf.prediction.leaves import leaves, paths
 from dask_frf.prediction.out_of_bag import rescore_out_of_bag
+from dask_frf.prediction.pos_label import checked_pos_label
 from dask_frf.prediction.predict import Finish, best, predict
 from dask_frf.prediction.scoring import tally_table
 from dask_frf.prediction.size_curve import size_curve
@@ -302,10 +303,16 @@ class BaseForest(FittedForest, DiscreetEstimator):
         return tally_table(self.forest_.trees, table, allowed, ranking=False).score
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None, *, pos_label: Any = None) -> Evaluation:
-        """All the usual scores, in one pass and bounded memory. Print the result, or read its attributes."""
+        """All the usual scores, in one pass and bounded memory. Print the result, or read its attributes.
+
+        Precision, recall, F1, ROC AUC and average precision describe the class `pos_label`. With two classes the
+        default is 1 or True if the labels are such, and otherwise the rarer class. With more, they are macro means.
+        """
+        classes = self._fitted.encoding.classes
+        pos_label = checked_pos_label(pos_label, classes)
         table, allowed = self._read(X, self._outcomes(y, sample_weight))
         tally = tally_table(self.forest_.trees, table, allowed, ranking=True)
-        return evaluation_of(tally, self.forest_.encoding.classes, pos_label=pos_label)
+        return evaluation_of(tally, classes, pos_label=pos_label)
 
     def save(self, path: Any, storage_options: dict[str, Any] | None = None) -> None:
         """Write the model to a folder or fsspec URL, for `dask_frf.load`. Only a model is ever replaced."""

@@ -10,10 +10,11 @@ from dask.utils import format_bytes
 from dask_frf.export.layout import Ranking, Sections, as_html, as_text
 from dask_frf.export.text import printable
 from dask_frf.model.forest import Forest
-from dask_frf.prediction.evaluation import Evaluation, RegressionEvaluation
+from dask_frf.prediction.evaluation import Evaluation
 
 MOST_READ = 1 << 21  # records of a stored forest
 _TOP, _LISTED, _LISTED_WIDTH = 10, 6, 24
+_FIGURE_WIDTH = 48  # of a figure's name, which may hold a label
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,7 +33,7 @@ class Summary:
 
 
 def summary_of(forest: Forest, title: str, out_of_bag: Evaluation | None, read_all: bool) -> Summary:
-    sections = {"Trained on": _data(forest), "Out of bag": _quality(out_of_bag), "Size": _size(forest)}
+    sections = {"Trained on": _data(forest), "Out of bag": _quality(out_of_bag, forest), "Size": _size(forest)}
     return Summary(title, sections, _top_features(forest, read_all))
 
 
@@ -56,21 +57,15 @@ def _listed(names: Sequence[Any]) -> str:
     return f"{len(names):,} ({shown}{', ...' if len(names) > _LISTED else ''})" if names else ""
 
 
-def _quality(scores: Evaluation | None) -> dict[str, str]:
+def _quality(scores: Evaluation | None, forest: Forest) -> dict[str, str]:
     if scores is None:
         return {"not measured": "fit with oob_score=True"}
-    if isinstance(scores, RegressionEvaluation):
-        facts = {"R2": f"{scores.r2:.4f}", "RMSE": f"{scores.rmse:,.6g}", "MAE": f"{scores.mae:,.6g}"}
-    else:
-        figures = {
-            "accuracy": scores.accuracy,
-            "majority baseline": scores.majority_baseline,
-            "mean F1": scores.f1,
-            "ROC AUC": scores.roc_auc,
-            "log loss": scores.log_loss,
-        }
-        facts = {name: f"{figure:.4f}" for name, figure in figures.items()}
-    return facts | ({"rows left out": f"{scores.n_unscored:,}"} if scores.n_unscored else {})
+    facts = {printable(name, _FIGURE_WIDTH): printable(text) for name, text in scores.headlines().items()}
+    if scores.n_unscored:
+        facts["rows left out"] = f"{scores.n_unscored:,}"
+    if "sample_weight" in forest.extras:
+        facts["rows"] = "unweighted: these figures do not use the sample weights"
+    return facts
 
 
 def _size(forest: Forest) -> dict[str, str]:

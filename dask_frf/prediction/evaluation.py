@@ -2,35 +2,57 @@
 
 import math
 import re
-from collections import Counter
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from dask_frf.kernels.records import Array
-from dask_frf.prediction.metrics import THRESHOLDS, ClassTally, RegressionTally, Sparse, Tally, ratio
+from dask_frf.prediction.class_tables import CONFUSION, CUTOFF, as_dicts, as_table, class_tables
+from dask_frf.prediction.metrics import RegressionTally, Tally, ratio
+from dask_frf.prediction.pos_label import checked_pos_label, default_pos_label
+from dask_frf.table.schema import some
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # in a label, a terminal would act on these
 _LARGEST_SHOWN = 12  # classes in a printed confusion matrix
+_HEADLINES = {  # the printed name of each attribute that is of one class or a mean
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+    "roc_auc": "ROC AUC",
+    "average_precision": "average precision",
+}
+_DERIVED = "average", *_HEADLINES, "macro_precision", "macro_recall", "macro_f1", "log_loss_baseline", "unseen_classes"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Figures:
     n_rows: int  # scored
     n_unscored: int  # out of bag: rows that every tree drew
+    weighted: bool | None = field(default=None, kw_only=True)  # the first release's pickles do not say
 
     def __repr__(self) -> str:
         return str(self)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data that is valid JSON, with None for a figure that is undefined."""
-        return dict(_swap(asdict(self), lambda value: value != value, None))
+    def __str__(self) -> str:
+        rows = f"{self.n_rows:,}" + {True: ", weighted", False: ", unweighted", None: ""}[self.weighted]
+        if self.n_unscored:
+            rows += f" ({self.n_unscored:,} more were never out of bag)"
+        lines = {"rows": rows} | self.headlines()
+        width = max(18, *map(len, lines))
+        return "\n".join(f"{name:<{width}}  {text}" for name, text in lines.items())
 
-    def _lines(self, **figures: float) -> list[str]:
-        rows = f"{self.n_rows:,}" + (f" ({self.n_unscored:,} more were never out of bag)" if self.n_unscored else "")
-        return [f"{'rows':<20}{rows}", *(f"{name.replace('_', ' '):<20}{value:.4f}" for name, value in figures.items())]
+    def headlines(self) -> dict[str, str]:
+        """Return the main figures as text, under names that say which class or mean each is."""
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data that is valid JSON, with None for a figure that is undefined."""
+        return dict(_swap(self._data(), lambda value: value != value, None))
+
+    def _data(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,33 +65,93 @@ class RegressionEvaluation(_Figures):
     def score(self) -> float:
         return self.r2
 
-    def __str__(self) -> str:
-        return "\n".join(self._lines(R2=self.r2, RMSE=self.rmse, MAE=self.mae))
+    def headlines(self) -> dict[str, str]:
+        return {"R2": _decimals(self.r2), "RMSE": f"{self.rmse:,.6g}", "MAE": f"{self.mae:,.6g}"}
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class ClassEvaluation(_Figures):
-    """Precision, recall and F1 are means over the classes that occur or are predicted.
+    """A classifier's figures.
 
-    ROC AUC and average precision are the second class's if there are two, and else means over the
-    classes that occur, each against the rest.
+    Precision, recall, F1, ROC AUC and average precision describe the class `pos_label` against the rest. If that is
+    None, as it is by default with more than two classes, they are unweighted (macro) means over the classes.
     """
 
     accuracy: float
     majority_baseline: float  # the accuracy of always predicting these rows' commonest class
-    precision: float
-    recall: float
-    f1: float
-    roc_auc: float
-    average_precision: float
     log_loss: float
-    classes: list[dict[str, Any]]
-    confusions: list[dict[str, Any]]
-    cutoffs: list[dict[str, Any]]
+    classes: list[dict[str, Any]]  # see `class_tables` for these three
+    confusions: Array
+    cutoffs: Array
+    pos_label: Any = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ClassEvaluation) and self.to_dict() == other.to_dict()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state["cutoffs"], list):  # the first release's pickles have the form of `to_dict`
+            state = vars(evaluation_from(state | {"weighted": None}))
+        vars(self).update(state)
+
+    def with_pos_label(self, pos_label: Any) -> Self:
+        """Return the same evaluation with the headline figures of another class, or with None of the default one."""
+        known = [self.classes[place] for place in np.unique(self.cutoffs["class"])]
+        support = {each["class"]: each["support"] for each in known}
+        chosen = default_pos_label(support) if pos_label is None else checked_pos_label(pos_label, list(support))
+        return replace(self, pos_label=chosen)
 
     @property
     def score(self) -> float:
         return self.accuracy
+
+    @property
+    def average(self) -> str:
+        """What the headline figures are, in scikit-learn's words: "binary" for one class, or "macro"."""
+        return "macro" if self.pos_label is None else "binary"
+
+    @property
+    def precision(self) -> float:
+        return self._headline("precision")
+
+    @property
+    def recall(self) -> float:
+        return self._headline("recall")
+
+    @property
+    def f1(self) -> float:
+        return self._headline("f1")
+
+    @property
+    def roc_auc(self) -> float:
+        return self._headline("roc_auc")
+
+    @property
+    def average_precision(self) -> float:
+        return self._headline("average_precision")
+
+    @property
+    def macro_precision(self) -> float:
+        return self._macro("precision")
+
+    @property
+    def macro_recall(self) -> float:
+        return self._macro("recall")
+
+    @property
+    def macro_f1(self) -> float:
+        return self._macro("f1")
+
+    @property
+    def log_loss_baseline(self) -> float:
+        """The log loss of always predicting these rows' class shares, which is their entropy."""
+        support = [each["support"] for each in self.classes if each["support"]]
+        whole = math.fsum(support)
+        return ratio(math.fsum(part * math.log(whole / part) for part in support), whole)
+
+    @property
+    def unseen_classes(self) -> list[Any]:
+        """The classes that some of these rows have and training did not see. Those rows count as wrong."""
+        return [self.classes[place]["class"] for place in np.setdiff1d(range(len(self.classes)), self.cutoffs["class"])]
 
     @property
     def per_class(self) -> pd.DataFrame:
@@ -80,125 +162,117 @@ class ClassEvaluation(_Figures):
         """Rows, or their weights, by true class and predicted class."""
         labels = self.per_class.index
         matrix = np.zeros((len(labels), len(labels)))
-        for pair in self.confusions:
-            matrix[labels.get_loc(pair["true"]), labels.get_loc(pair["predicted"])] = pair["weight"]
+        matrix[self.confusions["true"], self.confusions["predicted"]] = self.confusions["weight"]
         return _whole(pd.DataFrame(matrix, labels.rename("true"), labels.rename("predicted")))
 
     @property
     def thresholds(self) -> pd.DataFrame:
         """What would follow from predicting a class wherever its probability is at least the threshold."""
-        return pd.DataFrame(self.cutoffs).set_index(["class", "threshold"])
+        table = pd.DataFrame(self.cutoffs)
+        table["class"] = self.per_class.index[self.cutoffs["class"]]
+        return table.set_index(["class", "threshold"])
+
+    def headlines(self) -> dict[str, str]:
+        figures = {
+            "accuracy": self.accuracy,
+            "majority baseline": self.majority_baseline,
+            "log loss": self.log_loss,
+            "log loss baseline": self.log_loss_baseline,
+        }
+        for attribute, name in _HEADLINES.items():
+            named = f"macro {name}" if self.pos_label is None else f"{name} of {self.pos_label!r}"
+            figures[named] = getattr(self, attribute)
+        lines = {name: _decimals(figure) for name, figure in figures.items()}
+        present = [each["class"] for each in self.classes if each["support"]]
+        if len(present) == 1:
+            lines["only class present"] = some(present)
+        if unseen := self.unseen_classes:
+            lines["unseen classes"] = f"{some(unseen)}: training did not see them, so their rows count as wrong"
+        return lines
 
     def __str__(self) -> str:
-        lines = self._lines(
-            accuracy=self.accuracy,
-            majority_baseline=self.majority_baseline,
-            precision=self.precision,
-            recall=self.recall,
-            F1=self.f1,
-            ROC_AUC=self.roc_auc,
-            average_precision=self.average_precision,
-            log_loss=self.log_loss,
-        )
-        tables = [_whole(self.per_class), *([self.confusion] if len(self.classes) <= _LARGEST_SHOWN else [])]
-        if len(self.classes) == 2:
-            rarer = min(self.classes, key=lambda each: each["support"])["class"]
-            tables.append(self.thresholds.query("`class` == @rarer", local_dict={"rarer": rarer}).iloc[1::2])
+        tables = [_whole(self.per_class)]
+        if len(self.classes) <= _LARGEST_SHOWN:
+            tables.append(self.confusion)
+        if self.pos_label is not None:
+            tables.append(self.thresholds.query("`class` == @label", local_dict={"label": self.pos_label}).iloc[1::2])
         shown = (each.to_string(float_format="{:.4f}".format, max_rows=40) for each in tables)
-        return _CONTROL.sub(lambda found: repr(found[0])[1:-1], "\n\n".join(["\n".join(lines), *shown]))
+        return _CONTROL.sub(lambda found: repr(found[0])[1:-1], "\n\n".join([super().__str__(), *shown]))
+
+    def _headline(self, name: str) -> float:
+        if self.pos_label is None:
+            return self._macro(name)
+        figures = next(each for each in self.classes if each["class"] == self.pos_label)
+        # With no row of the class, a 0 would read as a failure. Only false alarms can then be measured.
+        measured = figures["support"] or (figures["predicted"] and name != "recall")
+        return float(figures[name]) if measured else math.nan
+
+    def _macro(self, name: str) -> float:
+        """Return the mean over the classes that occur or are predicted, and for which the figure is defined."""
+        seen = [each[name] for each in self.classes if each["support"] or each["predicted"]]
+        defined = [value for value in seen if not math.isnan(value)]
+        return ratio(math.fsum(defined), len(defined))
+
+    def _data(self) -> dict[str, Any]:
+        data, labels = super()._data(), [each["class"] for each in self.classes]
+        tables = {"classes": data.pop("classes")}
+        tables |= {name: as_dicts(data.pop(name), labels) for name in ("confusions", "cutoffs")}
+        return data | {name: getattr(self, name) for name in _DERIVED} | tables
 
 
 Evaluation = ClassEvaluation | RegressionEvaluation
 
 
 def evaluation_from(figures: dict[str, Any]) -> Evaluation:
-    """The inverse of `to_dict`."""
-    kind = RegressionEvaluation if "r2" in figures else ClassEvaluation
-    return kind(**_swap(figures, lambda value: value is None, math.nan))
+    """Invert `to_dict`. The headline figures are derived again, as the first release gave them another meaning."""
+    pos_label = figures.get("pos_label")
+    weighted = figures.get("weighted", False)  # that release saved only out-of-bag figures, which are unweighted
+    figures = _swap(figures, lambda value: value is None, math.nan)
+    rows = figures["n_rows"], figures["n_unscored"]
+    if "r2" in figures:
+        return RegressionEvaluation(*rows, figures["r2"], figures["rmse"], figures["mae"], weighted=weighted)
+    labels = [each["class"] for each in figures["classes"]]
+    return ClassEvaluation(
+        *rows,
+        accuracy=figures["accuracy"],
+        majority_baseline=figures["majority_baseline"],
+        log_loss=figures["log_loss"],
+        classes=figures["classes"],
+        confusions=as_table(figures["confusions"], CONFUSION, labels),
+        cutoffs=as_table(figures["cutoffs"], CUTOFF, labels),
+        weighted=weighted,
+    ).with_pos_label(pos_label)
 
 
 def evaluation_of(tally: Tally, classes: Array | None, n_unscored: int = 0, pos_label: Any = None) -> Evaluation:
+    rows = tally.n_rows, n_unscored
     if isinstance(tally, RegressionTally):
         errors = math.sqrt(ratio(tally.squared_error, tally.weight)), ratio(tally.absolute_error, tally.weight)
-        return RegressionEvaluation(tally.n_rows, n_unscored, tally.score, *errors)
+        return RegressionEvaluation(*rows, tally.score, *errors, weighted=tally.weighted)
     assert classes is not None
-    per_class, weight = _per_class(tally, classes.tolist()), math.fsum(tally.confusion.values())
-    seen = [each for each in per_class if each["support"] or each["predicted"]]
-    ranked = per_class[1:2] if len(classes) == len(per_class) == 2 else [each for each in per_class if each["support"]]
+    per_class, confusions, cutoffs = class_tables(tally, classes.tolist())
+    support = [each["support"] for each in per_class]
     return ClassEvaluation(
-        tally.n_rows,
-        n_unscored,
-        tally.score,
-        ratio(max(each["support"] for each in per_class), weight),
-        precision=_mean(seen, "precision"),
-        recall=_mean(seen, "recall"),
-        f1=_mean(seen, "f1"),
-        roc_auc=_mean(ranked, "roc_auc"),
-        average_precision=_mean(ranked, "average_precision"),
-        log_loss=ratio(tally.log_loss, weight),
+        *rows,
+        accuracy=tally.score,
+        majority_baseline=ratio(max(support), math.fsum(support)),
+        log_loss=ratio(tally.log_loss, tally.weight),
         classes=per_class,
-        confusions=[
-            {"true": _plain(true), "predicted": _plain(predicted), "weight": amount}
-            for (true, predicted), amount in sorted(tally.confusion.items())
-        ],
-        cutoffs=[row for pair in zip(classes.tolist(), tally.passed, strict=True) for row in _cutoffs(*pair)],
-    )
+        confusions=confusions,
+        cutoffs=cutoffs,
+        weighted=tally.weighted,
+    ).with_pos_label(pos_label)
 
 
-def _per_class(tally: ClassTally, known: list[Any]) -> list[dict[str, Any]]:
-    support: Counter[Any] = Counter()
-    predicted: Counter[Any] = Counter()
-    for (true, guess), weight in tally.confusion.items():
-        support.update({true: weight})
-        predicted.update({guess: weight})
-    rankings = dict(zip(known, map(_ranking, tally.scores), strict=True))
-    return [
-        {"class": _plain(label), "support": float(support[label]), "predicted": float(predicted[label])}
-        | _hits(tally.confusion.get((label, label), 0.0), predicted[label], support[label])
-        | dict(zip(("roc_auc", "average_precision"), rankings.get(label, (math.nan, math.nan)), strict=True))
-        for label in sorted({*known, *support})
-    ]
-
-
-def _hits(right: float, predicted: float, actual: float) -> dict[str, float]:
-    wholes = {"precision": predicted, "recall": actual, "f1": (predicted + actual) / 2}
-    return {name: right / whole if whole else 0.0 for name, whole in wholes.items()}
-
-
-def _ranking(scores: Sparse) -> tuple[float, float]:
-    """ROC AUC and average precision. Rows that share a bin count as tied."""
-    _, bins = np.unique(-(scores.keys >> 1), return_inverse=True)  # the likeliest first
-    positive, negative = (np.bincount(bins, scores.weights * (scores.keys & 1 == kind)) for kind in (1, 0))
-    found, mistaken = positive.cumsum(), negative.cumsum()
-    auc = ratio((negative * (found - positive / 2)).sum(), positive.sum() * negative.sum())
-    hit = positive > 0
-    return float(auc), float(ratio((positive[hit] * found[hit] / (found + mistaken)[hit]).sum(), positive.sum()))
-
-
-def _cutoffs(label: Any, passed: Array) -> list[dict[str, Any]]:
-    at_least = passed[:, ::-1].cumsum(axis=1)[:, ::-1]
-    (negatives, *mistaken), (positives, *found) = at_least.tolist()
-    return [
-        {"class": _plain(label), "threshold": threshold, "share_flagged": ratio(right + wrong, positives + negatives)}
-        | _hits(right, right + wrong, positives)
-        | {"false_positive_rate": ratio(wrong, negatives)}
-        for threshold, right, wrong in zip(THRESHOLDS.tolist(), found, mistaken, strict=True)
-    ]
-
-
-def _mean(rows: list[dict[str, Any]], name: str) -> float:
-    values = [row[name] for row in rows if not math.isnan(row[name])]
-    return ratio(math.fsum(values), len(values))
-
-
-def _plain(label: Any) -> Any:
-    return label if isinstance(label, str | int | float) else str(label)
+def _decimals(figure: float) -> str:
+    return "undefined" if math.isnan(figure) else f"{figure:.4f}"
 
 
 def _whole(frame: pd.DataFrame) -> pd.DataFrame:
-    """Counts as integers, unless weights have made fractions of them."""
+    """Show counts as integers, unless weights have made them fractions or too large."""
     counts = [name for name in frame if frame.columns.name == "predicted" or name in ("support", "predicted")]
-    return frame.astype(dict.fromkeys(counts, np.int64)) if (frame[counts] % 1 == 0).all(axis=None) else frame
+    values = frame.loc[:, frame.columns.isin(counts)].to_numpy()
+    return frame.astype(dict.fromkeys(counts, np.int64)) if ((values % 1 == 0) & (values < 2**53)).all() else frame
 
 
 def _swap(data: Any, matches: Any, replacement: Any) -> Any:

@@ -1,7 +1,7 @@
 """Scores from one pass in bounded memory: each block gives a tally, and tallies add up."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
 from typing import Any
@@ -14,8 +14,9 @@ from dask_frf.table.block import Coded
 THRESHOLDS = np.arange(1, 20) / 20
 _TINY = float(np.finfo(np.float64).eps)
 # Probabilities are binned by their leading bits, in from both ends, so that bins are fine near 0 and 1.
-_DIGITS, _OCTAVES = 10, 30
-_HALF = _OCTAVES << _DIGITS
+_OCTAVES = 30
+_MOST_DIGITS, _FEWEST_DIGITS = 10, 4
+_BINS_PER_OCTAVE = 1 << 14  # for all the classes together, which bounds the size of a tally
 
 
 @dataclass(frozen=True)
@@ -40,28 +41,40 @@ class Sparse:
 @dataclass(frozen=True)
 class ClassTally:
     n_rows: int
-    confusion: dict[tuple[Any, Any], float]  # by (true label, predicted label)
-    log_loss: float  # summed
-    scores: tuple[Sparse, ...]  # for each class, by 2 x probability bin + whether the row has the class
-    passed: Array  # [class, whether the row has the class, number of THRESHOLDS reached]
+    weighted: bool
+    weight: float
+    right: float  # the weight of the rows that were predicted rightly
+    log_loss: float = 0.0  # summed
+    confusion: dict[Any, Sparse] = field(default_factory=dict)  # for each true label, by the predicted class's number
+    scores: tuple[Sparse, ...] = ()  # for each class, by 2 x probability bin + whether the row has the class
+    # [class, whether the row has the class, number of THRESHOLDS reached]
+    passed: Array = field(default_factory=lambda: np.zeros(0))
 
     def __add__(self, other: "ClassTally") -> "ClassTally":
-        confusion = self.confusion | {pair: self.confusion.get(pair, 0.0) + w for pair, w in other.confusion.items()}
-        scores = tuple(map(add, self.scores, other.scores))
+        in_both = {
+            label: row + other.confusion[label] for label, row in self.confusion.items() if label in other.confusion
+        }
         return ClassTally(
-            self.n_rows + other.n_rows, confusion, self.log_loss + other.log_loss, scores, self.passed + other.passed
+            self.n_rows + other.n_rows,
+            self.weighted or other.weighted,
+            self.weight + other.weight,
+            self.right + other.right,
+            self.log_loss + other.log_loss,
+            self.confusion | other.confusion | in_both,
+            tuple(map(add, self.scores, other.scores)),
+            self.passed + other.passed,
         )
 
     @property
     def score(self) -> float:
         """Accuracy."""
-        right = math.fsum(weight for (true, predicted), weight in self.confusion.items() if true == predicted)
-        return ratio(right, math.fsum(self.confusion.values()))
+        return ratio(self.right, self.weight)
 
 
 @dataclass(frozen=True)
 class RegressionTally:
     n_rows: int
+    weighted: bool
     weight: float
     mean: float  # of the targets
     spread: float  # their summed squares about it
@@ -73,6 +86,7 @@ class RegressionTally:
         share = other.weight / weight if weight else 0.0
         return RegressionTally(
             self.n_rows + other.n_rows,
+            self.weighted or other.weighted,
             weight,
             self.mean + gap * share,
             self.spread + other.spread + gap * share * gap * self.weight,
@@ -102,40 +116,64 @@ def total(*tallies: Tally) -> Tally:
 def tally_classes(
     shares: Array, labels: Coded, numbers: Array, classes: Array, weights: Array | None, ranking: bool
 ) -> ClassTally:
-    """`numbers` has the class number of each distinct label. Without `ranking`, only the confusion is kept."""
-    pairs = Sparse.of(labels.codes.astype(np.int64) * len(classes) + shares.argmax(axis=1), weights)
-    true, predicted = np.divmod(pairs.keys, len(classes))
-    named = zip(labels.distinct[true].tolist(), classes[predicted].tolist(), strict=True)
-    confusion = dict(zip(named, pairs.weights.tolist(), strict=True))
-    if not ranking:
-        return ClassTally(len(shares), confusion, 0.0, (), np.zeros(0))
+    """`numbers` has the class number of each distinct label. Without `ranking`, only the accuracy is kept."""
 
-    actual = numbers[labels.codes]
+    def summed(values: Array) -> float:
+        return float(values.sum() if weights is None else (values * weights).sum())
+
+    actual, predicted = numbers[labels.codes], shares.argmax(axis=1)
+    counts = len(shares), weights is not None, summed(np.ones(len(shares))), summed(actual == predicted)
+    if not ranking:
+        return ClassTally(*counts)
+
     own_share = np.where(actual < 0, 0.0, shares[np.arange(len(shares)), actual])
-    losses = -np.log(own_share.clip(_TINY, 1 - _TINY))
+    log_loss = summed(-np.log(own_share.clip(_TINY, 1 - _TINY)))
+    digits = _binary_digits(len(classes))
     scores, passed = [], np.zeros((len(classes), 2, len(THRESHOLDS) + 1))
     for number, column in enumerate(shares.T):
         has_it = actual == number
-        scores.append(Sparse.of(2 * _probability_bins(column) + has_it, weights))
+        scores.append(Sparse.of(2 * _probability_bins(column, digits) + has_it, weights))
         reached = (column * 20).astype(np.intp).clip(1, len(THRESHOLDS))
         reached -= column < THRESHOLDS[reached - 1]  # the product may have rounded up
         passed[number].flat = np.bincount(has_it * passed.shape[2] + reached, weights, passed[number].size)
-    log_loss = losses.sum() if weights is None else (losses * weights).sum()
-    return ClassTally(len(shares), confusion, float(log_loss), tuple(scores), passed)
+    confusion = _confusion(labels, numbers, predicted, classes, weights)
+    return ClassTally(*counts, log_loss, confusion, tuple(scores), passed)
 
 
-def _probability_bins(shares: Array) -> Array:
-    half_a_bin = 1 << (51 - _DIGITS)  # rounds to nearest, so that 0.5 and the like sit mid-bin
-    bits = np.minimum(shares, 1 - shares).view(np.int64) + half_a_bin >> (52 - _DIGITS)
-    steps = ((1022 << _DIGITS) - bits).clip(0, _HALF)  # out from 0.5
-    return _HALF + np.where(shares < 0.5, -steps, steps)
+def _confusion(
+    labels: Coded, numbers: Array, predicted: Array, classes: Array, weights: Array | None
+) -> dict[Any, Sparse]:
+    """A label that equals a class, as True equals 1, goes under the class's own label."""
+    pairs = Sparse.of(labels.codes.astype(np.int64) * len(classes) + predicted, weights)
+    codes, guesses = np.divmod(pairs.keys[pairs.weights > 0], len(classes))
+    amounts = pairs.weights[pairs.weights > 0]
+    bounds = np.searchsorted(codes, np.arange(len(numbers) + 1))
+    given, known, confusion = labels.distinct.tolist(), classes.tolist(), {}
+    for code in np.unique(codes):
+        rows = slice(bounds[code], bounds[code + 1])
+        confusion[given[code] if numbers[code] < 0 else known[numbers[code]]] = Sparse(guesses[rows], amounts[rows])
+    return confusion
+
+
+def _binary_digits(n_classes: int) -> int:
+    """Return how many leading bits of a probability choose its bin. The more classes, the fewer bins each has."""
+    return min(max(int(math.log2(_BINS_PER_OCTAVE / n_classes)), _FEWEST_DIGITS), _MOST_DIGITS)
+
+
+def _probability_bins(shares: Array, digits: int) -> Array:
+    half_a_bin = 1 << (51 - digits)  # rounds to nearest, so that 0.5 and the like sit mid-bin
+    bits = np.minimum(shares, 1 - shares).view(np.int64) + half_a_bin >> (52 - digits)
+    middle = _OCTAVES << digits
+    steps = ((1022 << digits) - bits).clip(0, middle)  # out from 0.5
+    return middle + np.where(shares < 0.5, -steps, steps)
 
 
 def tally_regression(predicted: Array, targets: Array, weights: Array | None) -> RegressionTally:
+    weighted = weights is not None
     weights = np.ones(len(targets)) if weights is None else weights
     weight, errors = float(weights.sum()), np.abs(predicted - targets)
     if not weight:
-        return RegressionTally(len(targets), 0.0, 0.0, 0.0, 0.0, 0.0)
+        return RegressionTally(len(targets), weighted, 0.0, 0.0, 0.0, 0.0, 0.0)
     mean = targets[0] + (weights * (targets - targets[0])).sum() / weight  # exact for a constant target
     sums = (float((weights * term).sum()) for term in ((targets - mean) ** 2, errors**2, errors))
-    return RegressionTally(len(targets), weight, float(mean), *sums)
+    return RegressionTally(len(targets), weighted, weight, float(mean), *sums)

@@ -1,6 +1,7 @@
 """One pass over chunks gives what `sklearn.metrics` gives on all the predictions at once."""
 
 import json
+from functools import partial
 
 import dask.array as da
 import dask.dataframe as dd
@@ -10,6 +11,7 @@ from sklearn import metrics
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
 from tests.forests import mixed_table
+from tests.memory import peak_of
 
 
 def check_classes(found, y, shares, classes, weights):
@@ -19,12 +21,17 @@ def check_classes(found, y, shares, classes, weights):
         found.per_class[["precision", "recall", "f1", "support"]].T, [precision, recall, f1, support]
     )
     np.testing.assert_allclose(found.confusion, metrics.confusion_matrix(y, predicted, **w))
-    assert (found.precision, found.recall, found.f1) == pytest.approx((precision.mean(), recall.mean(), f1.mean()))
+    means = precision.mean(), recall.mean(), f1.mean()
+    assert (found.macro_precision, found.macro_recall, found.macro_f1) == pytest.approx(means)
+    ranked = range(len(classes)) if len(classes) > 2 else [int(support[1] <= support[0])]
+    headlines = precision[ranked].mean(), recall[ranked].mean(), f1[ranked].mean()
+    assert (found.precision, found.recall, found.f1) == pytest.approx(headlines)
+    constant = np.tile(support / support.sum(), (len(y), 1))
+    assert found.log_loss_baseline == pytest.approx(metrics.log_loss(y, constant, **w))
     assert found.accuracy == pytest.approx(metrics.accuracy_score(y, predicted, **w))
     assert found.majority_baseline == pytest.approx(support.max() / support.sum())
     assert found.log_loss == pytest.approx(metrics.log_loss(y, shares, **w))
 
-    ranked = range(len(classes)) if len(classes) > 2 else [1]
     for name, metric in {
         "roc_auc": metrics.roc_auc_score,
         "average_precision": metrics.average_precision_score,
@@ -80,6 +87,8 @@ def test_a_class_that_training_did_not_see_counts_as_wrong():
     found = forest.evaluate(X, np.minimum(X[:, 0] // 20 + (X[:, 0] >= 30), 2))
     assert found.accuracy == 0.75
     assert found.confusion.to_numpy().tolist() == [[20, 0, 0], [0, 10, 0], [0, 10, 0]]
+    assert (found.pos_label, found.precision, found.unseen_classes) == (1, 0.5, [2])
+    assert "2.0: training did not see them" in str(found)
 
 
 def test_undefined_figures_are_null_in_json():
@@ -128,6 +137,42 @@ def test_lazy_out_of_bag_votes_refuse_rows_that_have_changed(tmp_path):
     da.from_array(X[::-1], 200).to_zarr(tmp_path / "X.zarr", mode="w")
     with pytest.raises(ValueError, match="have changed since the fit"):
         forest.oob_prediction_.compute()
+
+
+@pytest.mark.parametrize("weight", [1e-200, 1e100])
+def test_the_scale_of_the_weights_changes_no_figure(weight):
+    X, y, _ = mixed_table(400, 0, 2)
+    forest = RandomForestClassifier(3, random_state=0).fit(X[:200], y[:200])
+    plain, scaled = forest.evaluate(X, y), forest.evaluate(X, y, np.full(400, weight))
+    assert scaled.headlines() == plain.headlines()
+    np.testing.assert_allclose(scaled.confusion / weight, plain.confusion)
+
+
+def test_small_errors_are_not_printed_as_zero():
+    X = np.arange(4.0)[:, None]
+    found = RandomForestRegressor(1, bootstrap=False).fit(X, np.zeros(4)).evaluate(X, np.full(4, 2e-9))
+    assert found.headlines()["RMSE"] == "2e-09"
+
+
+def test_figures_say_whether_they_are_weighted():
+    X, y, weights = mixed_table(300, 0, 0)
+    forest = RandomForestRegressor(30, oob_score=True, random_state=0).fit(X, y, weights)
+    assert "300, weighted" in str(forest.evaluate(X, y, weights))
+    assert "300, unweighted" in str(forest.oob_evaluation_)
+    assert "unweighted" in str(forest.describe())
+
+
+def test_a_thousand_classes_keep_to_the_budget():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(8000, 2))
+    y = np.argsort(np.argsort(X[:, 0] + 0.05 * random.normal(size=8000))) // 8
+    forest = RandomForestClassifier(8, min_samples_leaf=200, random_state=0, n_jobs=1).fit(X, y)
+    shares = forest.predict_proba(X)
+    found, peak = peak_of(partial(forest.set_params(memory_budget="48MB").evaluate, X, y))
+    assert peak < 48e6
+    some = range(0, 1000, 25)
+    expected = np.mean([metrics.roc_auc_score(y == k, shares[:, k]) for k in some])
+    assert found.per_class["roc_auc"].iloc[some].mean() == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_label_cannot_send_commands_to_a_terminal():
