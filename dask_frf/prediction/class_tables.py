@@ -23,7 +23,7 @@ def class_tables(tally: ClassTally, known: list[Any]) -> tuple[list[dict[str, An
     places = {label: place for place, label in enumerate(labels)}
     known_places = np.array([places[label] for label in known])
     confusions = _confusions(tally, labels, known_places)
-    rankings = dict(zip(known, map(_ranking, tally.scores), strict=True))
+    rankings = {label: _ranking(scores.counts) for label, scores in zip(known, tally.scores, strict=True)}
     return _per_class(labels, confusions, rankings), confusions, _cutoffs(tally.passed, known_places)
 
 
@@ -37,7 +37,7 @@ def as_dicts(table: Array, labels: list[Any]) -> list[dict[str, Any]]:
 
 
 def as_table(rows: list[dict[str, Any]], dtype: np.dtype[Any], labels: list[Any]) -> Array:
-    """The inverse of `as_dicts`."""
+    """Invert `as_dicts`."""
     places = {label: place for place, label in enumerate(labels)}
     table = np.empty(len(rows), dtype)
     for name in dtype.names or ():

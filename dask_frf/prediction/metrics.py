@@ -14,9 +14,9 @@ from dask_frf.table.block import Coded
 THRESHOLDS = np.arange(1, 20) / 20
 _TINY = float(np.finfo(np.float64).eps)
 # Probabilities are binned by their leading bits, in from both ends, so that bins are fine near 0 and 1.
-_OCTAVES = 30
-_MOST_DIGITS, _FEWEST_DIGITS = 10, 4
-_BINS_PER_OCTAVE = 1 << 14  # for all the classes together, which bounds the size of a tally
+_DIGITS, _OCTAVES = 10, 30
+_HALF = _OCTAVES << _DIGITS
+_MOST_KEYS, _FEWEST_KEYS = 1 << 19, 128  # of all the classes' histograms together, and of one class's
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,38 @@ class Sparse:
             dense = np.bincount(keys, weights)
             return cls(np.flatnonzero(dense), dense[dense != 0].astype(np.float64))
         distinct, places = np.unique(keys, return_inverse=True)
-        return cls(distinct, np.bincount(places, weights, len(distinct)).astype(np.float64))
+        sums = np.bincount(places, weights, len(distinct))
+        return cls(distinct[sums != 0], sums[sums != 0].astype(np.float64))
 
     def __add__(self, other: "Sparse") -> "Sparse":
         return Sparse.of(np.append(self.keys, other.keys), np.append(self.weights, other.weights))
+
+
+@dataclass(frozen=True)
+class ScoreHistogram:
+    """One class's probabilities. Neighbouring bins merge when too many are in use, which bounds a tally's memory.
+
+    A part of the rows never needs wider bins than all of them do, so the result does not depend on the blocks.
+    """
+
+    counts: Sparse  # by 2 x probability bin + whether the row has the class
+    most_keys: int
+    doublings: int = 0  # of the bins' width
+
+    def __add__(self, other: "ScoreHistogram") -> "ScoreHistogram":
+        doublings = max(self.doublings, other.doublings)
+        return ScoreHistogram(self._widened(doublings) + other._widened(doublings), self.most_keys, doublings).bounded()
+
+    def bounded(self) -> "ScoreHistogram":
+        if len(self.counts.keys) <= self.most_keys:
+            return self
+        return ScoreHistogram(self._widened(self.doublings + 1), self.most_keys, self.doublings + 1).bounded()
+
+    def _widened(self, doublings: int) -> Sparse:
+        if doublings == self.doublings:
+            return self.counts
+        bins, has_it = np.divmod(self.counts.keys, 2)
+        return Sparse.of(2 * (bins >> (doublings - self.doublings)) + has_it, self.counts.weights)
 
 
 @dataclass(frozen=True)
@@ -46,7 +74,7 @@ class ClassTally:
     right: float  # the weight of the rows that were predicted rightly
     log_loss: float = 0.0  # summed
     confusion: dict[Any, Sparse] = field(default_factory=dict)  # for each true label, by the predicted class's number
-    scores: tuple[Sparse, ...] = ()  # for each class, by 2 x probability bin + whether the row has the class
+    scores: tuple[ScoreHistogram, ...] = ()  # for each class
     # [class, whether the row has the class, number of THRESHOLDS reached]
     passed: Array = field(default_factory=lambda: np.zeros(0))
 
@@ -128,11 +156,11 @@ def tally_classes(
 
     own_share = np.where(actual < 0, 0.0, shares[np.arange(len(shares)), actual])
     log_loss = summed(-np.log(own_share.clip(_TINY, 1 - _TINY)))
-    digits = _binary_digits(len(classes))
+    most_keys = max(_MOST_KEYS // len(classes), _FEWEST_KEYS)
     scores, passed = [], np.zeros((len(classes), 2, len(THRESHOLDS) + 1))
     for number, column in enumerate(shares.T):
         has_it = actual == number
-        scores.append(Sparse.of(2 * _probability_bins(column, digits) + has_it, weights))
+        scores.append(ScoreHistogram(Sparse.of(2 * _probability_bins(column) + has_it, weights), most_keys).bounded())
         reached = (column * 20).astype(np.intp).clip(1, len(THRESHOLDS))
         reached -= column < THRESHOLDS[reached - 1]  # the product may have rounded up
         passed[number].flat = np.bincount(has_it * passed.shape[2] + reached, weights, passed[number].size)
@@ -145,27 +173,21 @@ def _confusion(
 ) -> dict[Any, Sparse]:
     """A label that equals a class, as True equals 1, goes under the class's own label."""
     pairs = Sparse.of(labels.codes.astype(np.int64) * len(classes) + predicted, weights)
-    codes, guesses = np.divmod(pairs.keys[pairs.weights > 0], len(classes))
-    amounts = pairs.weights[pairs.weights > 0]
+    codes, guesses = np.divmod(pairs.keys, len(classes))
     bounds = np.searchsorted(codes, np.arange(len(numbers) + 1))
     given, known, confusion = labels.distinct.tolist(), classes.tolist(), {}
     for code in np.unique(codes):
         rows = slice(bounds[code], bounds[code + 1])
-        confusion[given[code] if numbers[code] < 0 else known[numbers[code]]] = Sparse(guesses[rows], amounts[rows])
+        label = given[code] if numbers[code] < 0 else known[numbers[code]]
+        confusion[label] = Sparse(guesses[rows], pairs.weights[rows])
     return confusion
 
 
-def _binary_digits(n_classes: int) -> int:
-    """Return how many leading bits of a probability choose its bin. The more classes, the fewer bins each has."""
-    return min(max(int(math.log2(_BINS_PER_OCTAVE / n_classes)), _FEWEST_DIGITS), _MOST_DIGITS)
-
-
-def _probability_bins(shares: Array, digits: int) -> Array:
-    half_a_bin = 1 << (51 - digits)  # rounds to nearest, so that 0.5 and the like sit mid-bin
-    bits = np.minimum(shares, 1 - shares).view(np.int64) + half_a_bin >> (52 - digits)
-    middle = _OCTAVES << digits
-    steps = ((1022 << digits) - bits).clip(0, middle)  # out from 0.5
-    return middle + np.where(shares < 0.5, -steps, steps)
+def _probability_bins(shares: Array) -> Array:
+    half_a_bin = 1 << (51 - _DIGITS)  # rounds to nearest, so that 0.5 and the like sit mid-bin
+    bits = np.minimum(shares, 1 - shares).view(np.int64) + half_a_bin >> (52 - _DIGITS)
+    steps = ((1022 << _DIGITS) - bits).clip(0, _HALF)  # out from 0.5
+    return _HALF + np.where(shares < 0.5, -steps, steps)
 
 
 def tally_regression(predicted: Array, targets: Array, weights: Array | None) -> RegressionTally:

@@ -10,6 +10,7 @@ import pytest
 from sklearn import metrics
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
+from dask_frf.prediction.metrics import ScoreHistogram, Sparse
 from tests.forests import mixed_table
 from tests.memory import peak_of
 
@@ -163,16 +164,24 @@ def test_figures_say_whether_they_are_weighted():
 
 
 def test_a_thousand_classes_keep_to_the_budget():
-    random = np.random.default_rng(0)
-    X = random.normal(size=(8000, 2))
-    y = np.argsort(np.argsort(X[:, 0] + 0.05 * random.normal(size=8000))) // 8
-    forest = RandomForestClassifier(8, min_samples_leaf=200, random_state=0, n_jobs=1).fit(X, y)
+    X = np.random.default_rng(0).normal(size=(5000, 2))
+    y = np.argsort(np.argsort(X[:, 0] + 0.05 * X[:, 1] ** 3)) // 5
+    forest = RandomForestClassifier(8, min_samples_leaf=20, random_state=0, n_jobs=1).fit(X, y)
     shares = forest.predict_proba(X)
-    found, peak = peak_of(partial(forest.set_params(memory_budget="48MB").evaluate, X, y))
-    assert peak < 48e6
+    found, peak = peak_of(partial(forest.set_params(memory_budget="36MB").evaluate, X, y))
+    assert peak < 36e6 < shares.nbytes
     some = range(0, 1000, 25)
-    expected = np.mean([metrics.roc_auc_score(y == k, shares[:, k]) for k in some])
-    assert found.per_class["roc_auc"].iloc[some].mean() == pytest.approx(expected, abs=1e-3)
+    expected = np.mean([metrics.average_precision_score(y == k, shares[:, k]) for k in some])
+    assert found.per_class["average_precision"].iloc[some].mean() == pytest.approx(expected, rel=2e-3)
+
+
+def test_a_full_histogram_merges_its_bins_alike_on_any_blocks():
+    keys = np.random.default_rng(0).integers(0, 5000, 3000)
+    whole, *parts = (ScoreHistogram(Sparse.of(each, None), 100).bounded() for each in (keys, *np.split(keys, [7, 300])))
+    added = parts[0] + parts[1] + parts[2]
+    expected = np.unique_counts(keys // 128 * 2 + keys % 2)
+    for found in whole, added:
+        np.testing.assert_array_equal((found.counts.keys, found.counts.weights), expected)
 
 
 def test_a_label_cannot_send_commands_to_a_terminal():
