@@ -103,7 +103,8 @@ class BaseForest(FittedForest, DiscreetEstimator):
     def plan(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Forecast:
         """Say what `fit` would take here and now: passes, peak memory, scratch space and the model's size.
 
-        It reads X only to count its rows, if Dask does not know them. A budget that cannot work is refused.
+        It reads a classifier's labels, to count the classes. It reads X once if Dask does not know its length, and
+        once if it has categories. A budget that cannot work is refused.
         """
         self._validate_params()
         table, settings, _, available = self._set_up(X, y, sample_weight, groups, None)

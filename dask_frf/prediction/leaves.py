@@ -11,7 +11,7 @@ from dask_frf.kernels.records import NODE, Array, ends_a_node, fields
 from dask_frf.kernels.walk import descend, walkers
 from dask_frf.model.binned import spans
 from dask_frf.model.forest import Trees
-from dask_frf.prediction.predict import lazy_array
+from dask_frf.prediction.predict import lazy_array, stacked
 from dask_frf.prediction.votes import Allowance
 from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block
@@ -46,7 +46,7 @@ def leaves(trees: Trees, table: Table, allowed: Allowance) -> Any:
         return [task("leaves", _leaves, model, bins, **call) for bins in binned]
 
     if not table.lazy:
-        return np.concatenate(table.runner.compute(tasks(all_trees), "Finding leaves"))
+        return stacked(table, tasks(all_trees), np.empty((0, trees.n_trees), np.intp), "Finding leaves")
 
     import dask.array as da
 

@@ -1,5 +1,6 @@
 """Score each training row with the trees that did not draw it."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,13 +20,21 @@ from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
 from dask_frf.table.block import Block, Coded
 
-_TALLIED_AT_ONCE = 16_384  # rows; a tally takes several times their votes' memory
+_PHASE = "Scoring out of bag"
+_TALLIED_ROWS, _TALLIED_VOTES = 16_384, 2**21  # at once; a tally takes several times their memory
 
 
 class OutOfBag(NamedTuple):
     tally: Tally  # of the rows that were out of some tree's bag
     votes: Array | None = None  # for every row, with NaN for the others
     outcomes: Array | None = None  # their class numbers or targets
+
+
+class _Part(NamedTuple):
+    rows: slice
+    tally: Tally
+    votes: Array
+    outcomes: Array
 
 
 def out_of_bag_votes(trees: Trees, draws: Draws, chunk: Binned, window: int) -> Array:
@@ -41,7 +50,7 @@ def score_out_of_bag(forest: Forest, binned: Any, runner: Runner, resources: Res
     parts = [
         task("out-of-bag", _score_rows, binned, model, rows=rows, **call) for rows in spans(range(forest.n_rows), size)
     ]
-    return _gather(parts, runner, keep_votes)
+    return _gather(parts, forest, runner, keep_votes)
 
 
 def rescore_out_of_bag(study: Study, keep_votes: bool) -> OutOfBag:
@@ -50,34 +59,41 @@ def rescore_out_of_bag(study: Study, keep_votes: bool) -> OutOfBag:
     allowed, model = allowance(forest.trees, study.resources), runner.share("forest", forest.trees)
     call = {"draws": forest.draws, "window": allowed.window, "keep_votes": keep_votes}
     parts = [task("out-of-bag", _score_chunks, model, *pack, **call) for pack in binned_packs(study, allowed.rows)]
-    return _gather(parts, runner, keep_votes)
+    return _gather(parts, forest, runner, keep_votes)
 
 
-def _gather(parts: list[Delayed], runner: Runner, keep_votes: bool) -> OutOfBag:
-    if keep_votes:  # straight to this process, so that no worker holds them all
-        return _merge(*runner.compute(parts, "Scoring out of bag"))
-    result: OutOfBag = runner.compute([reduction("merge-scores", _merge, parts)], "Scoring out of bag", parts)[0]
-    return result
-
-
-def _score_rows(table: BinnedTable, trees: Trees, draws: Draws, rows: range, window: int, keep_votes: bool) -> OutOfBag:
-    return _score_chunks(trees, table.chunk(rows), draws=draws, window=window, keep_votes=keep_votes)
-
-
-def _score_chunks(trees: Trees, *chunks: Binned, draws: Draws, window: int, keep_votes: bool) -> OutOfBag:
-    chunk, classes, tallies = end_to_end(chunks), trees.encoding.classes, []
-    votes = out_of_bag_votes(trees, draws, chunk, window)
-    for some in spans(range(len(votes)), _TALLIED_AT_ONCE) or [range(0)]:
-        scored = some.start + np.flatnonzero(~np.isnan(votes[some.start : some.stop, 0]))
-        outcomes = (
-            {"targets": chunk.targets[scored]} if classes is None else {"labels": Coded(chunk.labels[scored], classes)}
-        )
-        tallies.append(tally_block(trees, votes[scored], Block(None, {}, **outcomes)))
+def _gather(parts: list[Delayed], forest: Forest, runner: Runner, keep_votes: bool) -> OutOfBag:
     if not keep_votes:
-        return OutOfBag(total(*tallies))
-    return OutOfBag(total(*tallies), votes, chunk.targets if classes is None else chunk.labels)
+        return OutOfBag(runner.compute([reduction("merge-scores", total, parts)], _PHASE, parts)[0])
+    votes = np.empty((forest.n_rows, forest.trees.n_outputs))
+    outcomes = np.empty(forest.n_rows, np.uint16 if forest.encoding.n_classes else np.float64)
+
+    def collect(part: _Part) -> Tally:
+        votes[part.rows], outcomes[part.rows] = part.votes, part.outcomes
+        return part.tally
+
+    if runner.remote:  # they come straight to this process, so that no worker holds them all
+        return OutOfBag(total(*map(collect, runner.compute(parts, _PHASE))), votes, outcomes)
+    tallies = [task("collect", collect, part) for part in parts]
+    return OutOfBag(_gather(tallies, forest, runner, keep_votes=False).tally, votes, outcomes)
 
 
-def _merge(*parts: OutOfBag) -> OutOfBag:
-    tallies, *by_row = zip(*parts, strict=True)
-    return OutOfBag(total(*tallies), *(np.concatenate(each) for each in by_row if each[0] is not None))
+def _score_rows(table: BinnedTable, trees: Trees, rows: range, **call: Any) -> Tally | _Part:
+    return _score_chunks(trees, table.chunk(rows), **call)
+
+
+def _score_chunks(trees: Trees, *chunks: Binned, draws: Draws, window: int, keep_votes: bool) -> Tally | _Part:
+    chunk = end_to_end(chunks)
+    votes = out_of_bag_votes(trees, draws, chunk, window)
+    runs = spans(range(len(votes)), min(_TALLIED_ROWS, max(_TALLIED_VOTES // trees.n_outputs, 1))) or [range(0)]
+    tally = reduce(total, (_tally(trees, votes[run.start : run.stop], chunk.part(run)) for run in runs))
+    outcomes = chunk.labels if trees.encoding.n_classes else chunk.targets
+    return _Part(slice(chunk.first, chunk.first + len(votes)), tally, votes, outcomes) if keep_votes else tally
+
+
+def _tally(trees: Trees, votes: Array, chunk: Binned) -> Tally:
+    """Score the rows on which some tree voted."""
+    scored, classes = ~np.isnan(votes[:, 0]), trees.encoding.classes
+    if classes is None:
+        return tally_block(trees, votes[scored], Block(None, {}, targets=chunk.targets[scored]))
+    return tally_block(trees, votes[scored], Block(None, {}, labels=Coded(chunk.labels[scored], classes)))

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import pairwise
 from operator import getitem
 from typing import Any, NamedTuple
 
@@ -79,10 +81,10 @@ def voting_tasks(
 def predict(trees: Trees, table: Table, finish: Finish, allowed: Allowance, poll: Poll = MEAN) -> Any:
     if not table.lazy and len(table.pieces) == 1:  # a graph would take longer than the work
         return predict_block(table.block(0), 0, trees, finish=finish, poll=poll, allowed=allowed)
-    if not table.lazy:
-        return np.concatenate(table.runner.compute(voting_tasks(trees, table, finish, allowed, poll), "Predicting"))
-    table.check_fixed_order()
     like = finish(trees, np.empty((0, poll.width or trees.n_outputs)), NO_BLOCK)
+    if not table.lazy:
+        return stacked(table, voting_tasks(trees, table, finish, allowed, poll), like, "Predicting")
+    table.check_fixed_order()
     if has_wide_results(table, like, allowed):
         table = table.counted().split(allowed.rows)
     return lazy_array("predictions", voting_tasks(trees, table, finish, allowed, poll), table.lengths, like)
@@ -92,6 +94,15 @@ def has_wide_results(table: Table, like: Array, allowed: Allowance) -> bool:
     """Say whether a block's results would outgrow both the block and the budget, as many classes' probabilities do."""
     is_wide = like.ndim == 2 and like.itemsize * like.shape[1] > 2 * table.row_bytes
     return is_wide and table.longest_block > allowed.rows
+
+
+def stacked(table: Table, blocks: list[Delayed], like: Array, phase: str) -> Array:
+    """Compute the results of a table in memory. Each is copied to its rows at once, so that none is held twice."""
+    whole = np.empty((table.n_rows, *like.shape[1:]), like.dtype)
+    places = (whole[start:stop] for start, stop in pairwise(table.bounds))
+    copies = [task("collect", partial(np.copyto, place), block) for place, block in zip(places, blocks, strict=True)]
+    table.runner.compute(copies, phase)
+    return whole
 
 
 def lazy_array(name: str, blocks: list[Delayed], lengths: list[int] | None, like: Array) -> Any:

@@ -30,6 +30,11 @@ def task_room(trees: Trees, resources: Resources) -> int:
     return max(resources.budget - held, resources.budget // 4) // resources.threads
 
 
+def voting_bytes(bin_bytes: int, width: int, forest_in_memory: bool) -> int:
+    """Return what a task holds for each row, given the size of a row's bins and the number of its results."""
+    return 3 * bin_bytes + 16 * width + 32 + COPY_BYTES * forest_in_memory
+
+
 def allowance(trees: Trees, resources: Resources, width: int = 0) -> Allowance:
     """Each task reads a stored forest from end to end, so it should take as many rows as fit.
 
@@ -37,8 +42,8 @@ def allowance(trees: Trees, resources: Resources, width: int = 0) -> Allowance:
     """
     per_task = task_room(trees, resources)
     encoding = trees.encoding
-    per_row = 3 * encoding.schema.n_features * encoding.dtype.itemsize + 16 * (width or trees.n_outputs) + 32
-    per_row += COPY_BYTES * trees.in_memory
+    bin_bytes = encoding.schema.n_features * encoding.dtype.itemsize
+    per_row = voting_bytes(bin_bytes, width or trees.n_outputs, trees.in_memory)
     window = min(per_task // 16, 32 << 20) // NODE.itemsize
     return Allowance(max(per_task // per_row, 1), max(window, 1))
 

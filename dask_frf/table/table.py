@@ -120,12 +120,14 @@ class Table:
         return tasks
 
     def without_features(self) -> "Table":
-        """A copy of the other columns of a table that is not lazy."""
+        """Return the other columns, as copies if they are in memory. Those of a lazy table must be apart from X."""
+        assert self.lengths is not None
         pieces = []
-        for each in self.pieces:
+        for each, length in zip(self.pieces, self.lengths, strict=True):
             named = {role: each["X"][name] for role, name in self.reader.named.items()}
-            columns = {role: column.copy() for role, column in (each | named).items() if role != "X"}
-            pieces.append({"X": np.empty((each["X"].shape[0], 0)), **columns})
+            columns = {role: column for role, column in (each | named).items() if role != "X"}
+            columns = columns if self.lazy else {role: column.copy() for role, column in columns.items()}
+            pieces.append({"X": np.empty((length, 0)), **columns})
         return replace(self, reader=Reader(Schema(0, None, ()), self.reader.classifies, {}), pieces=pieces)
 
     def block(self, k: int) -> Block:

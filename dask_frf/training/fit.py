@@ -19,12 +19,13 @@ from dask_frf.training.empty_bags import fallbacks_for, may_be_empty
 from dask_frf.training.forecast import Forecast, Report, forecast, passing_bytes
 from dask_frf.training.growth import Resumption, new_trees
 from dask_frf.training.job import Job, job_for
+from dask_frf.training.peak_memory import peak_bytes
 from dask_frf.training.plan import Plan, check_budget, make_plan, room_to_hold
 from dask_frf.training.recipe import make_recipe
 from dask_frf.training.sampled_categories import chosen_names
 from dask_frf.training.settings import Settings
 from dask_frf.training.stage import Stage
-from dask_frf.training.survey import Outline, choose_bins, feature_redundancy, survey
+from dask_frf.training.survey import Outline, choose_bins, count_classes, feature_redundancy, survey
 from dask_frf.training.warm_start import check_same_fit, joined, with_earlier_cuts
 from dask_frf.training.workplace import explaining_a_full_disk, scratch_space, workplace
 from dask_frf.training.yard import loaded_if_small
@@ -94,11 +95,18 @@ def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Reso
 
 
 def forecast_fit(table: Table, settings: Settings, resources: Resources) -> Forecast:
-    """It reads the table only if its rows have to be counted."""
-    source_passes, job = 2 + (table.lengths is None), job_for(_with_rows(table.counted()), settings)
-    likely = forecast(job, _plan(job, resources, settings), resources, source_passes, bool(settings.oob_score))
-    held = table.lazy * min(room_to_hold(resources), job.n_rows * (job.source_row_bytes + job.binned_row_bytes))
-    return replace(likely, peak_memory=min(likely.peak_memory + held, resources.budget))
+    """Read as little as tells the job's sizes: the labels, and for a table with categories the survey's sample."""
+    source_passes = 2 + (table.lengths is None)
+    if table.schema.categorical:
+        table = _with_rows(table.counted())
+        encoding, outline, _ = _survey(table, settings, table.runner, resources)
+        job = job_for(table, settings, encoding, outline)
+    else:
+        table, n_classes = count_classes(table) if table.reader.classifies else (table.counted(), 0)
+        job = job_for(_with_rows(table), settings, n_classes=n_classes)
+    plan = _plan(job, resources, settings)
+    peak = peak_bytes(job, plan, resources, table, settings.oob_score)
+    return forecast(job, plan, resources, peak, source_passes, bool(settings.oob_score))
 
 
 def _with_rows(table: Table) -> Table:

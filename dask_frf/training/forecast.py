@@ -7,7 +7,7 @@ from dask.utils import format_bytes
 
 from dask_frf.runtime.budget import Resources
 from dask_frf.training.job import Job
-from dask_frf.training.plan import Plan, peak_bytes
+from dask_frf.training.plan import Plan
 
 # Measured on noisy tables, whose trees are large: records for each in-bag row, and saved bytes for each record.
 _LIKELY_RECORDS = {"classes": 0.45, "regression": 2.0}
@@ -16,7 +16,7 @@ _SAVED_BYTES = {"classes": 6, "regression": 14}
 
 @dataclass(frozen=True)
 class Forecast:
-    """Sizes are in bytes. They assume two classes and two bytes a bin, as the data has not been read."""
+    """Sizes are in bytes. Where the features have not been read, they assume two bytes a bin."""
 
     n_rows: int
     n_features: int
@@ -53,7 +53,7 @@ def passing_bytes(job: Job, plan: Plan) -> int:
     return 0 if plan.table_in_memory else job.n_rows * job.binned_row_bytes + wave
 
 
-def forecast(job: Job, plan: Plan, resources: Resources, source_passes: int, out_of_bag: bool) -> Forecast:
+def forecast(job: Job, plan: Plan, resources: Resources, peak: int, source_passes: int, out_of_bag: bool) -> Forecast:
     kind = "classes" if job.rules.n_classes else "regression"
     branches = math.ceil(1.5 * job.bag_rows / plan.bucket_rows) if plan.trunk else 1 / plan.task_trees
     # Splits are uneven, so a trunk is about twice as deep as a balanced one; and a pass has room for only so much.
@@ -71,7 +71,7 @@ def forecast(job: Job, plan: Plan, resources: Resources, source_passes: int, out
         binned_passes=0 if plan.table_in_memory else passes,
         branch_tasks=math.ceil(job.n_trees * branches),
         memory_budget=resources.budget,
-        peak_memory=peak_bytes(job, plan, resources),
+        peak_memory=peak,
         scratch_space=passing_bytes(job, plan)
         + (not plan.forest_in_memory) * job.n_trees * job.tree_records * job.record_bytes,
         likely_model_size=int(job.n_trees * likely_records * _SAVED_BYTES[kind]),

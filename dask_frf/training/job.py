@@ -31,6 +31,7 @@ class Job:
     n_cuts: int  # at most
     n_ranks: int
     category_bytes: int = 0  # of their names
+    text_row_bytes: int = 0  # on average, which `source_row_bytes` does not include
     cut: Cut = field(default_factory=Cut)
     cut_as_grown: bool = True  # else a tree is held uncut until all its branches are grown
 
@@ -65,10 +66,16 @@ class Job:
         return leaves + min(self.bag_rows, leaves * (self.rules.n_classes or 1))
 
 
-def job_for(table: Table, settings: Settings, encoding: Encoding | None = None, outline: Outline | None = None) -> Job:
-    """Before the survey there is no encoding or outline, and we assume two classes and two bytes for a bin."""
+def job_for(
+    table: Table,
+    settings: Settings,
+    encoding: Encoding | None = None,
+    outline: Outline | None = None,
+    n_classes: int = 2,
+) -> Job:
+    """Before the survey there is no encoding or outline, and we assume `n_classes` and two bytes for a bin."""
     n_rows, n_features = table.n_rows, table.schema.n_features
-    n_classes = encoding.n_classes if encoding else 2 * table.reader.classifies
+    n_classes = encoding.n_classes if encoding else n_classes * table.reader.classifies
     bag_rows = n_rows
     if settings.bootstrap and not table.has("groups"):
         # A share of the total weight, which is not known yet, may be any number of draws.
@@ -89,6 +96,7 @@ def job_for(table: Table, settings: Settings, encoding: Encoding | None = None, 
         n_cuts=n_features * min(sample_size(n_rows, n_features), settings.bins(n_features).most),
         n_ranks=int(encoding.level_bounds[-1]) if encoding else 0,
         category_bytes=encoding.category_bytes if encoding else 0,
+        text_row_bytes=outline.text_row_bytes if outline else 0,
         cut=settings.cut,
     )
 

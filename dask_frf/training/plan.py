@@ -11,7 +11,7 @@ from dask_frf.runtime.tasks import FAN_IN
 from dask_frf.training.job import Job
 from dask_frf.training.survey import SORTED_AT_ONCE, sample_size
 
-_USABLE = 0.85  # of a budget; the rest is for the allocator and for transfers
+USABLE = 0.85  # of a budget; the rest is for the allocator and for transfers
 _AMPLE_BUDGET, _MOST_HELD = 1 << 30, 256 << 20  # bytes
 _FEWEST_ROWS = CELLS  # in a bucket: smaller nodes use fewer cells, which only branches do
 _MOST_ROWS = 2**30  # in a bucket, so that its records' links fit
@@ -52,33 +52,28 @@ def _guide_bytes(job: Job) -> int:
     return job.n_cuts * (5 if job.source_row_bytes <= 4 * job.n_features else 10) + 128 * job.n_features
 
 
-def _held_bytes(job: Job) -> int:
+def held_bytes(job: Job) -> int:
     """What every process holds after the survey: cuts, features, categories and ranks."""
     categories = job.category_bytes + 2 * job.n_ranks * job.n_trees
     return 8 * job.n_cuts + _guide_bytes(job) + 64 * job.n_features + categories
 
 
+def sample_bytes(job: Job, resources: Resources) -> int:
+    """What finding the cuts takes beyond `held_bytes`, which counts a guide that does not exist yet."""
+    sampled = sample_size(job.n_rows, job.n_features)
+    sorting = 16 * (sampled + max(sampled, min(sampled * job.n_features, SORTED_AT_ONCE)))
+    return math.ceil(sampled * job.source_row_bytes / USABLE) + resources.threads * sorting - _guide_bytes(job)
+
+
 def _least_bytes(job: Job, resources: Resources) -> tuple[int, bool]:
     """The smallest budget that can work, and whether the source's chunks are what sets it."""
     reading = job.block_rows * (4 * job.source_row_bytes + 2 * job.binned_row_bytes)
-    sampled = sample_size(job.n_rows, job.n_features)
-    sorting = 16 * (sampled + max(sampled, min(sampled * job.n_features, SORTED_AT_ONCE)))
-    sampling = math.ceil(sampled * job.source_row_bytes / _USABLE) + resources.threads * sorting - _guide_bytes(job)
+    sampling = sample_bytes(job, resources)
     growing = 2 * _FEWEST_ROWS * (job.growing_bytes + 2 * job.binned_row_bytes)
     combining = 4 * (FAN_IN + 1) * max(job.histogram_bytes, job.level_bytes)
-    working = math.ceil(resources.threads * max(growing, combining) / _USABLE)
+    working = math.ceil(resources.threads * max(growing, combining) / USABLE)
     reading *= resources.threads
-    return _held_bytes(job) + max(working, sampling, reading), reading > max(working, sampling)
-
-
-def peak_bytes(job: Job, plan: Plan, resources: Resources) -> int:
-    if not plan.table_in_memory:
-        return resources.budget  # buckets are as large as it allows
-    growing = resources.threads * min(plan.bucket_rows, job.bag_rows) * job.growing_bytes
-    records = job.tree_records if plan.forest_in_memory else plan.kept_records * (not plan.trunk)
-    forest = job.n_trees * records * (job.record_bytes + NODE.itemsize)
-    peak = _held_bytes(job) + job.table_bytes + max(job.table_bytes, growing + forest)
-    return min(max(peak, _least_bytes(job, resources)[0]), resources.budget)
+    return held_bytes(job) + max(working, sampling, reading), reading > max(working, sampling)
 
 
 def check_budget(job: Job, resources: Resources) -> None:
@@ -98,7 +93,7 @@ def _task_trees(job: Job, resources: Resources) -> int:
 
 def make_plan(job: Job, resources: Resources) -> Plan:
     check_budget(job, resources)
-    room, threads = (resources.budget - _held_bytes(job)) * _USABLE, resources.threads
+    room, threads = (resources.budget - held_bytes(job)) * USABLE, resources.threads
     table_bytes = job.table_bytes
     # Joining the blocks takes the table's size again. A branch of a table in memory scans all of it
     # for its rows, which pays only while a tree has few branches.

@@ -47,6 +47,11 @@ class Counts(NamedTuple):
         kept = _union(*names) if _bytes(own_lengths) <= room else {}
         return cls(distinct, total, own_lengths, kept, Numerals.merged(numerals))
 
+    @property
+    def text_bytes(self) -> int:
+        """The size of the rows' text once it is read: each row has a copy, and each category one more."""
+        return int(self.lengths @ self.rows) + _bytes(self.lengths)
+
     def commonest(self, limit: int) -> Array:
         """Return the positions of the categories that get a bin, in order."""
         ranked = np.argsort(-self.rows, kind="stable")[:limit]

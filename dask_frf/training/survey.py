@@ -1,6 +1,7 @@
 """The first pass: a sample of the rows, the extremes and the classes. From those come the bins."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -44,6 +45,7 @@ class Outline(NamedTuple):
     class_rows: Array  # that have a weight; regression has one class
     well_populated: frozenset[int]  # categorical columns in which the trees will pool no category as rare
     outlier: Outlier | None
+    text_row_bytes: int  # on average
 
 
 class Survey(NamedTuple):
@@ -64,14 +66,15 @@ class Survey(NamedTuple):
         targets = self.targets()
         centre = float(np.median(targets)) if len(targets) else self.target_range[0]
         class_rows = self.classes.rows if self.classes else np.array([self.n_weighted])
-        rows_for_each = n_rows / max(sum(block.values.shape[0] for block in self.sample), 1)
+        n_sampled = max(sum(block.values.shape[0] for block in self.sample), 1)
         well_populated = frozenset(
             column
             for column, counts in self.categories.items()
-            if len(counts.rows) <= MANY_LEVELS or counts.rows.min() * rows_for_each >= MIN_ROWS
+            if len(counts.rows) <= MANY_LEVELS or counts.rows.min() * n_rows / n_sampled >= MIN_ROWS
         )
         outlier = find_outlier(np.append(targets, self.target_range))
-        return Outline(centre, *self.target_range, self.heaviest, class_rows, well_populated, outlier)
+        text = sum(counts.text_bytes for counts in self.categories.values()) // n_sampled
+        return Outline(centre, *self.target_range, self.heaviest, class_rows, well_populated, outlier, text)
 
     def targets(self) -> Array:
         """Return the sample's targets, for the rows that have a weight."""
@@ -119,6 +122,20 @@ def _survey_block(block: Block, first: int, seed: int, share: float, room: int =
         1.0 if block.weights is None else float(block.weights.max(initial=0.0)),
         n_rows if block.weights is None else int(np.count_nonzero(block.weights)),
     )
+
+
+def count_classes(table: Table) -> tuple[Table, int]:
+    """Return the table with its rows counted, and the number of classes. X is read only to count its rows."""
+    source = table.without_features() if table.lengths is not None and not table.reader.named else table
+    parts = table.runner.compute(source.map("count-classes", _length_and_labels), "Counting classes")
+    lengths, labels = zip(*parts, strict=True)
+    n_classes = len(set().union(*labels))
+    check_class_count(n_classes)
+    return replace(table, lengths=list(lengths)), n_classes
+
+
+def _length_and_labels(block: Block, first: int) -> tuple[int, list[Any]]:
+    return block.values.shape[0], block.labels.distinct.tolist() if block.labels else []
 
 
 def _classes(block: Block) -> Classes | None:
