@@ -1,10 +1,10 @@
 """How often the four measures call useless features important, and how often they find useful ones.
 
-A feature or a pair counts as called if it lies more than two standard errors above zero. Each table is measured with a
-classifier and a regressor for every seed, and a cell gives the classifier's share and then the regressor's.
+A cell is the share of features or pairs that lie more than two standard errors above zero, or below it where the title
+says so. Each seed draws a new table, which is measured once with a classifier and once with a regressor.
 """
 
-from collections import defaultdict
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,24 +13,29 @@ from scipy.ndimage import gaussian_filter
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, inspection
 
-# A column's name starts with its part in the target. A proxy has none, but is correlated with a useful column.
-USEFUL, PAIRED, PROXY, USELESS = "useful", "paired", "proxy", "useless"
+METHODS = {  # the measures' family, the forest's parameters, and the measures' options
+    "permutation": ("permutation", {"n_estimators": 100}, {}),
+    "dropout": ("dropout", {"n_estimators": 400, "features_per_tree": "dropout"}, {}),
+    "fixed_share": ("dropout", {"n_estimators": 400, "features_per_tree": 0.5}, {}),
+    "unadjusted": ("dropout", {"n_estimators": 400, "features_per_tree": "dropout"}, {"adjusted": False}),
+}
+STRONG_PAIR, WEAK_PAIR = ("strong pair 1", "strong pair 2"), ("weak pair 1", "weak pair 2")
 SIDE, BLOCK, SMOOTHNESS = 240, 40, 4  # in pixels: of the map, of a group, and of the filter that smooths a column
 
 
 def signal_of(X):
-    """Every table has a strong feature, a weak one, and two that matter only by the product of their signs."""
-    pair = np.sign(X["paired 1"] * X["paired 2"])
-    return X["useful strong"] + 0.4 * X["useful weak"] + pair
+    """Every table has a strong feature, a weak one, and two pairs that matter only by the product of their signs."""
+    strong_pair, weak_pair = (np.sign(X[first] * X[second]) for first, second in (STRONG_PAIR, WEAK_PAIR))
+    return X["strong"] + 0.4 * X["weak"] + strong_pair + 0.5 * weak_pair
 
 
 def with_signal(column):
-    return pd.DataFrame({name: column() for name in ("useful strong", "useful weak", "paired 1", "paired 2")})
+    return pd.DataFrame({name: column() for name in ("strong", "weak", *STRONG_PAIR, *WEAK_PAIR)})
 
 
 def mixed(random, n_rows):
     X = with_signal(lambda: random.normal(size=n_rows))
-    X["useful weak"] = random.choice([-1, 1], n_rows)
+    X["weak"] = random.choice([-1, 1], n_rows)
     for k in range(2):
         X[f"useless number {k}"] = random.normal(size=n_rows)
         X[f"useless count {k}"] = random.binomial(2, 0.3, n_rows)
@@ -51,11 +56,10 @@ def discrete(random, n_rows):
 
 
 def correlated(random, n_rows):
-    """The useless features form two sets with a correlation of 0.9 within each, which is also the proxy's."""
+    """The useless features form two sets with a correlation of 0.9 within each."""
     X = with_signal(lambda: random.normal(size=n_rows))
-    X["proxy"] = 0.9 * X["useful strong"] + np.sqrt(1 - 0.9**2) * random.normal(size=n_rows)
     shared = random.normal(size=(2, n_rows))
-    for k in range(7):
+    for k in range(8):
         X[f"useless {k}"] = 3 * shared[k % 2] + random.normal(size=n_rows)
     return X, signal_of(X), None
 
@@ -80,56 +84,48 @@ def smooth(random, n_rows):
 TABLES = {make.__name__: make for make in (mixed, discrete, correlated, smooth_in_groups, smooth)}
 
 
-def z_scores(make, estimator, seed, options):
-    """Yield each method's name, with its importances and its interactions in standard errors."""
+def z_scores(table, method, estimator, seed, n_rows):
+    """Return the importances and the interactions of one forest, in standard errors."""
     random = np.random.default_rng(seed)
-    X, signal, groups = make(random, options.rows)
-    y = signal + random.logistic(size=options.rows)
+    X, signal, groups = TABLES[table](random, n_rows)
+    y = signal + random.logistic(size=n_rows)
     if estimator is RandomForestClassifier:
         y = y > 0
-    methods = {
-        "permutation": estimator(options.trees // 4),
-        "dropout": estimator(options.trees, features_per_tree=options.features_per_tree or "dropout"),
-    }
-    for method, forest in methods.items():
-        forest.set_params(random_state=seed, n_jobs=1).fit(X, y, groups=groups)
-        alone = getattr(inspection, f"{method}_importance")(forest, X, y, groups=groups)
-        pairs = getattr(inspection, f"{method}_interactions")(forest, X, y, groups=groups, features=list(X))
-        yield method, alone["importance"] / alone["std_error"], pairs["interaction"] / pairs["std_error"]
+    family, parameters, options = METHODS[method]
+    forest = estimator(**parameters, random_state=seed, n_jobs=1).fit(X, y, groups=groups)
+    alone = getattr(inspection, f"{family}_importance")(forest, X, y, groups=groups, **options)
+    pairs = getattr(inspection, f"{family}_interactions")(forest, X, y, groups=groups, features=list(X), **options)
+    return alone["importance"] / alone["std_error"], pairs["interaction"] / pairs["std_error"]
 
 
-def calls(alone, pairs):
-    """Return, for each column of the report, whether each of its features or pairs was called."""
-    with_useless = np.array([any(name.startswith(USELESS) for name in pair) for pair in pairs.index])
+def rates(alone, pairs):
+    """Return the report's columns for one forest."""
+    useless = alone.filter(like="useless")
+    useless_pairs = pairs[["useless" in first + second for first, second in pairs.index]]
     return {
-        "useless feature": alone.filter(like=USELESS) > 2,
-        "pair with a useless feature": pairs[with_useless] > 2,
-        "strong or paired feature": alone.filter(regex=f"{USEFUL} strong|{PAIRED}") > 2,
-        "weak feature": alone.filter(like=f"{USEFUL} weak") > 2,
-        "true pair": pairs[[("paired 1", "paired 2")]] > 2,
-        "proxy": alone.filter(like=PROXY) > 2,
+        "useless feature": (useless > 2).mean(),
+        "below zero": (useless < -2).mean(),
+        "useless pair": (useless_pairs > 2).mean(),
+        "pair below zero": (useless_pairs < -2).mean(),
+        "strong feature": alone["strong"] > 2,
+        "weak feature": alone["weak"] > 2,
+        "strong pair": pairs[STRONG_PAIR] > 2,
+        "weak pair": pairs[WEAK_PAIR] > 2,
     }
 
 
 def report(options):
-    for number, name in enumerate(options.names):
-        called = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
-        for estimator in RandomForestClassifier, RandomForestRegressor:
-            for seed in range(options.seeds):
-                for method, alone, pairs in z_scores(TABLES[name], estimator, seed, options):
-                    for title, found in calls(alone, pairs).items():
-                        called[method][title][estimator].extend(found)
+    runs = list(product([RandomForestClassifier, RandomForestRegressor], range(options.seeds)))
+    for number, (method, table) in enumerate(product(options.methods, options.names)):
+        shares = pd.DataFrame(rates(*z_scores(table, method, *run, options.rows)) for run in runs).mean()
         if number == 0:
-            header("table", "method", *called["dropout"])
-        for method, columns in called.items():
-            cells = (" / ".join(f"{np.mean(each):.0%}" for each in both.values() if each) for both in columns.values())
-            row(name.replace("_", " "), method, *cells)
+            header("method", "table", *shares.index)
+        row(method.replace("_", " "), table.replace("_", " "), *(f"{share:.0%}" for share in shares))
 
 
 if __name__ == "__main__":
     parser = command_line(__doc__, TABLES, data=False)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=["permutation", "dropout"])
     parser.add_argument("--rows", type=int, default=3000)
-    parser.add_argument("--trees", type=int, default=400, help="for dropout; permutation gets a quarter as many")
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--features-per-tree", type=int, help="a fixed count for dropout, in place of 'dropout'")
+    parser.add_argument("--seeds", type=int, default=25)
     report(parser.parse_intermixed_args())
