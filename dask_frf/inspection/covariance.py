@@ -12,7 +12,7 @@ from dask_frf.inspection.ballots import BallotExperiment, likely_ballots
 from dask_frf.inspection.effects import feature_effects
 from dask_frf.inspection.holdings import Holdings
 from dask_frf.inspection.permutation import shuffled_estimates
-from dask_frf.inspection.report import Estimates
+from dask_frf.inspection.report import Estimates, each_feature
 from dask_frf.kernels.ballots import Ballots, enter_covariances
 from dask_frf.kernels.losses import BRIER, ERROR, Ledger, Truth
 from dask_frf.kernels.records import Array
@@ -25,16 +25,25 @@ from dask_frf.prediction.sweep import sweep
 def added_covariances(study: Study, name: str, holdings: Holdings, features: Array) -> Estimates:
     """Measure each row of `features`, which is `[measure, 1]` or `[measure, 2]`."""
     trees, rules = study.forest.trees, study.forest.rules
+    independent = study.forest.draws.features_per_tree == INDEPENDENT
     # The ledger has a measure for each tree. One without features takes the last score, that of a constant vote.
     terms = np.where(holdings.has.any(axis=1), np.arange(trees.n_trees), trees.n_trees).astype(np.uint32)
     # Whole votes would depend on how pure the leaves are, so leaves give their shares even under majority voting.
     experiment = _Covariances(rules, False, likely_ballots(trees), terms[None], np.ones(1), _mean_outcome(study))
     totals = sweep(study, experiment, name, trial=False)
-    estimates = feature_effects(totals.means(), totals.deviations(), holdings, features).times(rules.reach**2)
-
     brier_scale = 0.5 if trees.n_outputs == 2 else 1.0
-    if study.forest.draws.features_per_tree != INDEPENDENT:
-        estimates = _anchored(estimates, _lost_by_shuffling(study, holdings, features).times(1 / brier_scale), features)
+
+    def measure(features: Array) -> Estimates:
+        effects = feature_effects(totals.means(), totals.deviations(), holdings, features).times(rules.reach**2)
+        if independent:
+            return effects
+        return _anchored(effects, _lost_by_shuffling(study, holdings, features).times(1 / brier_scale), features)
+
+    estimates = measure(features)
+    if features.shape[1] == 2:
+        alone = measure(each_feature(study.table.schema))
+        at_most = alone.values + 2 * alone.errors  # so that chance in an importance does not hide a weak pair
+        estimates = _bounded(estimates, at_most[features], 0.5 if independent else _share_of_others(holdings))
     return estimates if study.judge.loss == ERROR else estimates.times(brier_scale)
 
 
@@ -63,6 +72,22 @@ def _anchored(effects: Estimates, shuffled: Estimates, features: Array) -> Estim
     """
     zero = np.median(effects.values - shuffled.values) if features.shape[1] == 1 else 0.0
     return Estimates(np.minimum(effects.values - zero, shuffled.values), np.maximum(effects.errors, shuffled.errors))
+
+
+def _share_of_others(holdings: Holdings) -> float:
+    """Return the share of the other features that a tree of a fixed size has, given that it has one."""
+    return float(holdings.has.sum(axis=1).mean() - 1) / (holdings.has.shape[1] - 1)
+
+
+def _bounded(interactions: Estimates, importances: Array, share: float) -> Estimates:
+    """Limit interactions to what their features' importances, given as `[pair, 2]`, leave room for.
+
+    A feature adds no less than nothing to what a tree can know, whether or not the tree has its partner, as `share`
+    of them do. Beyond that, an interaction only says that the harm done by a useless feature depends on its company.
+    """
+    room = importances.min(axis=1).clip(min=0)
+    sizes = np.fmin(abs(interactions.values), room / np.where(interactions.values > 0, share, 1 - share))
+    return interactions._replace(values=np.where(sizes > 0, np.copysign(sizes, interactions.values), 0.0))
 
 
 @dataclass(frozen=True)

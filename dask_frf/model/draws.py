@@ -21,7 +21,7 @@ class Draws(NamedTuple):
 
     seed: int
     sampling: Sampling
-    features_per_tree: int | str | None = None  # a count, INDEPENDENT, HALVES, or None for all
+    features_per_tree: int | str | None = None  # see `feature_subsets`
     weight_exponent: int = 0  # `sampling` is for the weights times 2 to this power
     fallbacks: Mapping[int, int] = {}  # by tree: the row or group that it takes because it drew none
 

@@ -8,9 +8,7 @@ from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.records import Array
 from dask_frf.model.streams import FEATURES, key_of, shuffled
 
-# Saved models hold these two values.
 INDEPENDENT = "independent"  # a fair coin gives each feature to tree 2k or to tree 2k + 1
-HALVES = "dropout"  # trees 2k and 2k + 1 take the two halves of one shuffle; only the first release grew these
 
 
 def feature_subsets(seed: int, per_tree: int | str | None, n_trees: int, n_features: int) -> list[Array] | None:
@@ -24,7 +22,7 @@ def feature_subsets(seed: int, per_tree: int | str | None, n_trees: int, n_featu
             for tree, won in enumerate(coin_tosses(seed, n_trees, n_features))
         ]
     shuffles = (shuffled(seed, FEATURES, number, n_features) for number in count())
-    if isinstance(per_tree, str):
+    if isinstance(per_tree, str):  # the first release's "dropout": trees 2k and 2k + 1 have the halves of one shuffle
         halves = chain.from_iterable(np.array_split(order, 2) for order in shuffles)
         return [np.sort(half) for half in islice(halves, n_trees)]
     # Successive shuffles use all the features evenly.

@@ -112,7 +112,10 @@ def sweep(study: Study, experiment: Experiment, name: str, read_by_batch: int = 
     phase = name.replace("-", " ").capitalize()
     totals: Totals = table.runner.compute([reduction(f"merge-{name}", _add, parts)], phase, parts)[0]
     if not totals.weights.all():
-        raise ValueError("No row is out of bag for the trees that this measure needs. Refit with more trees.")
+        raise ValueError(
+            "No row is out of bag for the trees that this measure needs. Refit with more trees, "
+            "and with more than one group if there are groups."
+        )
     return totals
 
 

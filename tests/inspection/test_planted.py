@@ -112,6 +112,31 @@ def test_a_useless_feature_does_not_displace_half_of_a_pair():
     assert found == pytest.approx({("x0", "x1"): 1, ("x0", "x2"): 0, ("x1", "x2"): 0}, abs=0.03)
 
 
+def test_two_useless_features_whose_harms_overlap_are_not_better_together():
+    """Either number is enough to make a tree stop before it has found the pair of signs."""
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.choice([-1, 1], (3000, 4)), random.normal(size=(3000, 2))])
+    y = X[:, 0] * X[:, 1] + X[:, 2] + random.normal(size=3000)
+    forest = RandomForestRegressor(400, features_per_tree="dropout", min_samples_leaf=20, random_state=0).fit(X, y)
+    assert z_scores(dropout_importance(forest, X, y))[["x4", "x5"]].max() < -3
+    found = z_scores(dropout_interactions(forest, X, y))
+    assert found["x0", "x1"] > 5
+    assert not found[[second in ("x4", "x5") for _, second in found.index]].any()
+
+
+@pytest.mark.parametrize("features_per_tree", ["dropout", 3])
+def test_copies_interact_negatively_and_a_useless_feature_with_nothing(features_per_tree):
+    random = np.random.default_rng(0)
+    X = random.choice([-1, 1], (3000, 6))
+    X[:, 3] = X[:, 2]
+    y = X[:, 0] * X[:, 1] + X[:, 2] + random.normal(0, 0.1, 3000)
+    forest = RandomForestRegressor(600, features_per_tree=features_per_tree, random_state=0).fit(X, y)
+    found = dropout_interactions(forest, X, y)["interaction"]
+    assert found["x0", "x1"] > 0.6
+    assert found["x2", "x3"] < -0.5
+    assert abs(found[[second in ("x4", "x5") for _, second in found.index]]).max() < 0.05
+
+
 def test_the_error_of_two_classes_is_twice_their_brier_score():
     X, target = flags_and_numbers(500)
     forest = fitted(dropout_importance, X, target > 0, 50)
