@@ -26,7 +26,7 @@ from dask_frf.training.sampled_categories import chosen_names
 from dask_frf.training.settings import Settings
 from dask_frf.training.stage import Stage
 from dask_frf.training.survey import Outline, choose_bins, count_classes, feature_redundancy, survey
-from dask_frf.training.warm_start import check_same_fit, joined, with_earlier_cuts
+from dask_frf.training.warm_start import check_same_fit, joined, with_earlier_bins
 from dask_frf.training.workplace import explaining_a_full_disk, scratch_space, workplace
 from dask_frf.training.yard import loaded_if_small
 
@@ -49,7 +49,7 @@ def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Reso
         table = table.holding(room) if is_counted else table
 
         encoding, outline, redundancy = _survey(table, settings, runner, resources)
-        encoding = with_earlier_cuts(encoding, earlier) if earlier else encoding
+        encoding = with_earlier_bins(encoding, earlier.encoding) if earlier else encoding
         job = job_for(table, settings, encoding, outline)
         plan = _plan(job, resources, settings)
         scratch = own_scratch or stack.enter_context(scratch_space(None, runner, plan.needs_scratch))

@@ -14,10 +14,10 @@ from dask_frf.training.recipe import Recipe
 _REMEDY = "Set warm_start=False to start afresh."
 
 
-def with_earlier_cuts(encoding: Encoding, earlier: Forest) -> Encoding:
-    """Keep the earlier forest's cuts, which another release may have placed elsewhere in the same gaps."""
-    same_shape = np.array_equal(encoding.cut_bounds, earlier.encoding.cut_bounds)
-    return replace(encoding, cuts=earlier.encoding.cuts) if same_shape else encoding
+def with_earlier_bins(encoding: Encoding, earlier: Encoding) -> Encoding:
+    """Keep the earlier cuts and levels, as another release may have chosen others from the same sample."""
+    same_shape = encoding.schema == earlier.schema and np.array_equal(encoding.last_bins, earlier.last_bins)
+    return replace(encoding, cuts=earlier.cuts, levels=earlier.levels) if same_shape else encoding
 
 
 def check_same_fit(earlier: Forest, encoding: Encoding, recipe: Recipe, fingerprint: int) -> None:
