@@ -14,7 +14,12 @@ from dask_frf.runtime.paged import Rows
 from dask_frf.table.schema import Schema
 
 VERSION = 2
-_ADDED_IN_2: dict[str, Any] = {"nearest": [], "weight_exponent": 0, "fallbacks": []}  # as a model of version 1 behaves
+_ADDED_IN_2: dict[str, Any] = {
+    "nearest": [],
+    "text_dates": [],
+    "weight_exponent": 0,
+    "fallbacks": [],
+}  # as a model of version 1 behaves
 
 
 def arrays_of(forest: Forest) -> dict[str, Rows]:
@@ -35,6 +40,7 @@ def facts_of(forest: Forest) -> dict[str, Any]:
         "levels": [[column, names] for column, names in encoding.levels.items()],
         "kinds": [[column, sorted(kinds)] for column, kinds in encoding.kinds.items()],
         "nearest": sorted(encoding.nearest),
+        "text_dates": encoding.schema.text_dates,
         "classes": None if encoding.classes is None else array_to_json(encoding.classes),
         "majority": forest.trees.majority,
         "seed": forest.draws.seed,
@@ -55,7 +61,9 @@ def facts_of(forest: Forest) -> dict[str, Any]:
 def forest_of(facts: dict[str, Any], arrays: dict[str, Any]) -> Forest:
     facts = _ADDED_IN_2 | facts
     levels, names = dict(facts["levels"]), facts["feature_names"]
-    schema = Schema(len(arrays["cut_bounds"]) - 1, names and tuple(names), tuple(sorted(levels)))
+    schema = Schema(
+        len(arrays["cut_bounds"]) - 1, names and tuple(names), tuple(sorted(levels)), tuple(facts["text_dates"])
+    )
     classes = facts["classes"] and array_from_json(facts["classes"])
     kinds = {column: frozenset(held) for column, held in facts["kinds"]}
     encoding = Encoding(

@@ -119,6 +119,16 @@ def _numbers(column: pd.Series, kinds: frozenset[str], role: str) -> Array:
     return numbers
 
 
+def _parsed_dates(column: pd.Series, label: str) -> pd.Series:
+    dates = pd.to_datetime(column.astype("str"), format="ISO8601", utc=True, errors="coerce")
+    if len(unread := column[dates.isna() & column.notna() & (column != "")]):
+        raise ValueError(
+            f"Column {label!r} holds dates as text, and {unread.iloc[0]!r} is not an ISO date such as 2024-12-31. "
+            "Convert it with pandas.to_datetime. If its values are categories, list it in categorical_features."
+        )
+    return dates
+
+
 def _seconds(times: Any) -> Array:
     per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[times.unit]
     whole, part = np.divmod(times.asi8, per_second)
@@ -169,6 +179,8 @@ def features_of(frame: pd.DataFrame, schema: Schema) -> Block:
             levels[j], kinds[j] = _level_names(distinct), kinds_in(pd.Series(distinct))
         else:
             held = kinds_in(column)
+            if TEXT in held and j in schema.text_dates:
+                column, held = _parsed_dates(column, schema.label(j)), frozenset([DATES])
             values[:, j] = _numbers(column, held, f"Column {schema.label(j)!r}")
             if held & {DATES, DURATIONS}:
                 kinds[j] = held

@@ -18,6 +18,7 @@ class Schema(NamedTuple):
     n_features: int
     names: tuple[str, ...] | None  # see `names_of`
     categorical: tuple[int, ...]
+    text_dates: tuple[int, ...] = ()  # columns whose text is read as ISO dates
 
     def label(self, column: int) -> str:
         return self.names[column] if self.names else f"x{column}"

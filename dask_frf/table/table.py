@@ -119,6 +119,14 @@ class Table:
             tasks.append(task(name, _on_block, reader, *pieces.values(), *shared, **call))
         return tasks
 
+    def with_text_dates(self, columns: tuple[int, ...]) -> "Table":
+        """Read some columns of text as dates, in place of categories."""
+        categorical = tuple(j for j in self.schema.categorical if j not in columns)
+        guessed = tuple(j for j in self.reader.guessed if j not in columns)
+        schema = self.schema._replace(categorical=categorical, text_dates=columns)
+        self.held.clear()  # those blocks have categories
+        return replace(self, reader=self.reader._replace(schema=schema, guessed=guessed))
+
     def without_features(self) -> "Table":
         """Return the other columns, as copies if they are in memory. Those of a lazy table must be apart from X."""
         assert self.lengths is not None

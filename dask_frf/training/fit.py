@@ -48,7 +48,7 @@ def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Reso
         settings, own_scratch, forerunners = stack.enter_context(workplace(settings, table, runner))
         table = table.holding(room) if is_counted else table
 
-        encoding, outline, redundancy = _survey(table, settings, runner, resources)
+        table, encoding, outline, redundancy = _survey(table, settings, runner, resources)
         encoding = with_earlier_bins(encoding, earlier.encoding) if earlier else encoding
         job = job_for(table, settings, encoding, outline)
         plan = _plan(job, resources, settings)
@@ -99,7 +99,7 @@ def forecast_fit(table: Table, settings: Settings, resources: Resources) -> Fore
     source_passes = 2 + (table.lengths is None)
     if table.schema.categorical:
         table = _with_rows(table.counted())
-        encoding, outline, _ = _survey(table, settings, table.runner, resources)
+        table, encoding, outline, _ = _survey(table, settings, table.runner, resources)
         job = job_for(table, settings, encoding, outline)
     else:
         table, n_classes = count_classes(table) if table.reader.classifies else (table.counted(), 0)
@@ -121,9 +121,14 @@ def _roles(table: Table) -> tuple[dict[str, str | None], str | None]:
     return {role: names.get(role) for role in ("sample_weight", "groups") if table.has(role)}, names.get("y")
 
 
-def _survey(table: Table, settings: Settings, runner: Runner, resources: Resources) -> tuple[Encoding, Outline, Any]:
+def _survey(
+    table: Table, settings: Settings, runner: Runner, resources: Resources
+) -> tuple[Table, Encoding, Outline, Any]:
     """All that comes from the sample, which is not small and goes when this returns."""
     found = survey(table, settings.seed, resources.budget)
+    if text_dates := found.text_dates(table):
+        del found
+        return _survey(table.with_text_dates(text_dates), settings, runner, resources)
     outline = found.outline(table.n_rows)
     if settings.criterion == "poisson":
         if outline.lowest < 0:
@@ -135,7 +140,7 @@ def _survey(table: Table, settings: Settings, runner: Runner, resources: Resourc
     names = chosen_names(table, found.categories, settings.most_levels, resources.budget)
     encoding = choose_bins(found, table.schema, bins, names, runner.local)
     redundancy = feature_redundancy(found, table.schema, settings.seed, runner.local) if settings.redundancy else 0.0
-    return encoding, outline, redundancy
+    return table, encoding, outline, redundancy
 
 
 def _plan(job: Job, resources: Resources, settings: Settings) -> Plan:

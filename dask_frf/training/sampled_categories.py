@@ -14,7 +14,7 @@ from dask_frf.model.categories import NAME_BYTES
 from dask_frf.runtime.budget import BudgetError
 from dask_frf.runtime.tasks import reduction
 from dask_frf.table.block import Block
-from dask_frf.table.mistyped import Numerals
+from dask_frf.table.mistyped import Spellings
 from dask_frf.table.table import Table
 
 _FEW = 254  # with more categories than this, one that the sample has only once is rare
@@ -30,22 +30,22 @@ class Counts(NamedTuple):
     rows: Array
     lengths: Array  # of their names
     names: Names  # all, some or none of them
-    numerals: Numerals
+    spellings: Spellings
 
     @classmethod
     def of(cls, names: list[str], hashes: Array, rows: Array, room: int) -> "Counts":
         lengths, order = np.fromiter(map(len, names), np.int64, len(names)), np.argsort(hashes)
         kept = dict(zip(hashes.tolist(), names, strict=True)) if _bytes(lengths) <= room else {}
-        return cls(hashes[order], rows[order], lengths[order], kept, Numerals.of(names, rows.tolist()))
+        return cls(hashes[order], rows[order], lengths[order], kept, Spellings.of(names, rows))
 
     @classmethod
     def merged(cls, parts: Sequence["Counts"], room: int) -> "Counts":
-        hashes, rows, lengths, names, numerals = zip(*parts, strict=True)
+        hashes, rows, lengths, names, spellings = zip(*parts, strict=True)
         distinct, firsts, places = np.unique(np.concatenate(hashes), return_index=True, return_inverse=True)
         total = np.bincount(places, np.concatenate(rows)).astype(np.int64)
         own_lengths = np.concatenate(lengths)[firsts]
         kept = _union(*names) if _bytes(own_lengths) <= room else {}
-        return cls(distinct, total, own_lengths, kept, Numerals.merged(numerals))
+        return cls(distinct, total, own_lengths, kept, Spellings.merged(spellings))
 
     @property
     def text_bytes(self) -> int:

@@ -43,7 +43,7 @@ class Outline(NamedTuple):
     highest: float
     heaviest: float
     class_rows: Array  # that have a weight; regression has one class
-    well_populated: frozenset[int]  # categorical columns in which the trees will pool no category as rare
+    well_populated: frozenset[int]
     outlier: Outlier | None
     text_row_bytes: int  # on average
 
@@ -62,19 +62,33 @@ class Survey(NamedTuple):
         """Those of the whole table: each block's are kept with its share of the sample."""
         return all_kinds(block.kinds or {} for block in self.sample)
 
+    @property
+    def n_sampled(self) -> int:
+        return max(sum(block.values.shape[0] for block in self.sample), 1)
+
+    def well_populated(self, n_rows: int) -> frozenset[int]:
+        """Return the categorical columns in which the trees will pool no category as rare."""
+        fewest = MIN_ROWS * self.n_sampled / n_rows
+        return frozenset(
+            column
+            for column, counts in self.categories.items()
+            if len(counts.rows) <= MANY_LEVELS or counts.rows.min() >= fewest
+        )
+
+    def text_dates(self, table: Table) -> tuple[int, ...]:
+        """Return the columns of text that hold dates, and so many that they could not be learnt as categories."""
+        crowded = sorted(set(table.reader.guessed) - self.well_populated(table.n_rows))
+        return tuple(column for column in crowded if self.categories[column].spellings.are_mostly_dates)
+
     def outline(self, n_rows: int) -> Outline:
         targets = self.targets()
         centre = float(np.median(targets)) if len(targets) else self.target_range[0]
         class_rows = self.classes.rows if self.classes else np.array([self.n_weighted])
-        n_sampled = max(sum(block.values.shape[0] for block in self.sample), 1)
-        well_populated = frozenset(
-            column
-            for column, counts in self.categories.items()
-            if len(counts.rows) <= MANY_LEVELS or counts.rows.min() * n_rows / n_sampled >= MIN_ROWS
-        )
         outlier = find_outlier(np.append(targets, self.target_range))
-        text = sum(counts.text_bytes for counts in self.categories.values()) // n_sampled
-        return Outline(centre, *self.target_range, self.heaviest, class_rows, well_populated, outlier, text)
+        text = sum(counts.text_bytes for counts in self.categories.values()) // self.n_sampled
+        return Outline(
+            centre, *self.target_range, self.heaviest, class_rows, self.well_populated(n_rows), outlier, text
+        )
 
     def targets(self) -> Array:
         """Return the sample's targets, for the rows that have a weight."""
@@ -99,7 +113,7 @@ def survey(table: Table, seed: int, budget: int = sys.maxsize) -> Survey:
     kinds = found.kinds
     check_times(table.schema, kinds)
     for column in table.reader.guessed:
-        check_is_text(table.schema.label(column), kinds[column], found.categories[column].numerals)
+        check_is_text(table.schema.label(column), kinds[column], found.categories[column].spellings)
     return found
 
 

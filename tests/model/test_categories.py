@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import onnxruntime
 import pandas as pd
+import polars as pl
 import pytest
 
 from dask_frf import RandomForestRegressor, load
@@ -123,3 +124,27 @@ def test_names_that_the_sample_could_not_keep_are_found_again(monkeypatch):
     monkeypatch.setattr(sampled_categories, "_names_in", lambda *args: passes.append(1) or names_in(*args))
     assert_same_forest(fit(dd.from_pandas(table(notes), 3)), expected)
     assert len(passes) == 3
+
+
+MOMENTS = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(400) * 31, "h"))
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%MZ", "%Y/%m/%d"])
+@pytest.mark.parametrize("container", [pd.DataFrame, lambda X: dd.from_pandas(X, 3), pl.from_pandas])
+def test_many_dates_in_text_are_dates(spelling, container, tmp_path):
+    text = MOMENTS.dt.strftime(spelling).mask(STEPS == 3)
+    dates, y = table(pd.to_datetime(text, format=spelling)), np.arange(400.0)
+    expected = RandomForestRegressor(3, random_state=0).fit(dates[::2], y[::2]).predict(dates)
+    RandomForestRegressor(3, random_state=0).fit(container(table(text)[::2]), y[::2]).save(tmp_path / "model")
+    for given in table(text), table(text.fillna("")), table(text.astype("category")), dates:
+        np.testing.assert_array_equal(load(tmp_path / "model").predict(given), expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [(MOMENTS.dt.strftime("%d/%m/%Y"), "01/01/2024"), (MOMENTS.astype(str).mask(STEPS == 3, "never"), "never")],
+)
+def test_many_dates_in_text_that_is_not_iso_are_refused(text, named):
+    with pytest.raises(ValueError, match=f"'c' holds dates as text, and '{named}' is not.*categorical_features"):
+        RandomForestRegressor(3).fit(table(text), TARGETS)
+    assert fit(text).is_categorical_.all()

@@ -123,7 +123,7 @@ def test_a_category_dtype_or_a_few_numbers_among_words_need_no_flag():
         (DATES, DATES.astype(str), "must hold either numbers or times.*to_datetime"),
         (WORDS, STEPS, "holds numbers here, but held text"),
         (WORDS.astype("category"), WORDS.astype("category").cat.codes, "holds numbers here, but held text"),
-        (DATES.astype(str), DATES, "holds dates here, but held text"),
+        (DATES.dt.strftime("%Y-%m"), DATES, "holds dates here, but held text"),
         (CODES.astype("category"), STEPS // 20, "holds numbers here, but held text"),
         ((STEPS // 20).astype("category"), CODES, "holds text here, but held numbers"),
     ],
