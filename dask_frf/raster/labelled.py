@@ -41,7 +41,7 @@ def training_table(
     stacked = stack(cube, feature_dims, empty_if)
     layers = {"label": labels} | ({} if groups is None else {"group": groups})
     names_of([*stacked.names, *layers])  # refuses a feature that is called "label"
-    placed = [on_grid(layer, stacked.grid, role) for role, layer in layers.items()]
+    placed = [on_grid(layer, stacked, role) for role, layer in layers.items()]
     labelled = placed[0][1]
     counts = _count_by_chunk(labelled, *(labelled & ~present for _, present in placed[1:]))
     if not counts[0].any():
