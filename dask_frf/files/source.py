@@ -1,15 +1,20 @@
 """From a path, glob or URL to a format and an ordered list of files."""
 
 import glob
+import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import PurePosixPath
 
 from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
 
+from dask_frf.files.access import accessing
+from dask_frf.files.listing import dangling, entries, fixed_folder, is_hidden, without_aliases
 from dask_frf.files.options import FORMATS, ReadOptions
+from dask_frf.files.table_formats import check_no_log, logs_around
 from dask_frf.runtime.store import file_system
 
 SUFFIXES = {
@@ -34,25 +39,25 @@ def locate(location: str, storage_options: dict | None) -> tuple[AbstractFileSys
 
 
 def find(location: str, options: ReadOptions) -> Source:
-    fs, root = locate(location, options.storage_options)
-    if fs.isfile(root):  # Before globbing, since "data [1].csv" is a name and not a pattern.
-        paths = [root]
-    elif fs.isdir(root):
-        if _is_zarr(fs, root, options):
+    fs, path = locate(location, options.storage_options)
+    with accessing(path):
+        kind = _kind(fs, path)  # Before globbing, since "data [1].csv" is a name and not a pattern.
+        if kind == "file":
+            root, paths = path, [path]
+        elif kind == "directory" and _is_zarr(fs, path, options):
             if options.format not in (None, "zarr"):
-                raise ValueError(f"{root} is a Zarr store. Leave out --format.")
+                raise ValueError(f"{path} is a Zarr store. Leave out --format.")
             options.check_applies_to("zarr")
-            return Source(fs, root, [root], "zarr")
-        paths = _visible(fs.find(root), root)
-    elif glob.has_magic(root):
-        pattern, root = root, re.split(r"[*?\[]", root)[0].rpartition("/")[0]
-        paths = _visible([path for match in fs.glob(pattern) for path in fs.find(match)], root)
-    else:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            fs.info(root)  # Raises what the tests above hide, such as a refused key.
-        raise FileNotFoundError(f"{root} does not exist.")
+            return Source(fs, path, [path], "zarr")
+        elif kind == "directory":
+            root, paths = path, _files(fs, path, None, options)
+        elif glob.has_magic(path):
+            root = fixed_folder(path)
+            paths = _files(fs, root, path, options)
+        else:
+            raise FileNotFoundError(f"{path} does not exist.")
     if not paths:
-        raise FileNotFoundError(f"No files were found at {fs._strip_protocol(location)}.")
+        raise FileNotFoundError(f"No files were found at {path}.")
     format = options.format or _format(paths)
     options.check_applies_to(format)
     return Source(fs, root, sorted(set(paths), key=_natural), format)
@@ -69,9 +74,27 @@ def _is_zarr(fs: AbstractFileSystem, folder: str, options: ReadOptions) -> bool:
     return is_named or any(fs.exists(f"{folder}/{name}") for name in ZARR_METADATA)
 
 
-def _visible(paths: list[str], root: str) -> list[str]:
-    """Leave out the markers and checksums that Spark and others put beside their data."""
-    return [path for path in paths if not re.search(r"/(\.|_[^/=]*(/|$))", path.removeprefix(root))]
+def _kind(fs: AbstractFileSystem, path: str) -> str | None:
+    """Whether `path` is a "file" or a "directory". fsspec's `isfile` would take a refusal for a no."""
+    try:
+        entry = fs.info(path)
+    except (FileNotFoundError, NotADirectoryError):
+        if isinstance(fs, LocalFileSystem) and os.path.islink(path):
+            raise dangling(path) from None
+        return None
+    may_be_folder = entry["type"] != "file" or entry["size"] == 0  # An empty key can stand for a folder.
+    return "directory" if may_be_folder and fs.isdir(path) else "file"
+
+
+def _files(fs: AbstractFileSystem, root: str, pattern: str | None, options: ReadOptions) -> list[str]:
+    listed = entries(fs, root, pattern)
+    paths = [path for path in listed if not is_hidden(path, root)]
+    if options.format == "parquet" or any(SUFFIXES.get(suffix(path)) == "parquet" for path in paths):
+        # A remote folder's listing already shows the logs below it. A local one may hold links into a table.
+        is_complete = pattern is None and not isinstance(fs, LocalFileSystem)
+        folders = {root} if is_complete else {path.rpartition("/")[0] for path in paths}
+        check_no_log(chain(listed, logs_around(fs, folders)))
+    return without_aliases(paths, root) if isinstance(fs, LocalFileSystem) else paths
 
 
 def _format(paths: list[str]) -> str:

@@ -11,9 +11,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import TextIO
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from fsspec import AbstractFileSystem
 from fsspec.core import OpenFile
 from fsspec.utils import infer_compression
+
+from dask_frf.files.access import accessing, is_from_storage
 
 SPAN_CHARS = 12 * 2**20
 MAX_PARKED = 4
@@ -30,17 +34,18 @@ class TextFile:
     def open(self) -> Iterator[TextIO]:
         compression = infer_compression(self.path)
         try:
-            if compression == "zip":
-                self._check_one_member()
-            with OpenFile(self.fs, self.path, "rt", compression, self.codec) as stream:
-                yield stream
+            with accessing(self.path):
+                if compression == "zip":
+                    self._check_one_member()
+                with OpenFile(self.fs, self.path, "rt", compression, self.codec) as stream:
+                    yield stream
         except UnicodeError as error:
             raise ValueError(
                 f"{self.path} is not {self.codec.removesuffix('-sig')} text. Pass --encoding: "
                 "Windows programs often write cp1252 or utf-16."
             ) from error
         except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-            if getattr(error, "errno", None):  # The system's own errors already name their cause.
+            if is_from_storage(error):
                 raise
             raise ValueError(f"{self.path} cannot be read, and may be damaged: {error}") from error
 
@@ -73,6 +78,11 @@ class Span:
 def composed(text: str) -> str:
     """macOS can store an accent apart from its letter, which would make another name or level of the same word."""
     return unicodedata.normalize("NFC", text)
+
+
+def has_match(text: str, pattern: str) -> bool:
+    """Search a whole span, which pyarrow does many times faster than `re`."""
+    return pc.match_substring_regex(pa.scalar(text), pattern).as_py()
 
 
 def read_lines(stream: TextIO) -> str:

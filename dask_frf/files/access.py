@@ -1,0 +1,32 @@
+"""Tell storage that refuses us from data that is damaged."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class RefusedError(PermissionError):
+    """The storage does not let us read a file or list a folder."""
+
+
+@contextmanager
+def accessing(path: str) -> Iterator[None]:
+    """Name `path` in a refusal. S3's own message can be the one word "Forbidden"."""
+    try:
+        yield
+    except RefusedError:
+        raise
+    except OSError as error:
+        # S3 answers a HEAD request that has an expired token with a bare 400.
+        code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+        if not (isinstance(error, PermissionError) or code == "400"):
+            raise
+        raise RefusedError(
+            f"Access to {error.filename or path} was refused: {error.strerror or error}. "
+            "Check the permissions, and for a URL that the credentials are right and have not expired."
+        ) from error
+
+
+def is_from_storage(error: Exception) -> bool:
+    """Whether the storage raised `error`. Decoders raise a plain OSError, with no number, for damaged data."""
+    known = PermissionError | FileNotFoundError | TimeoutError | ConnectionError
+    return isinstance(error, known) or bool(getattr(error, "errno", None))
