@@ -1,5 +1,6 @@
 """dask-frf train"""
 
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -133,7 +134,7 @@ def _task_of(table: "Parts", target: str, machine: Machine) -> str:
 
     from dask_frf.runtime.tasks import task
 
-    kind = table.meta[target].dtype.kind
+    kind = "i" if table.meta[target].dtype.type is Decimal else table.meta[target].dtype.kind  # beyond 64 bits
     if kind not in "iuf":
         return "regression" if kind in "Mm" else "classification"
     tasks = [task("read-target", _telling_values, part, target=target) for part in table.to_delayed()]

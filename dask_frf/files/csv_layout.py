@@ -6,7 +6,7 @@ import re
 import tempfile
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,6 +69,15 @@ def sniff(file: TextFile, options: ReadOptions) -> Layout:
     ends_in_delimiter = header and not any(row.cells[-1] for row in rows)
     start = first.lines_through if header else first.lines_before
     return Layout(delimiter, decimal, header, names[:-1] if ends_in_delimiter else names, start, ends_in_delimiter)
+
+
+def has_same_names(file: TextFile, layout: Layout, options: ReadOptions) -> bool:
+    """Whether a file plainly has another's columns. This is much quicker than sniffing it."""
+    skip = options.skip_rows or 0
+    rows = _rows(file.path, _head(file, skip), layout.delimiter, skip)
+    if layout.header:
+        return any(row.cells == layout.names for row in rows[: MAX_TITLE_LINES + 1])
+    return len(rows[0].cells) == len(layout.names)
 
 
 def _head(file: TextFile, skip: int) -> list[str]:
@@ -188,11 +197,17 @@ def _check_header(path: str, rows: list[Row], header: bool) -> None:
         numbers = sum(map(_is_number, first))
         recurring = sum(any(row.cells[i] == cell for row in rows[1:]) for i, cell in enumerate(first) if cell)
         doubtful = 2 * max(numbers, recurring) >= len(first)
-    else:  # pandas numbers its columns when they have no names.
-        counting = ([str(i + start) for i in range(len(first) - 1)] for start in (0, 1))
-        doubtful = len(first) > 3 and first[:-1] in counting
+    else:  # Years, wavelengths and pandas's own numbers are names, and they rise in equal steps.
+        is_rising = any(map(_rises_evenly, (first, first[1:], first[:-1])))
+        doubtful = is_rising and not any(_rises_evenly(row.cells) for row in rows[1:2])
     if doubtful:
         raise ValueError(f"The first row of {path}, {first[:5]}, may be names or data. Pass --header or --no-header.")
+
+
+def _rises_evenly(cells: list[str]) -> bool:
+    numbers = [float(cell) for cell in cells if re.fullmatch(r"\d+(\.\d+)?", cell)]
+    steps = {round(b - a, 6) for a, b in pairwise(numbers)}
+    return len(numbers) >= 3 and len(steps) == 1 and min(steps) > 0
 
 
 def _is_number(cell: str) -> bool:

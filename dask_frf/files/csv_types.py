@@ -5,14 +5,11 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dask_frf.files.arrow_types import FLOAT_DIGITS, LONG_INTEGER
+from dask_frf.files.dates import DATE_LIKE
 from dask_frf.table.numerals import NUMBER_LIKE, is_really_numbers
 
 _NUMERIC = {pa.int64(), pa.float64()}
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-DATE_LIKE = (
-    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?/\d\d?/\d\d(\d\d)?|\d\d?[-.]\d\d?[-.]\d{4}"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?|{_MONTH} \d\d?, \d{{4}})([ T]\d\d?:.*)?$"
-)
 
 
 def clean_text(column: pa.ChunkedArray, markers: list[str]) -> pa.ChunkedArray:
@@ -24,6 +21,11 @@ def _split(cells: pa.ChunkedArray, pattern: str) -> tuple[pa.ChunkedArray, pa.Ch
     """The cells that match, and the others."""
     matches = pc.match_substring_regex(cells, pattern)
     return cells.filter(matches), cells.filter(pc.invert(matches))
+
+
+def is_huge(column: pa.ChunkedArray) -> bool:
+    """Whether a column of floats may have been written with more digits than a float holds."""
+    return column.type == pa.float64() and pc.any(pc.greater_equal(pc.abs(column), 1e15), min_count=0).as_py()
 
 
 def _is_date(type: pa.DataType) -> bool:
@@ -41,6 +43,12 @@ class Evidence:
     n_words: int = 0  # Dates too.
     words: set[str] = field(default_factory=set)  # A few examples.
     odd_number: str | None = None  # One that pyarrow could not read.
+    has_na: bool = False  # Whether NA is among its text.
+    has_blanks: bool = False  # Whether empty cells are.
+    n_codes: int = 0  # Words of two capitals, such as FR.
+    has_prefixes: bool = False  # Whether a whole number starts with a zero or a plus sign.
+    most_digits: int = 0  # Before the decimal mark, among its huge floats.
+    has_fractions: bool = False
 
     def add(self, column: pa.ChunkedArray, markers: list[str], decimal: str) -> None:
         self.has_gaps |= column.null_count > 0
@@ -50,8 +58,13 @@ class Evidence:
         n_values = len(column) - column.null_count
         if column.type in _NUMERIC:
             self.n_numbers += n_values
+            self.has_fractions |= column.type == pa.float64() and not is_huge(column)
         elif column.type == pa.string():
-            self._add_text(clean_text(column, markers).drop_null(), decimal)
+            cells = clean_text(column, markers)
+            gaps = pc.utf8_trim_whitespace(column.filter(cells.is_null())).unique().to_pylist()
+            self.has_na |= "NA" in gaps
+            self.has_blanks |= "" in gaps
+            self._add_text(cells.drop_null(), decimal)
         else:
             self.n_words += n_values
             self.n_dates += n_values * _is_date(column.type)
@@ -61,16 +74,38 @@ class Evidence:
         self.n_numbers += len(numbers)
         self.n_words += len(words)
         self.n_dates += len(_split(words, DATE_LIKE)[0])
+        self.n_codes += len(_split(words, "^[A-Z]{2}$")[0])
         if len(self.words) < 2:
             self.words.update(words.unique()[:3].to_pylist())
         if odd := _split(numbers, rf"^[-+]?\d*[{decimal}]?\d*([eE][-+]?\d+)?$")[1][:1].to_pylist():
             self.odd_number = self.odd_number or odd[0]
 
+    def add_spelling(self, numbers: pa.ChunkedArray, text: pa.ChunkedArray) -> None:
+        """Compare a span's whole numbers, or its very large floats, with the cells that they were read from."""
+        cells = text.filter(numbers.is_valid())
+        if numbers.type == pa.int64():
+            self.has_prefixes |= len(_split(cells, r"^(0[0-9xX]|\+)")[0]) > 0
+        else:
+            self.has_fractions |= len(_split(cells, r"^[-+]?\d+$")[1]) > 0
+            digits = pc.utf8_length(pc.replace_substring_regex(cells, r"^[-+]?(\d*).*", r"\1"))
+            self.most_digits = max(self.most_digits, pc.max(digits).as_py())
+
+    def na_is_a_code(self, is_named_text: bool) -> bool:
+        """Among codes of two capitals NA is Namibia, if the user says so or if missing values are empty cells."""
+        return 0 < self.n_codes == self.n_words and (is_named_text or self.has_blanks)
+
+    def is_lossy(self, type: pa.DataType, na_is_a_word: bool) -> bool:
+        """Whether the column, when read as `type`, loses something that can tell two keys apart."""
+        if type == pa.string():
+            return self.has_na and not na_is_a_word
+        return self.has_prefixes or self.most_digits > FLOAT_DIGITS
+
     def settle(self, name: str) -> pa.DataType:
-        if self.types in ({pa.int64()}, {pa.bool_()}):
+        if self.types in ({pa.int64()}, {pa.bool_()}, {pa.time32("s")}):
             return next(iter(self.types))
         if self.types <= _NUMERIC:
-            return pa.float64()
+            is_long = not self.has_fractions and FLOAT_DIGITS < self.most_digits <= LONG_INTEGER.precision
+            return LONG_INTEGER if is_long else pa.float64()
         if all(map(_is_date, self.types)):
             zones = {getattr(type, "tz", None) for type in self.types}
             if len(zones) == 1:

@@ -17,6 +17,7 @@ from dask_frf.runtime.tasks import task
 if TYPE_CHECKING:
     import dask.dataframe as dd
 
+ORIGINAL = "__original__"
 PARTITION_BYTES = 32 * 2**20
 TEXT_BYTES = 64  # A guess at the size of one text cell, for sizing partitions.
 
@@ -27,11 +28,26 @@ def rows_per_partition(row_bytes: float) -> int:
 
 @dataclass(frozen=True)
 class Parts:
-    """A table that any process can read a part at a time."""
+    """A table that any process can read a part at a time.
+
+    Its columns have the types that a forest takes. A column's *original* has the values and the type of the file.
+    """
 
     read: Callable[[Any], pd.DataFrame]
     places: Sequence[Any]  # What `read` takes, for each part.
     meta: pd.DataFrame  # The columns and dtypes, with no rows.
+    lossy: Collection[str]  # The columns that have lost something of their originals, as 007 has when it is read as 7.
+    # Makes the same table with the originals of some columns added, each under its `original_name`.
+    with_originals: Callable[[Sequence[str]], "Parts"]
+
+    def without(self, names: Sequence[str]) -> "Parts":
+        return Parts(
+            partial(_read_without, self.read, names),
+            self.places,
+            self.meta.drop(columns=names),
+            set(self.lossy).difference(names),
+            lambda kept: self.with_originals(kept).without(names),
+        )
 
     def to_delayed(self) -> list[Delayed]:
         return [task("read-table", partial(self.read, place)) for place in self.places]
@@ -51,6 +67,10 @@ def _read(read: Callable[[Any], pd.DataFrame], _token: str, place: Any) -> pd.Da
     return read(place)
 
 
+def _read_without(read: Callable[[Any], pd.DataFrame], names: Sequence[str], place: Any) -> pd.DataFrame:
+    return read(place).drop(columns=names)
+
+
 def select(names: Iterable[str], columns: Collection[str] | None) -> list[str]:
     """The wanted columns that exist, in the file's order."""
     names = list(names)
@@ -62,25 +82,67 @@ def select(names: Iterable[str], columns: Collection[str] | None) -> list[str]:
     return chosen
 
 
-def check_same_columns(path: str, names: Iterable[str], first_path: str, first_names: Iterable[str]) -> None:
-    if odd := sorted(set(names) ^ set(first_names)):
-        raise ValueError(f"{path} and {first_path} have different columns: only one of them has {odd[:5]}.")
+def check_has_columns(path: str, names: Iterable[str], other_path: str, other_names: Iterable[str]) -> None:
+    """Later files may add columns. One that lacks a column may be of another table, or may have renamed it."""
+    if absent := sorted(set(other_names).difference(names)):
+        raise ValueError(
+            f"{path} and {other_path} have different columns: only the latter has {absent[:5]}. "
+            "Give all files the same columns, or leave those out (--drop)."
+        )
+
+
+def among(names: Iterable[str], columns: Collection[str] | None) -> list[str]:
+    """Like `select`, for one of several files, which may have none of the wanted columns."""
+    names, wanted = list(names), None if columns is None else set(columns)
+    return [] if wanted is not None and wanted.isdisjoint(names) else select(names, wanted)
+
+
+def all_names(names_of_each: Iterable[Sequence[str]]) -> list[str]:
+    """The names of the first file's columns, and then those that only later files have."""
+    names: list[str] = []
+    for own in names_of_each:
+        known = set(names)
+        names += [name for name in own if name not in known]
+    return names
+
+
+def original_name(name: str) -> str:
+    return f"{ORIGINAL}{name}"
+
+
+def beside(frame: pd.DataFrame, originals: pa.Table, nullable: Collection[str] = ()) -> pd.DataFrame:
+    """Add columns to a frame under their `original_name`, in dtypes that hold any value exactly."""
+    if not originals.num_columns:
+        return frame
+    columns = {}
+    for name, values in zip(originals.column_names, originals.columns, strict=True):
+        is_masked = name in nullable and _is_exact(values.type)
+        dtype = _extension_dtype(values.type) if is_masked else pd.ArrowDtype(values.type)
+        columns[original_name(name)] = dtype.__from_arrow__(values)
+    return pd.concat([frame, pd.DataFrame(columns, index=frame.index)], axis=1)
+
+
+def _is_exact(type: pa.DataType) -> bool:
+    """Whether NumPy's dtype for this type has no missing value."""
+    return bool(pa.types.is_integer(type) or pa.types.is_boolean(type))
 
 
 def to_pandas(table: pa.Table, nullable: Collection[str]) -> pd.DataFrame:
     """Integers and booleans with a gap in any partition must be nullable in all of them."""
-    masked = [
+    extended = [
         column.name
         for column in table.schema
-        if column.name in nullable and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type))
+        if pa.types.is_decimal(column.type) or (column.name in nullable and _is_exact(column.type))
     ]
-    if not masked:
+    if not extended:
         return table.to_pandas(ignore_metadata=True, use_threads=False)
-    plain = table.drop_columns(masked).to_pandas(ignore_metadata=True, use_threads=False)
-    gapped = table.select(masked).to_pandas(ignore_metadata=True, use_threads=False, types_mapper=_masked_dtype)
-    return pd.concat([plain, gapped], axis=1)[table.column_names]
+    plain = table.drop_columns(extended).to_pandas(ignore_metadata=True, use_threads=False)
+    others = table.select(extended).to_pandas(ignore_metadata=True, use_threads=False, types_mapper=_extension_dtype)
+    return pd.concat([plain, others], axis=1)[table.column_names]
 
 
-def _masked_dtype(type: pa.DataType) -> Any:
+def _extension_dtype(type: pa.DataType) -> Any:
+    if pa.types.is_decimal(type):
+        return pd.ArrowDtype(type)
     name = "boolean" if pa.types.is_boolean(type) else str(type).replace("uint", "UInt").replace("int", "Int")
     return pd.api.types.pandas_dtype(name)

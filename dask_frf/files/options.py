@@ -1,7 +1,7 @@
 """What a user can say to settle an ambiguous file."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "n
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """One field for each command-line flag. None leaves the choice to the reader."""
+    """What the command-line flags and a model say about the data. None leaves the choice to the reader."""
 
     format: str | None = None
     delimiter: str | None = None
@@ -21,6 +21,7 @@ class ReadOptions:
     missing: Sequence[str] = ()
     encoding: str = "utf-8"
     text_columns: Sequence[str] = ()
+    levels: Mapping[str, Collection[str]] = field(default_factory=dict)  # A model's, which are never missing values.
     storage_options: dict[str, Any] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -46,6 +47,10 @@ class ReadOptions:
     @property
     def markers(self) -> list[str]:
         return [*MISSING, *self.missing]
+
+    def words(self, name: str) -> set[str]:
+        """The default markers, such as NA, that a model knows as levels of a column."""
+        return set(MISSING).intersection(self.levels.get(name, ())).difference(self.missing, [""])
 
     def check_applies_to(self, format: str) -> None:
         """Refuse the flags that this format would ignore."""

@@ -1,11 +1,10 @@
-"""Parquet files and hive-partitioned folders, cut by size whatever their row groups are."""
+"""Parquet files, cut by size whatever their row groups are."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -13,116 +12,168 @@ import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from dask_frf.files.frames import TEXT_BYTES, Parts, check_same_columns, rows_per_partition, select, to_pandas
+from dask_frf.files.access import accessing, is_from_storage
+from dask_frf.files.arrow_types import FLOAT_DIGITS, is_bytes, plain_type, to_plain, value_type
+from dask_frf.files.frames import (
+    TEXT_BYTES,
+    Parts,
+    all_names,
+    among,
+    beside,
+    check_has_columns,
+    rows_per_partition,
+    select,
+    to_pandas,
+)
 from dask_frf.files.options import ReadOptions
+from dask_frf.files.parquet_values import fit_in_nanoseconds, int96_columns, too_long, with_gaps
 from dask_frf.files.source import Source
 
 
 class Place(NamedTuple):
     path: str
-    keys: dict[str, str | None]
     row_groups: list[int]
     start: int  # Counted from the first of the row groups.
     length: int
 
 
 def names(source: Source, options: ReadOptions) -> list[str]:
-    with _open(source.fs, source.paths[0]) as file:
-        return _names(file, _hive_keys(source, source.paths[0]))
+    def of_each() -> Iterator[list[str]]:
+        for path in source.paths:
+            with _open(source.fs, path) as file:
+                yield _names(file.schema_arrow)
+
+    return all_names(of_each())
 
 
 def read(source: Source, options: ReadOptions, columns: Collection[str] | None) -> Parts:
-    chosen = select(names(source, options), columns)
-    keys = {path: _hive_keys(source, path) for path in source.paths}
-    key_types = {
-        name: pa.string() if name in options.text_columns else _key_type([found.get(name) for found in keys.values()])
-        for name in keys[source.paths[0]]
-    }
-    schema, nullable, places = None, set(), []
+    layouts: dict[str, pa.Schema] = {}  # Each run of files with one schema, by its first path.
+    plains: dict[str, pa.Schema] = {}
+    nullable, long, int96, places = set(), set(), set(), []
     for path in source.paths:
         with _open(source.fs, path) as file:
-            check_same_columns(path, select(_names(file, keys[path]), columns), source.paths[0], chosen)
-            types = {**key_types, **{column.name: column.type for column in file.schema_arrow}}
-            own = pa.schema({name: _plain_type(name, types.get(name, pa.string())) for name in chosen})
-            nullable |= _with_gaps(file, own) | {name for name, value in keys[path].items() if value is None}
-            places += [Place(path, keys[path], *cut) for cut in _cuts(file.metadata, own)]
-        try:
-            schema = pa.unify_schemas([own if schema is None else schema, own], promote_options="permissive")
-        except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
-            raise ValueError(f"{path} has other column types than the files before it: {error}") from error
-    schema = pa.schema({c.name: pa.float64() if pa.types.is_null(c.type) else c.type for c in schema or ()})
-    meta = to_pandas(schema.empty_table(), nullable)
-    return Parts(partial(_read_part, source.fs, schema, nullable), places, meta)
+            stored = file.schema_arrow
+            if not layouts or stored != next(reversed(layouts.values())):
+                layouts[path] = stored
+                plain = plains[path] = _plain_schema(stored, among(_names(stored), columns), options)
+            nullable |= with_gaps(file, plain)
+            long |= too_long(file, plain)
+            int96 |= int96_columns(file)
+            places += [Place(path, *cut) for cut in _cuts(file.metadata, plain)]
+    chosen = select(all_names(map(_names, layouts.values())), columns)
+    unified, types, lossy = _unify(plains), {}, set()
+    for name in chosen:
+        type = unified.field(name).type
+        own_types = [value_type(stored.field(name).type) for stored in layouts.values() if _has(stored, name)]
+        if len(own_types) < len(layouts):
+            nullable.add(name)
+        if name in long and type == pa.int64():
+            widest = max(filter(pa.types.is_decimal, own_types), key=lambda decimal: decimal.precision)
+            type = pa.large_string() if name in options.text_columns else widest
+        if any(_is_lossy(own_type, type) for own_type in own_types):
+            lossy.add(name)
+        types[name] = pa.float64() if pa.types.is_null(type) else type
+    schema = pa.schema(types)
+
+    def with_originals(kept: Sequence[str]) -> Parts:
+        unit = _int96_unit(source, int96.intersection(kept))
+        originals = _originals(layouts, kept, dict.fromkeys(int96, pa.timestamp(unit)))
+        gaps = nullable | _gaps(source, originals)
+        meta = beside(to_pandas(schema.empty_table(), gaps), _empty(originals), gaps)
+        return Parts(partial(_read_part, source.fs, schema, gaps, originals, unit), places, meta, lossy, with_originals)
+
+    return with_originals(())
 
 
 @contextmanager
-def _open(fs: AbstractFileSystem, path: str) -> Iterator[pq.ParquetFile]:
+def _open(fs: AbstractFileSystem, path: str, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
+    """Spark's INT96 times are read in microseconds, since nanoseconds wrap outside the years 1677 to 2262."""
     # Reading hops between columns, so a remote file's one read-ahead block would be fetched again at each hop.
     options, buffer = ({}, 2**16) if isinstance(fs, LocalFileSystem) else ({"cache_type": "none"}, 2**20)
-    with fs.open(path, "rb", **options) as stream:
+    with accessing(path), fs.open(path, "rb", **options) as stream:
         try:
-            # Without a buffer size, pyarrow loads each column of a row group whole.
-            yield pq.ParquetFile(stream, buffer_size=buffer, pre_buffer=False, page_checksum_verification=True)
+            yield pq.ParquetFile(
+                stream,
+                buffer_size=buffer,  # Without one, pyarrow loads each column of a row group whole.
+                pre_buffer=False,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit=int96_unit,
+            )
         except (pa.ArrowInvalid, OSError) as error:
+            if is_from_storage(error):
+                raise
             raise ValueError(f"{path} is damaged or is not Parquet (see --format): {error}") from error
 
 
-def _names(file: pq.ParquetFile, keys: Collection[str]) -> list[str]:
-    stored = [
-        name for name in file.schema_arrow.names if not re.fullmatch(r"__(index_level_\d+|null_dask_index)__", name)
-    ]
-    return stored + [name for name in keys if name not in stored]
+def _names(stored: pa.Schema) -> list[str]:
+    return [name for name in stored.names if not re.fullmatch(r"__(index_level_\d+|null_dask_index)__", name)]
 
 
-def _hive_keys(source: Source, path: str) -> dict[str, str | None]:
-    pairs = re.findall(r"/([^/=]+)=([^/]*)(?=/)", path.removeprefix(source.root))
-    return {unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, value in pairs}
+def _plain_schema(stored: pa.Schema, chosen: list[str], options: ReadOptions) -> pa.Schema:
+    types = {name: stored.field(name).type for name in chosen}
+    clocks = {name for name in options.text_columns if name in types and pa.types.is_time(types[name])}
+    return pa.schema({name: pa.large_string() if name in clocks else plain_type(name, types[name]) for name in chosen})
 
 
-def _key_type(values: list[str | None]) -> pa.DataType:
-    for type in (pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us")):
+def _has(schema: pa.Schema, name: str) -> bool:
+    return bool(schema.get_all_field_indices(name))
+
+
+def _is_lossy(stored: pa.DataType, plain: pa.DataType) -> bool:
+    is_long_decimal = pa.types.is_decimal(stored) and stored.precision > FLOAT_DIGITS
+    return is_bytes(stored) or (is_long_decimal and plain == pa.float64())
+
+
+def _unify(schemas: dict[str, pa.Schema]) -> pa.Schema:
+    first, unified = next(iter(schemas.items()))
+    for path, schema in schemas.items():
+        check_has_columns(path, schema.names, first, schemas[first].names)
         try:
-            return pa.array(values, pa.string()).cast(type).type
-        except pa.ArrowInvalid:
-            continue
-    return pa.string()
+            unified = pa.unify_schemas([unified, schema], promote_options="permissive")
+        except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+            raise ValueError(f"{path} has other column types than the files before it: {error}") from error
+    return unified
 
 
-def _plain_type(name: str, type: pa.DataType) -> pa.DataType:
-    if pa.types.is_dictionary(type):  # Each row group has a dictionary of its own.
-        return _plain_type(name, type.value_type)
-    if pa.types.is_nested(type) or isinstance(type, pa.BaseExtensionType):
-        raise ValueError(f"Column {name!r} holds {type}, not numbers, dates or text. Drop it or flatten it.")
-    if pa.types.is_decimal(type):
-        return pa.int64() if type.scale == 0 and type.precision <= 18 else pa.float64()
-    if pa.types.is_float16(type):
-        return pa.float32()
-    if pa.types.is_date(type):
-        return pa.timestamp("us")
-    is_kept = pa.types.is_primitive(type) or pa.types.is_null(type)
-    return type if is_kept and not pa.types.is_time(type) else pa.large_string()
+def _int96_unit(source: Source, columns: set[str]) -> str:
+    """Nanoseconds, which INT96 times can have, unless one of them would wrap."""
+    if not columns:
+        return "us"
+    for path in source.paths:
+        with _open(source.fs, path) as file:
+            if not fit_in_nanoseconds(file, columns & int96_columns(file)):
+                return "us"
+    return "ns"
 
 
-def _with_gaps(file: pq.ParquetFile, schema: pa.Schema) -> set[str]:
-    """The integer and boolean columns that have a missing value."""
-    gaps = {column.name for column in schema if pa.types.is_null(column.type)}
-    exact = {column.name for column in schema if pa.types.is_integer(column.type) or column.type == pa.bool_()}
-    metadata, leaves, uncounted = file.metadata, file.schema, []
-    groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
-    for i in range(metadata.num_columns):
-        leaf = leaves.column(i)
-        if leaf.path in exact and leaf.max_definition_level:
-            counts = [getattr(group.column(i).statistics, "null_count", None) for group in groups if group.num_rows]
-            if any(counts):
-                gaps.add(leaf.path)
-            elif None in counts:
-                uncounted.append(leaf.path)
-    if uncounted:  # Worth a pass: nullable dtypes would make every later step slower.
-        for batch in file.iter_batches(rows_per_partition(8 * len(uncounted)), columns=uncounted, use_threads=False):
-            gaps.update(
-                name for name, column in zip(batch.schema.names, batch.columns, strict=True) if column.null_count
-            )
+def _originals(layouts: dict[str, pa.Schema], kept: Sequence[str], int96: dict[str, pa.DataType]) -> pa.Schema:
+    """The types in which the files store the `kept` columns."""
+    views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}  # pandas cannot hold views.
+    types: dict[str, dict[str, pa.DataType]] = {path: {} for path in layouts}
+    for path, stored in layouts.items():
+        for name in among(stored.names, kept):
+            type = stored.field(name).type
+            types[path][name] = int96.get(name, type) if type == pa.timestamp("us") else views.get(type, type)
+    # Some of the files may have a dictionary, and others not.
+    mixed = {name for name in kept if len({own[name] for own in types.values() if name in own}) > 1}
+    for own in types.values():
+        own |= {name: value_type(own[name]) for name in mixed.intersection(own)}
+    return _unify({path: pa.schema(own) for path, own in types.items()})
+
+
+def _gaps(source: Source, schema: pa.Schema) -> set[str]:
+    """The integer and boolean columns that have a missing value in some file, or that some file lacks."""
+    gaps: set[str] = set()
+    if any(pa.types.is_integer(type) or type == pa.bool_() for type in schema.types):
+        for path in source.paths:
+            with _open(source.fs, path) as file:
+                gaps |= with_gaps(file, schema) | set(schema.names).difference(file.schema_arrow.names)
     return gaps
+
+
+def _empty(schema: pa.Schema) -> pa.Table:
+    """`Schema.empty_table` fails on lists of extension types."""
+    return pa.Table.from_batches([], schema)
 
 
 def _cuts(metadata: pq.FileMetaData, schema: pa.Schema) -> Iterator[tuple[list[int], int, int]]:
@@ -141,12 +192,21 @@ def _cuts(metadata: pq.FileMetaData, schema: pa.Schema) -> Iterator[tuple[list[i
             run, n_rows = [], 0
 
 
-def _read_part(fs: AbstractFileSystem, schema: pa.Schema, nullable: set[str], place: Place) -> pd.DataFrame:
+def _read_part(
+    fs: AbstractFileSystem, schema: pa.Schema, nullable: set[str], originals: pa.Schema, int96_unit: str, place: Place
+) -> pd.DataFrame:
+    frame = to_pandas(_read_columns(fs, place, schema, "us"), nullable)
+    return beside(frame, _read_columns(fs, place, originals, int96_unit), nullable) if originals.names else frame
+
+
+def _read_columns(fs: AbstractFileSystem, place: Place, schema: pa.Schema, int96_unit: str) -> pa.Table:
     batches, position, stop = [], 0, place.start + place.length
-    with _open(fs, place.path) as file:
-        present = set(file.schema_arrow.names)
-        stored = [name for name in schema.names if name in present]
-        for batch in file.iter_batches(max(1, place.length // 2 + 1024), place.row_groups, stored, use_threads=False):
+    with _open(fs, place.path, int96_unit) as file:
+        size, present = place.length // 2 + 1024, among(file.schema_arrow.names, schema.names)
+        # pyarrow cannot read a nested column's dictionaries across row groups.
+        is_nested = any(map(pa.types.is_nested, schema.types))
+        runs = [[group] for group in place.row_groups] if is_nested else [place.row_groups]
+        for batch in (each for run in runs for each in file.iter_batches(size, run, present, use_threads=False)):
             if position + len(batch) > place.start:
                 first = max(place.start - position, 0)
                 batches.append(batch.slice(first, stop - position - first))
@@ -156,12 +216,12 @@ def _read_part(fs: AbstractFileSystem, schema: pa.Schema, nullable: set[str], pl
     table = pa.Table.from_batches(batches)
     arrays = []
     for column in schema:
-        if column.name in present:
-            values = table[column.name]
-        else:
-            values = pa.repeat(pa.scalar(place.keys[column.name], pa.string()), place.length)
+        if not _has(table.schema, column.name):
+            arrays.append(pa.nulls(place.length, column.type))
+            continue
+        values = table[column.name]
         try:
-            arrays.append(values if values.type == column.type else values.cast(column.type))
+            arrays.append(values if values.type == column.type else to_plain(values, column.type))
         except pa.ArrowInvalid as error:
             raise ValueError(f"Column {column.name!r} of {place.path} is not {column.type}: {error}") from error
-    return to_pandas(pa.table(arrays, schema=schema), nullable)
+    return pa.table(arrays, schema=schema)

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fsspec.implementations.local import LocalFileSystem
 
-from dask_frf.files import arff, csv, parquet, zarr_store
-from dask_frf.files.frames import Parts
+from dask_frf.files import arff, csv, hive, parquet, zarr_store
+from dask_frf.files.frames import Parts, select
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.source import find, locate
 
@@ -29,7 +30,17 @@ def read_table(location: str, options: ReadOptions = DEFAULTS, columns: Iterable
 def read_parts(location: str, options: ReadOptions = DEFAULTS, columns: Iterable[str] | None = None) -> Parts:
     """What `read_table` makes its frame of."""
     source = find(location, options)
-    return READERS[source.format].read(source, options, None if columns is None else set(columns))
+    reader, wanted = READERS[source.format], None if columns is None else set(columns)
+    if not hive.Keys(source).names:
+        return reader.read(source, options, wanted)
+    stored = reader.names(source, options)
+    keys = hive.Keys(source, stored)
+    chosen = select([*stored, *keys.names], wanted)
+    if set(chosen).isdisjoint(stored):  # Only a column of the files can tell how many rows each key has.
+        files = reader.read(source, replace(options, text_columns=stored[:1]), stored[:1]).without(stored[:1])
+    else:
+        files = reader.read(source, options, wanted)
+    return keys.add_to(files, [name for name in chosen if name in keys.names], options)
 
 
 def is_read_by(path: str, location: str, options: ReadOptions = DEFAULTS) -> bool:
@@ -40,6 +51,7 @@ def is_read_by(path: str, location: str, options: ReadOptions = DEFAULTS) -> boo
 
 
 def column_names(location: str, options: ReadOptions = DEFAULTS) -> list[str]:
-    """The names of the columns, from the head of the first file."""
+    """The names of the columns, also of those that only some of the files have."""
     source = find(location, options)
-    return READERS[source.format].names(source, options)
+    stored = READERS[source.format].names(source, options)
+    return [*stored, *hive.Keys(source, stored).names]

@@ -12,14 +12,16 @@ import zarr
 from fsspec import AbstractFileSystem
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from dask_frf.files.frames import rows_per_partition
+from dask_frf.files.arrow_types import has_numpy_form, is_restorable, to_text, value_type
+from dask_frf.files.frames import ORIGINAL, rows_per_partition
 from dask_frf.files.zarr_table import VERSION, store_at
 
 MAX_SEPARATE_COLUMNS = 64  # More columns of one dtype than this share a 2-D array, so that wide tables stay fast.
 
 
 def write_arrays(parts: Iterator[pd.DataFrame], meta: pd.DataFrame, fs: AbstractFileSystem, root: str) -> dict:
-    first = next((part for part in parts if len(part)), meta)
+    parts = map(_without_arrow, parts)
+    first = next((part for part in parts if len(part)), _without_arrow(meta))
     blocks = _plan(first, meta)
     sample = first.iloc[:1000]
     step = rows_per_partition(sample.memory_usage(index=False, deep=True).sum() / max(len(sample), 1))
@@ -51,7 +53,19 @@ def write_arrays(parts: Iterator[pd.DataFrame], meta: pd.DataFrame, fs: Abstract
         if block.get("categories"):
             levels = meta[block["columns"][0]].cat.categories
             append(block["categories"], _encode(levels.to_frame(index=False), block["dtype"]))
-    return {"version": VERSION, "rows": n_rows, "chunk_rows": step, "columns": list(first.columns), "blocks": blocks}
+    names = [name for name in first.columns if not name.startswith(ORIGINAL)]
+    return {"version": VERSION, "rows": n_rows, "chunk_rows": step, "columns": names, "blocks": blocks}
+
+
+def _without_arrow(part: pd.DataFrame) -> pd.DataFrame:
+    """Give Arrow columns a dtype that Zarr can hold. Those that NumPy has no form for become text."""
+    part = part.copy(deep=False)
+    for name, dtype in part.dtypes.items():
+        if isinstance(dtype, pd.ArrowDtype):
+            values = part[name].array.__arrow_array__()
+            values = values if has_numpy_form(values.type) else to_text(values)
+            part[name] = values.to_pandas().array
+    return part
 
 
 def _rechunk(parts: Iterable[pd.DataFrame], step: int) -> Iterator[pd.DataFrame]:
@@ -72,7 +86,7 @@ def _plan(first: pd.DataFrame, meta: pd.DataFrame) -> list[dict[str, Any]]:
     """Which arrays hold which columns."""
     by_dtype = defaultdict(list)
     blocks: list[dict[str, Any]] = []
-    for name, dtype in first.dtypes.items():
+    for (name, dtype), exact in zip(first.dtypes.items(), meta.dtypes, strict=True):
         if isinstance(dtype, pd.CategoricalDtype):
             from dask.dataframe.utils import has_known_categories
 
@@ -80,6 +94,8 @@ def _plan(first: pd.DataFrame, meta: pd.DataFrame) -> list[dict[str, Any]]:
             is_known = isinstance(meta[name].dtype, pd.CategoricalDtype) and has_known_categories(meta[name])
             kind = "float64" if dtype.categories.dtype.kind == "f" else str(levels.dtype).replace("string", "str")
             blocks.append({"columns": [name], "dtype": kind, "categories": is_known, "ordered": bool(dtype.ordered)})
+        elif isinstance(exact, pd.ArrowDtype) and is_restorable(value_type(exact.pyarrow_dtype)):
+            blocks.append({"columns": [name], "dtype": "str", "arrow_type": str(value_type(exact.pyarrow_dtype))})
         elif pd.api.types.is_object_dtype(dtype):
             inferred = str(first[name].convert_dtypes(convert_string=False).dtype)
             by_dtype["str" if inferred == "object" else inferred].append(name)

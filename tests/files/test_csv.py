@@ -119,8 +119,8 @@ def test_types_that_show_late(save, load, small_parts, monkeypatch, limit):
 
 @pytest.mark.parametrize(("limit", "passes"), [(10**6, 1), (1000, 2)])
 def test_a_small_table_is_parsed_once_and_never_travels(save, small_parts, monkeypatch, limit, passes):
-    calls, parse = [], csv._parse
-    monkeypatch.setattr(csv, "_parse", lambda *arguments: calls.append(1) or parse(*arguments))
+    calls, parse = [], csv.parse_values
+    monkeypatch.setattr(csv, "parse_values", lambda *given, **named: calls.append(1) or parse(*given, **named))
     monkeypatch.setattr(frames, "PARTITION_BYTES", limit)
     table = read_parts(save(HEADER + BODY.replace(",a", ",secret") * 50))
     expected = pd.concat([EXPECTED.replace("a", "secret")] * 50, ignore_index=True)
@@ -187,3 +187,70 @@ def test_locations(save, load, tmp_path):
 
 def test_storage_options_stay_out_of_the_repr():
     assert "hush" not in repr(ReadOptions(storage_options={"secret": "hush"}))
+
+
+SALES = "shop,sold,amount\n" + "".join(f"s{n},{n},{n}.5\n" for n in range(40))
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Total,780,800.0\n",
+        ",,\nGrand Total:,,800\n,,\n",
+        "TOTAL,780,800\nAverage,19.5,20\n\nSource: our tills\n",
+        "Summe,780,800",
+        ",780,800\n",
+        "All shops,780,800\n",
+    ],
+)
+def test_totals_are_not_data(save, load, small_parts, footer):
+    assert_frame_equal(load(save(SALES + footer)), load(save(SALES)))
+
+
+@pytest.mark.parametrize("rows", ["Total,1,2.5\ns,2,1.5\nTotal,3,4.5\n", "Totals Ltd,1,2.5\n", "s,780,1.5\n", ",0,0\n"])
+def test_data_is_not_totals(save, load, rows):
+    assert len(load(save(SALES + rows))) == 40 + rows.count("\n")
+
+
+def test_totals_that_do_not_add_up_are_refused(save):
+    with pytest.raises(ValueError, match=r"'Total,5,6'.*totals"):
+        read_table(save(SALES + "Total,5,6\n"))
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%Y-%m", "%m/%Y", "%b-%y", "%B %Y", "%d%b%Y", "%m/%d/%Y  %I:%M %p", "%a, %d %b %Y %H:%M:%S GMT", "%c", "%Y-W%W"],
+)
+def test_dates_do_not_become_categories(save, load, form):
+    path = save(
+        "when,n\n" + "".join(f'"{day:{form}}",1\n' for day in pd.date_range("2020-01-09", periods=20, freq="40D"))
+    )
+    with pytest.raises(ValueError, match="'when' holds dates"):
+        load(path)
+    assert load(path, text_columns=["when"])["when"].dtype == "str"
+
+
+@pytest.mark.parametrize("cells", [["May", "June"], ["10-19", "20-29"], ["1.2.3", "1.2.4"], ["Q1", "Q2"]])
+def test_categories_do_not_become_dates(save, load, cells):
+    assert load(save("kind,n\n" + "".join(f"{cell},1\n" for cell in cells)))["kind"].tolist() == cells
+
+
+def test_long_integers_stay_apart(save, load, small_parts):
+    keys = [*range(100), 10**19 + 1, 10**19 + 2]
+    found = load(save("key,mass\n" + "".join(f"{key},2e30\n" for key in keys)))
+    assert found["key"].tolist() == keys
+    assert found["mass"].dtype == "float64"
+
+
+@pytest.mark.parametrize(
+    ("other", "options", "expected"),
+    [("DE", {}, None), ("", {}, "NA"), ("DE", {"text_columns": ["land"]}, "NA"), ("", {"missing": ["NA"]}, None)],
+)
+def test_na_among_codes(save, load, other, options, expected):
+    found = load(save(f"land,n\nNA,1\nFR,2\n{other},3\n"), **options)["land"]
+    assert found.isna()[0] if expected is None else found[0] == expected
+
+
+def test_years_may_be_names(save):
+    with pytest.raises(ValueError, match="--header"):
+        read_table(save("2019,2020,2021\n5,3,8\n1,9,2\n"))

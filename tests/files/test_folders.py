@@ -5,8 +5,11 @@ import os
 import fsspec
 import pandas as pd
 import pytest
+import zarr
+from fsspec.implementations.memory import MemoryFileSystem
+from pandas.testing import assert_frame_equal
 
-from dask_frf.files import read_table
+from dask_frf.files import column_names, convert, read_table
 
 ROWS = pd.DataFrame({"a": [1, 2]})
 LOGS = {"Delta Lake": "_delta_log/0.json", "Hudi": ".hoodie/hoodie.properties", "Iceberg": "metadata/v1.metadata.json"}
@@ -65,3 +68,82 @@ def test_links_to_partitions(tmp_path, load):
     (tmp_path / "archive").rename(tmp_path / "moved")
     with pytest.raises(FileNotFoundError, match="day=2 is a link"):
         load(tmp_path / "t")
+
+
+class Guarded(MemoryFileSystem):
+    """Refuses to read the files whose paths hold the text `refused`."""
+
+    protocol, refused = "guarded", None
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("guarded://"))
+
+    def _check(self, path):
+        if self.refused and self.refused in path:
+            raise PermissionError("The provided token has expired.")
+        return path
+
+    def cat_file(self, path, *arguments, **options):
+        return super().cat_file(self._check(path), *arguments, **options)
+
+    def _open(self, path, *arguments, **options):
+        return super()._open(self._check(path), *arguments, **options)
+
+
+@pytest.mark.parametrize(
+    "refused", ["t.csv", "t.parquet", "t.zarr/zarr.json", "t.zarr/a/zarr.json", "t.zarr/a/c", "own/a/zarr", "own/a/c"]
+)
+def test_a_refusal_is_not_reported_as_damage(tmp_path, monkeypatch, refused):
+    root, (name, *inside) = f"memory://{tmp_path.name}", refused.split("/", 1)
+    put(f"{root}/t.csv", b"a,b\n1,2\n")
+    put(f"{root}/t.parquet", ROWS)
+    convert(read_table(f"{root}/t.csv"), f"{root}/t.zarr")
+    zarr.open_group(f"{root}/own").create_array("a", data=ROWS["a"].to_numpy())
+    fsspec.register_implementation("guarded", Guarded)
+    monkeypatch.setattr(Guarded, "refused", inside[0] if inside else name)
+    with pytest.raises(PermissionError, match="token has expired"):
+        read_table(f"guarded://{tmp_path.name}/{name}").compute()
+
+
+def write(frame, path):
+    path.parent.mkdir(exist_ok=True)
+    if path.suffix == ".arff":
+        header = "".join(f"@attribute {name} {'string' if name == 'note' else 'real'}\n" for name in frame)
+        path.write_text(f"{header}@data\n{frame.to_csv(index=False, header=False)}")
+    else:
+        getattr(frame, f"to_{path.suffix[1:]}")(path, index=False)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "arff"])
+def test_a_column_that_only_later_files_have(tmp_path, load, suffix):
+    for number, frame in enumerate([ROWS, ROWS.assign(count=7, note="x"), ROWS]):
+        write(frame.assign(b=0.5), tmp_path / f"{number}.{suffix}")
+    gaps = [None] * 2
+    count = pd.array([*gaps, 7, 7, *gaps], "float64" if suffix == "arff" else "Int64")
+    expected = pd.DataFrame({"count": count, "note": [*gaps, "x", "x", *gaps]})
+    assert column_names(str(tmp_path)) == ["a", "b", "count", "note"]
+    assert_frame_equal(load(tmp_path).drop(columns=["a", "b"]), expected)
+    assert_frame_equal(load(tmp_path, ["count", "note"]), expected)
+
+    write(ROWS.assign(B=0.5), tmp_path / f"3.{suffix}")
+    with pytest.raises(ValueError, match=r"different columns.*'b'"):
+        load(tmp_path)
+
+
+def test_files_without_names_must_be_as_wide_as_each_other(tmp_path, load):
+    (tmp_path / "1.csv").write_text("1.5,2\n3.5,4\n")
+    (tmp_path / "2.csv").write_text("9,1.5,2\n9,3.5,4\n")
+    with pytest.raises(ValueError, match="different columns"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "arff"])
+def test_keys_of_any_format_become_columns(tmp_path, load, suffix):
+    for month in "2024-01", "2024-02":
+        write(ROWS.assign(b=0.5), tmp_path / f"month={month}" / f"0.{suffix}")
+    expected = pd.to_datetime(["2024-01-01", "2024-01-01", "2024-02-01", "2024-02-01"]).tolist()
+    assert load(tmp_path)["month"].tolist() == load(tmp_path, ["month"])["month"].tolist() == expected
+    (tmp_path / "month=2024-02").rename(tmp_path / "month=01-02-2024")
+    with pytest.raises(ValueError, match="hold dates"):
+        load(tmp_path)

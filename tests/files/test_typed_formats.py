@@ -1,3 +1,4 @@
+from datetime import datetime, time
 from decimal import Decimal
 
 import numpy as np
@@ -73,7 +74,9 @@ def test_arff(tmp_path, load, small_parts):
     assert column_names(str(path)) == ["sky cover", "heat"]
 
 
-@pytest.mark.parametrize("row", ["snow,1", "clear", "clear,1,5", "{0 clear, 1 2}"])
+@pytest.mark.parametrize(
+    "row", ["snow,1", "clear", "clear,1,5", "{0 clear, 1 2}", "clear,1,{2}", "'clear,1", "clear,x"]
+)
 def test_bad_arff_rows(tmp_path, load, row):
     (tmp_path / "data.arff").write_text(ARFF + row, encoding="utf-8")
     with pytest.raises(ValueError, match="cannot be read as ARFF"):
@@ -98,3 +101,61 @@ def test_plain_zarr(tmp_path, load, small_parts, version):
     assert list(load(tmp_path / "g.zarr", ["x1", "y"])) == ["x1", "y"]
     with pytest.raises(ValueError, match="'short' has 5 rows"):
         load(tmp_path / "g.zarr")
+
+
+def test_sparks_far_dates(tmp_path, load):
+    times = [datetime(1, 1, 1), datetime(2024, 1, 31, 1, 2, 3, 4), datetime(9999, 12, 31)]
+    path = tmp_path / "data.parquet"
+    pq.write_table(pa.table({"until": times}), path, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert load(path)["until"].tolist() == times
+
+
+@pytest.mark.parametrize("statistics", [True, False])
+def test_whole_decimals_stay_exact(tmp_path, load, statistics):
+    expected = {"fits": [2**62 + 1, -1], "long": [10**19 + 1, 10**19 + 2]}
+    table = pa.table({name: pa.array(map(Decimal, values), pa.decimal128(38, 0)) for name, values in expected.items()})
+    pq.write_table(table, tmp_path / "data.parquet", write_statistics=statistics)
+    found = load(tmp_path / "data.parquet")
+    assert found.to_dict("list") == expected
+    assert found["fits"].dtype == "int64"
+
+
+def test_times_of_day_are_quantities(tmp_path, load):
+    pq.write_table(pa.table({"at": [time(9, 30)]}), tmp_path / "data.parquet")
+    assert load(tmp_path / "data.parquet")["at"].tolist() == [pd.Timedelta(minutes=570)]
+    assert load(tmp_path / "data.parquet", text_columns=["at"])["at"].tolist() == ["09:30:00.000000"]
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        (r"'it\'s'", "it's"),
+        ('"it\'s"', "it's"),
+        (r"'say \"a, b\"'", 'say "a, b"'),
+        (r"'\'(-inf-5]\''", "'(-inf-5]'"),
+        (r"'C:\\new'", "C:\\new"),
+        (r"'a\tb\nc'", "a\tb\nc"),
+        (r"'50\% {x}'", "50% {x}"),
+        ("' padded '", " padded "),
+        ("'?'", "?"),
+        ("a&amp;b", "a&amp;b"),
+    ],
+)
+def test_arff_quotes_and_escapes(tmp_path, load, written, value):
+    header = f"@attribute 'K' string\n@attribute {written} {{b, {written}}}\n"
+    (tmp_path / "data.arff").write_text(f"{header}@data\n{written},{written}\n?,b\n")
+    found = load(tmp_path / "data.arff").astype(object).fillna("missing")
+    assert found.to_dict("list") == {"K": [value, "missing"], value: [value, "b"]}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "written", "expected"),
+    [
+        ("", "2001-04-03T12:13:14", "2001-04-03 12:13:14"),
+        ('"dd/MM/yyyy hh:mm a"', '"03/04/2001 01:13 PM"', "2001-04-03 13:13"),
+        ("'yyyy-MM-dd HH:mmZ'", "'2001-04-03 12:13+0100'", "2001-04-03 11:13Z"),
+    ],
+)
+def test_arff_dates(tmp_path, load, pattern, written, expected):
+    (tmp_path / "data.arff").write_text(f"@attribute at date {pattern}\n@data\n{written}\n?\n")
+    assert load(tmp_path / "data.arff")["at"].tolist() == [pd.Timestamp(expected), pd.NaT]
