@@ -78,11 +78,11 @@ class Data:
             raise ValueError("--output is the data itself, which would be lost. Choose another path.")
         output_format(output)
 
-    def read(self, columns: Collection[str], text: Collection[str] = ()) -> "Parts":
+    def read(self, columns: Collection[str], text: Collection[str] = (), **options: Any) -> "Parts":
         from dask_frf.files import read_parts
 
-        options = replace(self.options, text_columns=(*self.options.text_columns, *text))
-        return read_parts(self.location, options, columns)
+        text = (*self.options.text_columns, *text)
+        return read_parts(self.location, replace(self.options, text_columns=text, **options), columns)
 
 
 @dataclass(frozen=True)

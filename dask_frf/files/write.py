@@ -27,6 +27,8 @@ def convert(
     runner: Runner | None = None,
 ) -> int:
     """Write `table` as a converted table, and return its number of rows."""
+    if isinstance(table, Parts) and table.lossy:  # A key such as 007 must still reach the predictions.
+        table = table.with_originals(sorted(table.lossy))
     meta = table.meta if isinstance(table, Parts) else table._meta
     destination = _destination(meta, output, storage_options)
     return write_zarr(few_at_a_time(table.to_delayed(), runner or current_runner()), meta, destination)
