@@ -13,10 +13,11 @@ import pyarrow as pa
 from dask_frf.files.csv_layout import Layout
 
 MAX_ROWS = 20
-_LABEL = re.compile(
+_TOTAL = re.compile(
     r"(?i)[\s*=-]*((grand |sub[- ]?)?tota(ls?|le|al|ux)( g[eé]n[eé]ral)?|sum(me|a)?|gesamt(summe|ergebnis)?"
-    r"|итого|合计|合計|总计|average|avg|mean|median|m(in|ax)imum|count|stdev|overall)[\s*=:-]*"
+    r"|итого|合计|合計|总计)[\s*=:-]*"
 )
+_LABEL = re.compile(rf"{_TOTAL.pattern}|(average|avg|mean|median|m(in|ax)imum|count|stdev|overall):?")
 _NOTE = re.compile(
     r"(?i)(sources?|notes?|quelle|totals?|rows|records) ?:|(generated|exported|printed|downloaded|copyright)[ :]"
     r"|©|\* |# |\(?\d+ (rows?|records?)\b|\W*end of (report|file|data)"
@@ -31,13 +32,15 @@ class Footer:
         self.sums: Counter[str] = Counter()
         self.counts: Counter[str] = Counter()
         self.n_nonzero: Counter[str] = Counter()
+        self.largest: dict[str, float] = {}
 
     def add(self, table: pa.Table) -> None:
         for name, column in zip(table.column_names, table.columns, strict=True):
             if column.type in (pa.int64(), pa.float64()):
-                numbers = column.drop_null().to_numpy()
+                numbers = column.drop_null().to_numpy().astype(float)
                 with np.errstate(all="ignore"):
-                    self.sums[name] += numbers.sum(dtype=float)
+                    self.sums[name] += numbers.sum()
+                self.largest[name] = np.abs(numbers).max(initial=self.largest.get(name, 0))
                 self.counts[name] += len(numbers)
                 self.n_nonzero[name] += int(np.count_nonzero(numbers))
 
@@ -57,14 +60,22 @@ class Footer:
         if self._are_like_data(body, rows):
             return text
         self.add(table.slice(0, len(table) - len(rows)))
-        for numbers in map(_numbers, table.slice(len(table) - len(rows)).to_pylist()):
-            agreeing = [name for name, value in numbers.items() if self._is_sum_or_mean(name, value)]
-            if agreeing and 2 * len(agreeing) >= len(numbers):
+        labels = [next(filter(None, row)) for row in rows]
+        doubtful = None
+        for label, numbers in zip(labels, map(_numbers, table.slice(len(table) - len(rows)).to_pylist()), strict=True):
+            is_total = bool(_TOTAL.fullmatch(label))
+            agreeing = [value for name, value in numbers.items() if self._agrees(name, value, is_total)]
+            agrees = 0 < len(numbers) <= 2 * len(agreeing)
+            # "Average" is also a grade, and a small whole number is often near its column's mean.
+            if agrees and (is_total or (len(agreeing) == len(numbers) and any(value % 1 for value in agreeing))):
                 return body
-        raise ValueError(
-            f"The row {self.layout.delimiter.join(rows[0])[:100]!r} at the end of {self.path} looks like a row of "
-            "totals, but the rows above do not add up to it. Delete all rows of totals, or move it up if it is data."
-        )
+            doubtful = doubtful or (label if is_total or agrees else None)
+        if doubtful:
+            raise ValueError(
+                f"The row {doubtful!r} at the end of {self.path} may be data or a row of totals: its numbers do not "
+                "settle which. Delete all rows of totals, or move the row up if it is data."
+            )
+        return text
 
     def _are_like_data(self, body: str, rows: list[list[str]]) -> bool:
         """Whether the label is a value of its column, as in a column of "Partial" and "Total" losses."""
@@ -83,15 +94,18 @@ class Footer:
         if len(numbers) < (2 if all(cells) else 1):
             return False
         self.add(table.select(list(numbers)).slice(0, len(table) - 1))
-        is_telling = any(self.n_nonzero[name] >= 5 and value for name, value in numbers.items())
+        is_telling = any(
+            self.n_nonzero[name] >= 5 and abs(value) > self.largest[name] for name, value in numbers.items()
+        )
         return is_telling and all(isclose(value, self.sums[name]) for name, value in numbers.items())
 
-    def _is_sum_or_mean(self, name: str, value: float) -> bool:
-        """Allow for the rounding of a cell that a spreadsheet shows with few decimals."""
+    def _agrees(self, name: str, value: float, is_total: bool) -> bool:
+        """Compare with the column's sum or mean, allowing for a cell that a spreadsheet shows with few decimals."""
         decimals = len(f"{value:f}".rstrip("0").partition(".")[2])
-        total, count = self.sums[name], self.counts[name]
-        candidates = (total, total / count) if count > 1 else ()
-        return any(isclose(value, each, rel_tol=1e-4, abs_tol=0.5 / 10**decimals) for each in candidates)
+        if self.counts[name] < 2:
+            return False
+        expected = self.sums[name] / (1 if is_total else self.counts[name])
+        return isclose(value, expected, rel_tol=1e-4, abs_tol=0.5 / 10**decimals)
 
     def _split(
         self, text: str, accept: Callable[[list[str]], bool], max_rows: int = MAX_ROWS

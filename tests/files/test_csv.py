@@ -199,6 +199,7 @@ SALES = "shop,sold,amount\n" + "".join(f"s{n},{n},{n}.5\n" for n in range(40))
         ",,\nGrand Total:,,800\n,,\n",
         "TOTAL,780,800\nAverage,19.5,20\n\nSource: our tills\n",
         "Summe,780,800",
+        "Mean,19.5,20\n",
         ",780,800\n",
         "All shops,780,800\n",
     ],
@@ -207,14 +208,18 @@ def test_totals_are_not_data(save, load, small_parts, footer):
     assert_frame_equal(load(save(SALES + footer)), load(save(SALES)))
 
 
-@pytest.mark.parametrize("rows", ["Total,1,2.5\ns,2,1.5\nTotal,3,4.5\n", "Totals Ltd,1,2.5\n", "s,780,1.5\n", ",0,0\n"])
+@pytest.mark.parametrize(
+    "rows",
+    ["Total,1,2.5\ns,2,1.5\nTotal,3,4.5\n", "Totals Ltd,1,2.5\n", "s,780,1.5\n", "Average,3,4\n", "s,-779,0\n,1,\n"],
+)
 def test_data_is_not_totals(save, load, rows):
     assert len(load(save(SALES + rows))) == 40 + rows.count("\n")
 
 
-def test_totals_that_do_not_add_up_are_refused(save):
-    with pytest.raises(ValueError, match=r"'Total,5,6'.*totals"):
-        read_table(save(SALES + "Total,5,6\n"))
+@pytest.mark.parametrize("row", ["Total,5,6", "Total,19.5,20", "Average,20,20"])
+def test_what_may_be_totals_or_data_is_refused(save, row):
+    with pytest.raises(ValueError, match=f"'{row.partition(',')[0]}' .* may be data or a row of totals"):
+        read_table(save(SALES + row))
 
 
 @pytest.mark.parametrize(
