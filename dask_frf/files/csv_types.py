@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_frf.files.arrow_types import FLOAT_DIGITS, LONG_INTEGER
-from dask_frf.files.dates import DATE_LIKE
+from dask_frf.table.dates import DATE_LIKE
 from dask_frf.table.numerals import NUMBER_LIKE, is_really_numbers
 
 _NUMERIC = {pa.int64(), pa.float64()}

@@ -12,10 +12,10 @@ import pandas as pd
 import pyarrow as pa
 
 from dask_frf.files.arrow_types import LONG_INTEGER
-from dask_frf.files.dates import DATE_LIKE
 from dask_frf.files.frames import Parts, all_names, beside, check_has_columns, to_pandas
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.source import Source
+from dask_frf.table.dates import DATE_LIKE
 
 
 class Keys:
