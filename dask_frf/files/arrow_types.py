@@ -15,6 +15,8 @@ from dask_frf.table.block import level_name
 FLOAT_DIGITS = 15  # So many decimal digits always survive in a float.
 LONG_INTEGER = pa.decimal128(38, 0)  # For whole numbers beyond 64 bits, which floats would merge.
 _UUID = pa.uuid()
+# This also makes pandas register its types. Until then, pyarrow reads a period as a bare count.
+_PERIOD = type(pa.array(pd.PeriodIndex([], freq="D")).type)
 
 
 def is_text(type: pa.DataType) -> bool:
@@ -44,6 +46,8 @@ def plain_type(name: str, type: pa.DataType) -> pa.DataType:
     type = value_type(type)  # Each row group has a dictionary of its own.
     if is_text(type) or is_bytes(type) or type == _UUID:
         return pa.large_string()
+    if isinstance(type, _PERIOD):
+        return pa.int64()
     if pa.types.is_nested(type) or isinstance(type, pa.BaseExtensionType):
         raise ValueError(f"Column {name!r} holds {type}, not numbers, dates or text. Drop it or flatten it.")
     if pa.types.is_decimal(type):
@@ -82,6 +86,8 @@ def to_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
         return _spell(values, lambda span: pd.Timedelta(span).isoformat())
     if type == _UUID:
         return _spell(values, str)
+    if isinstance(type, _PERIOD):
+        return pa.chunked_array([values.to_pandas().astype("str")], pa.large_string())
     if isinstance(type, pa.BaseExtensionType):
         return to_text(pa.chunked_array([chunk.storage for chunk in values.chunks], type.storage_type))
     if pa.types.is_nested(type):

@@ -158,6 +158,16 @@ def test_kept_features_of_parquet(stored):
     assert predict("train.zarr", "out.parquet", exact).select(exact).equals(stored.select(exact))
 
 
+def test_periods_in_a_process_that_has_not_met_one():
+    months = pd.period_range("2024-01", periods=3, freq="M")
+    pd.DataFrame({"x": X, "month": months}).to_parquet("new.parquet")
+    line = "-m dask_frf predict model new.parquet --output out.parquet --keep month"
+    subprocess.run([sys.executable, *line.split()], check=True)
+    assert pd.read_parquet("out.parquet")["month"].tolist() == list(months)
+    assert predict("new.parquet", "out.csv", ["month"])["month"] == ["2024-01", "2024-02", "2024-03"]
+    assert read_table("new.parquet").compute()["month"].diff().tolist()[1:] == [1, 1]
+
+
 def test_arff():
     header = "@attribute id numeric\n@attribute land {NA,'?'}\n@attribute note string\n@attribute x real\n@data\n"
     Path("new.arff").write_text(f"{header}{LONG[0]},NA,007,1.5\n{LONG[1]},'?','it\\'s',99\n{LONG[2]},?,?,2\n")
