@@ -1,8 +1,8 @@
 """Stop writes with real signals at random moments, and check what each leaves.
 
-python -m tests.interruptions SIGINT|SIGKILL PATH COUNT [STORAGE_OPTIONS]
+python -m tests.interruptions interrupt|kill FOLDER NAME COUNT [STORAGE_OPTIONS]
 
-The suffix of PATH says what is written: a model (.frf), a converted table (.zarr) or a file (.parquet, .csv).
+The suffix of NAME says what is written: a model (.frf), a converted table (.zarr) or a file (.parquet, .csv).
 """
 
 import json
@@ -13,6 +13,7 @@ import sys
 import time
 from collections import Counter
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from dask_frf.files import ReadOptions, read_parts, write_table
 from dask_frf.runtime.runner import Runner
 
 X = np.arange(40.0)[:, None]
+_WRITES_TO_A_PATH = 50  # What a stopped write leaves on an object store stays for an hour, and slows later ones.
 
 
 def write(path, number, options=None):
@@ -82,27 +84,29 @@ def kill(call, delay):
     return status != 0
 
 
-def stop_writes(stop, path, count, options=None):
-    """Return how many stopped writes left an earlier write in place, and how many their own."""
-    rng, outcomes, number, longest = random.Random(0), Counter(earlier=0, own=0), 0, 0.02
-    write(path, number, options)
-    possible = {number}
-    while outcomes.total() < count:
-        number += 1
-        stopped = stop(writer(path, number, options), rng.uniform(1e-5, longest))
-        longest *= 1.05 if stopped else 0.8  # so that the delays span a whole write, on any machine
-        found = read(path, options)
-        assert found == number or (stopped and found in possible), (found, number)
-        # On an object store, the request of any write that was stopped may yet land.
-        possible = possible | {number} if stopped and options else {found}
-        if stopped:
-            outcomes["own" if found == number else "earlier"] += 1
-    write(path, 0, options)
-    assert read(path, options) == 0
+def stop_writes(stop, folder, name, count, options=None):
+    """Stop `count` writes. Count how writes ended, and whether they left their own data in place or an earlier's."""
+    rng, outcomes, number, longest = random.Random(0), Counter(), 0, 0.02
+    for done in range(0, count, _WRITES_TO_A_PATH):
+        path = f"{folder}/{done}/{name}"
+        write(path, number, options)
+        possible = {number}
+        while outcomes["stopped, own"] + outcomes["stopped, earlier"] < min(done + _WRITES_TO_A_PATH, count):
+            number += 1
+            stopped = stop(writer(path, number, options), rng.uniform(1e-5, longest))
+            # The delays come to span a whole write, on any machine.
+            longest *= 0.8 if not stopped else 1.05 if outcomes["finished, own"] else 1.5
+            found = read(path, options)
+            assert found == number or ((stopped or options) and found in possible), (found, number)
+            if stop is interrupt and name.endswith(".zarr") and not options:
+                assert set(da.from_zarr(path, "a").compute(scheduler="sync")) == {found}
+            # On an object store, a request of any earlier write may yet land.
+            possible = possible | {number} if options else {found}
+            outcomes[f"{'stopped' if stopped else 'finished'}, {'own' if found == number else 'earlier'}"] += 1
     return outcomes
 
 
 if __name__ == "__main__":
-    name, path, count, *options = sys.argv[1:]
-    stop = {"SIGINT": interrupt, "SIGKILL": kill}[name]
-    print(json.dumps(stop_writes(stop, path, int(count), *map(json.loads, options))))
+    how, folder, name, count, *options = sys.argv[1:]
+    stop = {"interrupt": interrupt, "kill": kill}[how]
+    print(json.dumps(stop_writes(stop, folder, name, int(count), *map(json.loads, options)), sort_keys=True))

@@ -14,10 +14,10 @@ from typing import Any
 
 import pandas as pd
 
-from dask_frf.files.zarr_table import ARRAY_ROLES, KEY
+from dask_frf.files.zarr_table import ARRAY_ROLES, KEY, generations
 from dask_frf.files.zarr_writer import write_arrays
 from dask_frf.runtime.paged import METADATA
-from dask_frf.runtime.replace import GENERATION, Generations
+from dask_frf.runtime.replace import GENERATION
 from dask_frf.runtime.store import Folder
 
 # While a writer changes aliases, this file in its generation lists them, so that none is taken for a user's array.
@@ -28,19 +28,22 @@ _REQUESTS_AT_ONCE = 16
 def write_zarr(parts: Iterable[pd.DataFrame], meta: pd.DataFrame, root: Folder) -> int:
     """Write a converted table, and return its number of rows."""
     _check_replaceable(root)
-    with _generations(root).replacing() as draft:
+    with generations(root).replacing() as draft:
         manifest = write_arrays(iter(parts), meta, root.fs, draft.folder.path) | {"folder": draft.folder.name}
         for block in manifest["blocks"]:
             block |= {role: f"{draft.folder.name}/{block[role]}" for role in ARRAY_ROLES if block.get(role)}
         _check_replaceable(root)  # Again, since writing may have taken hours.
         draft.folder.write(_CHANGING, json.dumps(sorted(_our_arrays(root))).encode())
-        draft.commit(json.dumps({"zarr_format": 3, "node_type": "group", "attributes": {KEY: manifest}}).encode())
-        _update_aliases(root, draft.folder)
+        group = {"zarr_format": 3, "node_type": "group", "attributes": {KEY: manifest}}
+        try:
+            draft.commit(json.dumps(group).encode())
+            _update_aliases(root, draft.folder)
+        except BaseException:
+            with suppress(OSError):  # The first error is the one to report.
+                if generations(root).named() == draft.folder.name:  # Other programs should find the new table too.
+                    _update_aliases(root, draft.folder)
+            raise
     return int(manifest["rows"])
-
-
-def _generations(root: Folder) -> Generations:
-    return Generations(root, METADATA, ("attributes", KEY, "folder"))
 
 
 def _manifest(group: bytes | None) -> dict[str, Any]:
@@ -66,7 +69,7 @@ def _our_arrays(root: Folder) -> set[str]:
 
 
 def _entries(root: Folder) -> set[str]:
-    return {name for name in root.names() if not _generations(root).owns(name)} - {".DS_Store"}
+    return {name for name in root.names() if not generations(root).owns(name)} - {".DS_Store"}
 
 
 def _check_replaceable(root: Folder) -> None:
@@ -81,7 +84,7 @@ def _check_replaceable(root: Folder) -> None:
 
 def _update_aliases(root: Folder, generation: Folder) -> None:
     """Make the aliases match the manifest, and start again if another writer has changed it meanwhile."""
-    done, group = None, _generations(root).current()
+    done, group = None, generations(root).current()
     while group != done:
         arrays = _arrays(_manifest(group))
         aliases = {name: path for name, path in arrays.items() if name[0] != "_" and not GENERATION.fullmatch(name)}
@@ -93,9 +96,9 @@ def _update_aliases(root: Folder, generation: Folder) -> None:
             else:
                 _copy_arrays(root, aliases, outdated)
         except OSError:
-            if _generations(root).current() == group:
+            if generations(root).current() == group:
                 raise
-        done, group = group, _generations(root).current()
+        done, group = group, generations(root).current()
     with suppress(OSError):  # A first write needs no right to delete.
         (generation / _CHANGING).remove_file()
 

@@ -19,6 +19,8 @@ from dask_frf.files.access import accessing, is_from_storage
 from dask_frf.files.arrow_types import from_text, named_type
 from dask_frf.files.frames import Parts, original_name, select
 from dask_frf.files.options import ReadOptions
+from dask_frf.runtime.paged import METADATA
+from dask_frf.runtime.replace import Generations
 from dask_frf.runtime.store import Folder
 
 KEY = "dask_frf_table"
@@ -36,10 +38,14 @@ def _asynchronous(fs: AbstractFileSystem) -> Any:
     return AsyncFileSystemWrapper(fs, asynchronous=True, skip_instance_cache=True)
 
 
+def generations(root: Folder) -> Generations:
+    return Generations(root, METADATA, ("attributes", KEY, "folder"))
+
+
 def read_manifest(fs: AbstractFileSystem, root: str) -> dict[str, Any] | None:
     """The manifest, or None if this is not a converted table."""
     with accessing(root):
-        group = Folder(fs, root).read_if_there("zarr.json")
+        group = generations(Folder(fs, root)).current()
     if group is None:
         return None
     try:

@@ -42,6 +42,14 @@ class DamageError(StoreError):
     """The storage answered, and the data is missing or is not what was written."""
 
 
+def is_refusal(error: Exception) -> bool:
+    """Say whether storage has denied us access. S3 answers a HEAD request that has an expired token with a bare 400."""
+    match getattr(error.__cause__, "response", None):
+        case {"Error": {"Code": "400"}}:
+            return True
+    return isinstance(error, PermissionError)
+
+
 def file_system(location: Any, storage_options: dict[str, Any] | None) -> tuple[Any, str]:
     """The file system of a path or URL, and the path within it."""
     options = storage_options or {}
@@ -163,8 +171,11 @@ class Folder:
         except Exception as error:
             if self.is_local or isinstance(error, FileNotFoundError):
                 raise
-            kind = PermissionError if isinstance(error, PermissionError) else StoreError
-            raise kind(f"A request to the storage of {self.path} failed: {str(error) or repr(error)}") from error
+            message = f"A request to the storage of {self.path} failed: {str(error) or repr(error)}".rstrip(".")
+            if is_refusal(error):
+                remedy = "Check the permissions, and that the credentials are right and have not expired."
+                raise PermissionError(f"{message}. {remedy}") from error
+            raise StoreError(f"{message}.") from error
 
     def overlap(self, calls: Sequence[Callable[[], None]], at_once: int) -> None:
         """Make calls that read or write here, several at once if each must wait for a round trip."""
@@ -259,7 +270,11 @@ class Folder:
 
     def _move_to(self, target: "Folder", durable: bool) -> None:
         if not self.is_local:
-            self.copy_to(target)
+            with self._reaching():
+                try:
+                    self.fs.cp_file(self.path, target.path)  # `mv` would do the same, but expand patterns.
+                except NotImplementedError:  # An SFTP server can only rename.
+                    self.fs.mv(self.path, target.path)
             with contextlib.suppress(OSError):  # The file is in place, and a later write removes its draft.
                 self.remove_file()
         elif durable:

@@ -89,7 +89,8 @@ def _call_digest(settings: Settings, table: Table) -> str:
 def _claims(parent: Folder) -> Iterator[tuple[Folder, dict[str, Any]]]:
     for name in sorted(parent.names()):
         if Scratch.NAME.fullmatch(name):
-            with suppress(FileNotFoundError, ValueError):  # A power cut can leave a claim empty.
+            # The folder may be another user's, and a power cut can leave a claim empty.
+            with suppress(FileNotFoundError, PermissionError, ValueError):
                 yield parent / name, json.loads((parent / name).read(_CLAIM))
 
 

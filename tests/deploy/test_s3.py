@@ -4,11 +4,19 @@ import gzip
 import io
 import json
 import logging
+import os
 import pickle
+import random
 import subprocess
 import sys
 import traceback
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import count, cycle
+from pathlib import PurePosixPath
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -20,15 +28,45 @@ from dask_frf.files import ReadOptions, read_table, write_table
 from dask_frf.runtime.paged import Paged
 from dask_frf.runtime.store import Folder, StoreError
 from dask_frf.training import fit
+from tests.deploy.hosts import ROOT
+from tests.deploy.proxy import DENIED, EXPIRED, FAILS, LANDS_AND_FAILS, LANDS_LATE, Proxy
 from tests.forests import assert_same_forest, mixed_table
+from tests.interruptions import read, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 X, Y, _ = mixed_table(1500)
 TABLE = X.assign(y=Y)
+NAMES = ["m.frf", "t.zarr", "t.parquet"]
+READS = ("GET", "HEAD")
+
+
+@pytest.fixture
+def proxy(storage):
+    with Proxy(storage["endpoint_url"]) as server:
+        yield server
+
+
+@pytest.fixture
+def proxied(storage, proxy):
+    """Options for a client that sends each request once, through the proxy."""
+    return storage | {"endpoint_url": proxy.url, "config_kwargs": {"retries": {"total_max_attempts": 1}}}
 
 
 def forest(**parameters):
     return RandomForestClassifier(3, random_state=0, **parameters)
+
+
+def is_swap(method, key):
+    """Say whether a request puts a manifest or a file in place."""
+    return method == "PUT" and key.endswith(("m.frf/model.json", "t.zarr/zarr.json", "/t.parquet"))
+
+
+def error_of(call):
+    try:
+        call()
+    except Exception as error:
+        return error
+    return None
 
 
 def assert_discreet(storage, *texts):
@@ -156,3 +194,130 @@ def test_credentials_in_a_url_are_refused_and_not_repeated(storage):
     with pytest.raises(ValueError, match="cannot hold credentials") as caught:
         Folder.at(f"s3://{storage['key']}:{storage['secret']}@forests/model", storage)
     assert_discreet(storage, str(caught.value))
+
+
+@pytest.mark.parametrize("fault", [FAILS, LANDS_AND_FAILS, LANDS_LATE])
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.filterwarnings("ignore:.*old files remain")
+def test_a_500_for_each_request_of_a_write_in_turn(name, fault, storage, proxy, proxied, url):
+    for position in count():
+        path, changes = f"{url}/{position}/{name}", count()
+        write(path, 1, storage)
+        proxy.fault = lambda method, _, k=position, seen=changes: method not in READS and next(seen) == k and fault
+        try:
+            write(path, 2, proxied)
+            expected = {2}
+        except OSError:
+            expected = {1, 2}
+        if next(changes) <= position:
+            break
+        assert read(path, storage) in expected
+        write(path, 3, storage)
+        proxy.land_late_requests()
+        assert read(path, storage) in ({2, 3} if fault == LANDS_LATE else {3})
+    assert proxy.faults[fault] == position > 1
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_request_is_sent_again_after_a_500_and_the_first_lands_after_later_writes(name, storage, proxy, url):
+    path = f"{url}/{name}"
+    proxy.fault = lambda method, key: is_swap(method, key) and not proxy.faults and LANDS_LATE
+    for number in 1, 2, 3:
+        write(path, number, storage | {"endpoint_url": proxy.url})
+    proxy.land_late_requests()
+    assert (proxy.faults[LANDS_LATE], read(path, storage)) == (1, 3)
+
+
+@pytest.mark.parametrize("how", ["interrupt", "kill"])
+def test_real_signals_at_random_moments_with_late_requests_and_500s(how, storage, proxy, url):
+    """STOPPED_SAVES=1000 makes this the full experiment, and pytest's -s shows its counts."""
+    rng, n_stopped = random.Random(0), os.environ.get("STOPPED_SAVES", "20")
+
+    def fault(method, key):
+        if rng.random() < 0.01:
+            proxy.land_late_requests()
+        # No request fails twice running, so that the client's second try goes through.
+        return is_swap(method, key) and next(turns) and rng.choice([FAILS, LANDS_AND_FAILS, LANDS_LATE, LANDS_LATE])
+
+    proxy.fault, turns = fault, cycle([True, False, False])
+    options = json.dumps(storage | {"endpoint_url": proxy.url})
+    command = [sys.executable, "-m", "tests.interruptions", how, url, "m.frf", n_stopped, options]
+    outcomes = Counter(json.loads(subprocess.check_output(command, cwd=ROOT)))
+    print(how, dict(outcomes), dict(proxy.faults))
+    assert outcomes["stopped, own"] + outcomes["stopped, earlier"] == int(n_stopped)
+    assert proxy.faults
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_threads_write_to_one_path(name, storage, url):
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda number: write(f"{url}/{name}", number, storage), range(6)))
+    assert (number := read(f"{url}/{name}", storage)) in range(6)
+    if name == "t.zarr":
+        assert set(da.from_zarr(f"{url}/{name}", "a", storage).compute()) == {number}
+
+
+@pytest.mark.parametrize("pattern", ["exp[1]", "exp*", "exp?"])
+def test_a_path_is_never_a_pattern(pattern, storage, s3, objects, proxy, proxied, url, planned):
+    for name in NAMES:
+        write(f"{url}/exp1/{name}", 1, storage)
+    neighbours = s3.cat(objects(url))
+    for name in NAMES:
+        path = f"{url}/{pattern}/{name}"
+        proxy.fault = lambda method, key: (is_swap(method, key) or key.endswith("nodes/c.0.0")) and FAILS
+        with pytest.raises(OSError, match="internal error"):
+            write(path, 2, proxied)
+        for number in 3, 4:
+            write(path, number, storage)
+        assert read(path, storage) == 4
+    with planned():
+        forest(work_dir=f"{url}/{pattern}", storage_options=storage).fit(X, Y)
+    Folder.at(f"{url}/{pattern}", storage).remove()
+    assert s3.cat(objects(url)) == neighbours
+
+
+@pytest.mark.filterwarnings("ignore:.*old files remain")
+@pytest.mark.parametrize("fault", [DENIED, EXPIRED])
+def test_a_refusal_is_not_called_damage(fault, storage, proxy, proxied, url):
+    fitted = forest().fit(X, Y)
+    fitted.save(url, storage)
+    paged = load(url, storage_options=proxied, memory_budget=fitted.forest_.nbytes).set_params(memory_budget=None)
+    for call in (
+        partial(load, url, storage_options=proxied),
+        partial(paged.predict, X[:2]),
+        partial(fitted.save, url, proxied),
+        partial(write, f"{url}.zarr", 1, proxied),
+        partial(write, f"{url}.parquet", 1, proxied),
+    ):
+        for position in range(25):  # The token expires before each of the first requests in turn.
+            requests = count()
+            proxy.fault = lambda *_, k=position, seen=requests: next(seen) >= k and fault
+            if (error := error_of(call)) is None:
+                break
+            assert isinstance(error, PermissionError) and "damaged" not in str(error), repr(error)
+        assert position > 0
+    assert_same_forest(fitted, load(url, storage_options=storage))
+
+
+def test_a_model_loads_with_no_right_to_list_the_bucket(storage, proxy, proxied, url):
+    write(f"{url}/m.frf", 1, storage)
+    proxy.fault = lambda _, key: key.strip("/") == "forests" and DENIED
+    assert read(f"{url}/m.frf", proxied) == 1
+
+
+@pytest.mark.parametrize("marker", ["/", "_$folder$"])
+@pytest.mark.parametrize("name", ["m.frf", "t.zarr"])
+def test_folder_markers_break_neither_loading_nor_saving(name, marker, storage, s3, objects, url):
+    path = f"{url}/{name}"
+
+    def mark(folder):
+        s3.call_s3("put_object", Bucket="forests", Key=folder.partition("forests/")[2] + marker)
+
+    mark(path)
+    for number in 1, 2, 3:
+        write(path, number, storage)
+        files = (PurePosixPath(key) for key in objects(path) if not key.endswith(marker))
+        for folder in {parent for file in files for parent in file.parents[:-2]}:
+            mark(str(folder))
+        assert read(path, storage) == number
+    assert len({key.split("/")[3] for key in objects(path) if "/arrays-" in key and not key.endswith(marker)}) == 1

@@ -51,12 +51,16 @@ import sys
 from tests.interruptions import interrupt, kill, stop_writes
 for stop in interrupt, kill:
     for name, count in ("m.frf", 20), ("t.zarr", 5), ("t.parquet", 5):
-        assert stop_writes(stop, f"{sys.argv[1]}/{name}", count).total() == count
+        outcomes = stop_writes(stop, sys.argv[1], name, count)
+        assert outcomes["stopped, own"] + outcomes["stopped, earlier"] == count
 """
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True, cwd=Path(__file__).parents[2], timeout=300)
-    assert sorted(os.listdir(tmp_path)) == ["m.frf", "t.parquet", "t.zarr"]
-    assert len(os.listdir(tmp_path / "m.frf")) == 2
-    assert len(generations(tmp_path / "t.zarr")) == 1
+    folder, names = tmp_path / "0", ["m.frf", "t.parquet", "t.zarr"]
+    for name in names:  # The next write clears away what the stopped ones have left.
+        write(folder / name, 0)
+    assert sorted(os.listdir(folder)) == names
+    assert len(os.listdir(folder / "m.frf")) == 2
+    assert len(generations(folder / "t.zarr")) == 1
 
 
 @pytest.mark.parametrize("is_first", [False, True])
@@ -81,6 +85,8 @@ def test_an_interrupt_on_either_side_of_the_swap(name, has_landed, is_first, tmp
         assert not os.listdir(tmp_path)
     else:
         assert read(path) == (2 if has_landed else 1)
+        if name == "t.zarr":
+            assert set(da.from_zarr(str(path), "a").compute()) == {read(path)}
     write(path, 3)
     assert (read(path), len(generations(path))) == (3, name in FOLDERS)
 
@@ -107,13 +113,14 @@ def test_a_request_that_failed_may_land_after_the_next_write(name, tmp_path, mon
     assert (read(path), len(generations(path))) == (3, 1)
 
 
-def test_a_request_that_was_sent_twice_may_land_after_the_next_saves(tmp_path):
-    folder = Folder.at(path := f"memory://{tmp_path.name}/m.frf")
+@pytest.mark.parametrize("name", FOLDERS)
+def test_a_request_that_was_sent_twice_may_land_after_the_next_writes(name, tmp_path):
+    folder = Folder.at(path := f"memory://{tmp_path.name}/{name}")
     write(path, 1)
-    first = folder.read("model.json")
+    first = folder.read(FOLDERS[name])
     write(path, 2)
     write(path, 3)
-    folder.write("model.json", first)
+    folder.write(FOLDERS[name], first)
     assert read(path) == 3
     write(path, 4)
     assert (read(path), len(generations(path))) == (4, 1)
@@ -299,3 +306,14 @@ def test_a_file_keeps_its_mode_and_its_links_and_a_device_is_refused(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(ValueError, match="not a file"), replacing_file(Folder.at(tmp_path / "pipe")):
         pass
+
+
+def test_a_file_is_renamed_into_place_on_a_server_that_cannot_copy(tmp_path, monkeypatch):
+    def rename(fs, source, target):
+        fs.store[target] = fs.store.pop(source)
+
+    monkeypatch.setattr(MemoryFileSystem, "cp_file", fsspec.AbstractFileSystem.cp_file)
+    monkeypatch.setattr(MemoryFileSystem, "mv", rename)
+    for number in 1, 2:
+        write(path := f"memory://{tmp_path.name}/t.parquet", number)
+    assert (read(path), Folder.at(path).parent.names()) == (2, ["t.parquet"])

@@ -88,3 +88,17 @@ def test_a_claim_that_a_power_cut_emptied_stops_no_fit(tmp_path):
     (folder := tmp_path / f"dask-frf-{'0' * 32}").mkdir()
     (folder / "fit.json").touch()
     assert len(RandomForestClassifier(3, work_dir=tmp_path).fit(X, y)) == 3
+
+
+def test_another_users_folder_in_the_work_dir_stops_no_fit(tmp_path, monkeypatch):
+    X, y, _ = mixed_table(300)
+    (theirs := tmp_path / f"dask-frf-{'0' * 32}").mkdir()
+    read = Folder.read
+
+    def refuse(folder, name):  # File modes would not stop a test that runs as root.
+        if folder.name == theirs.name:
+            raise PermissionError
+        return read(folder, name)
+
+    monkeypatch.setattr(Folder, "read", refuse)
+    assert len(RandomForestClassifier(3, work_dir=tmp_path).fit(X, y)) == 3
