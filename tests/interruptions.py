@@ -21,6 +21,7 @@ import pandas as pd
 from dask_frf import RandomForestRegressor, load
 from dask_frf.files import ReadOptions, read_parts, write_table
 from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.store import Folder
 
 X = np.arange(40.0)[:, None]
 _WRITES_TO_A_PATH = 50  # What a stopped write leaves on an object store stays for an hour, and slows later ones.
@@ -87,6 +88,7 @@ def kill(call, delay):
 def stop_writes(stop, folder, name, count, options=None):
     """Stop `count` writes. Count how writes ended, and whether they left their own data in place or an earlier's."""
     rng, outcomes, number, longest = random.Random(0), Counter(), 0, 0.02
+    _held = Folder.at(folder, options)  # Else a forked child would finalize it, and close our connections.
     for done in range(0, count, _WRITES_TO_A_PATH):
         path = f"{folder}/{done}/{name}"
         write(path, number, options)
