@@ -321,3 +321,20 @@ def test_folder_markers_break_neither_loading_nor_saving(name, marker, storage, 
             mark(str(folder))
         assert read(path, storage) == number
     assert len({key.split("/")[3] for key in objects(path) if "/arrays-" in key and not key.endswith(marker)}) == 1
+
+
+def test_a_forked_child_leaves_a_forest_on_s3_alone(storage, objects, url):
+    script = """
+import json, os, sys, numpy as np, dask_frf
+X = np.random.default_rng(0).normal(size=(30_000, 5))
+options = {"work_dir": sys.argv[1], "storage_options": json.loads(sys.argv[2])}
+forest = dask_frf.RandomForestRegressor(8, memory_budget="16MB", n_jobs=1, **options).fit(X[:, :4], X[:, 4])
+assert not forest.forest_.trees.in_memory
+expected = forest.predict(X[:2, :4])
+if os.fork() == 0:
+    sys.exit()
+os.wait()
+assert (forest.predict(X[:2, :4]) == expected).all()
+"""
+    subprocess.run([sys.executable, "-c", script, url, json.dumps(storage)], check=True)
+    assert not objects(url)

@@ -45,14 +45,18 @@ def before_next_commit(monkeypatch, action):
     monkeypatch.setattr(Draft, "commit", act_then_commit)
 
 
-def test_real_signals_at_random_moments(tmp_path):
+def test_real_signals_at_random_moments_and_then_processes_that_write_at_once(tmp_path):
     script = """
-import sys
-from tests.interruptions import interrupt, kill, stop_writes
-for stop in interrupt, kill:
-    for name, count in ("m.frf", 20), ("t.zarr", 5), ("t.parquet", 5):
+import multiprocessing, sys
+from tests.interruptions import interrupt, kill, read, stop_writes, write
+for name, count in ("m.frf", 20), ("t.zarr", 5), ("t.parquet", 5):
+    for stop in interrupt, kill:
         outcomes = stop_writes(stop, sys.argv[1], name, count)
         assert outcomes["stopped, own"] + outcomes["stopped, earlier"] == count
+    path = f"{sys.argv[1]}/0/{name}"
+    with multiprocessing.get_context("fork").Pool(3) as pool:
+        pool.starmap(write, [(path, number) for number in range(100, 109)])
+    assert read(path) in range(100, 109)
 """
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True, cwd=Path(__file__).parents[2], timeout=300)
     folder, names = tmp_path / "0", ["m.frf", "t.parquet", "t.zarr"]
