@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from dask_frf.files.access import accessing, is_from_storage
 from dask_frf.files.arrow_types import FLOAT_DIGITS, is_bytes, plain_type, to_plain, value_type
 from dask_frf.files.frames import (
     TEXT_BYTES,
@@ -28,6 +27,7 @@ from dask_frf.files.frames import (
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.parquet_values import fit_in_nanoseconds, int96_columns, too_long, with_gaps
 from dask_frf.files.source import Source
+from dask_frf.runtime.access import accessing, is_from_storage
 
 
 class Place(NamedTuple):

@@ -16,6 +16,7 @@ import pandas as pd
 
 from dask_frf.files.zarr_table import ARRAY_ROLES, KEY, generations
 from dask_frf.files.zarr_writer import write_arrays
+from dask_frf.runtime.access import accessing
 from dask_frf.runtime.paged import METADATA
 from dask_frf.runtime.replace import GENERATION
 from dask_frf.runtime.store import Folder
@@ -29,7 +30,8 @@ def write_zarr(parts: Iterable[pd.DataFrame], meta: pd.DataFrame, root: Folder) 
     """Write a converted table, and return its number of rows."""
     _check_replaceable(root)
     with generations(root).replacing() as draft:
-        manifest = write_arrays(iter(parts), meta, root.fs, draft.folder.path) | {"folder": draft.folder.name}
+        with accessing(root.path):
+            manifest = write_arrays(iter(parts), meta, root.fs, draft.folder.path) | {"folder": draft.folder.name}
         for block in manifest["blocks"]:
             block |= {role: f"{draft.folder.name}/{block[role]}" for role in ARRAY_ROLES if block.get(role)}
         _check_replaceable(root)  # Again, since writing may have taken hours.
@@ -74,9 +76,10 @@ def _entries(root: Folder) -> set[str]:
 
 def _check_replaceable(root: Folder) -> None:
     """Refuse a path that holds anything but a table, or what writes that failed have left."""
-    if (_entries(root) and not _manifest(root.read_if_there(METADATA))) or root.kind() not in (None, "directory"):
+    is_taken = not all((root / name).is_only_marked() for name in _entries(root))
+    if (is_taken and not _manifest(root.read_if_there(METADATA))) or root.kind() not in (None, "directory"):
         raise ValueError(f"{root.path} exists and is not a converted table. Remove it, or choose another output.")
-    others = _entries(root) - _our_arrays(root) - {METADATA}
+    others = {name for name in _entries(root) - _our_arrays(root) - {METADATA} if not (root / name).is_only_marked()}
     # Another writer's aliases come and go, so only what is still unknown at a second look is the user's.
     if others and (others := (others & _entries(root)) - _our_arrays(root)):
         raise ValueError(f"{root.path} holds {min(others)!r}, which is not part of the table. Choose another output.")

@@ -15,10 +15,10 @@ from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from fsspec.implementations.local import LocalFileSystem
 from zarr.storage import FsspecStore, LocalStore
 
-from dask_frf.files.access import accessing, is_from_storage
 from dask_frf.files.arrow_types import from_text, named_type
 from dask_frf.files.frames import Parts, original_name, select
 from dask_frf.files.options import ReadOptions
+from dask_frf.runtime.access import accessing, is_from_storage
 from dask_frf.runtime.paged import METADATA
 from dask_frf.runtime.replace import Generations
 from dask_frf.runtime.store import Folder

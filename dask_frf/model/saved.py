@@ -57,7 +57,7 @@ def check_replaceable(folder: Folder) -> None:
         # A listing is not taken at one moment, and can miss the arrays of a model that is being replaced.
         is_free = bool(ours) or _generations(folder).named() is not None
     else:
-        is_free = set(names) <= {*ours, ".DS_Store"}
+        is_free = all((folder / name).is_only_marked() for name in set(names) - {*ours, ".DS_Store"})
     if not is_free or folder.kind() not in (None, "directory"):
         raise FileExistsError(f"{folder.path} exists and is not a dask-frf model. Choose another path, or remove it.")
 

@@ -22,6 +22,7 @@ from dask.utils import format_bytes
 from fsspec.implementations.local import LocalFileSystem, make_path_posix
 from fsspec.spec import AbstractBufferedFile
 
+from dask_frf.runtime.access import RefusedError, accessing
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.writers import WRITER_ID, is_in_this_process, new_writer
 
@@ -40,14 +41,6 @@ class StoreError(OSError):
 
 class DamageError(StoreError):
     """The storage answered, and the data is missing or is not what was written."""
-
-
-def is_refusal(error: Exception) -> bool:
-    """Say whether storage has denied us access. S3 answers a HEAD request that has an expired token with a bare 400."""
-    match getattr(error.__cause__, "response", None):
-        case {"Error": {"Code": "400"}}:
-            return True
-    return isinstance(error, PermissionError)
 
 
 def file_system(location: Any, storage_options: dict[str, Any] | None) -> tuple[Any, str]:
@@ -132,6 +125,10 @@ class Folder:
         """List the files at any depth in a folder, or else the file itself."""
         return [Folder(self.fs, path) for path in self._contents("file") if not path.endswith(("/", _EMR_MARKER))]
 
+    def is_only_marked(self) -> bool:
+        """Say whether this is a remote folder with no file in it, which is listed only because of a marker."""
+        return not self.is_local and not self.files()
+
     def _contents(self, kind: str) -> list[str]:
         self.fs.invalidate_cache(self.path)
         with self._reaching():
@@ -167,15 +164,12 @@ class Folder:
     def _reaching(self) -> Iterator[None]:
         """Report a failed request as such. Some libraries raise a ValueError, which would pass for bad data."""
         try:
-            yield
+            with accessing(self.path):
+                yield
         except Exception as error:
-            if self.is_local or isinstance(error, FileNotFoundError):
+            if self.is_local or isinstance(error, FileNotFoundError | RefusedError):
                 raise
-            message = f"A request to the storage of {self.path} failed: {str(error) or repr(error)}".rstrip(".")
-            if is_refusal(error):
-                remedy = "Check the permissions, and that the credentials are right and have not expired."
-                raise PermissionError(f"{message}. {remedy}") from error
-            raise StoreError(f"{message}.") from error
+            raise StoreError(f"A request to the storage of {self.path} failed: {str(error) or repr(error)}") from error
 
     def overlap(self, calls: Sequence[Callable[[], None]], at_once: int) -> None:
         """Make calls that read or write here, several at once if each must wait for a round trip."""

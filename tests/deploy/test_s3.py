@@ -314,13 +314,14 @@ def test_folder_markers_break_neither_loading_nor_saving(name, marker, storage, 
         s3.call_s3("put_object", Bucket="forests", Key=folder.partition("forests/")[2] + marker)
 
     mark(path)
+    mark(f"{path}/emptied/inner")
     for number in 1, 2, 3:
         write(path, number, storage)
         files = (PurePosixPath(key) for key in objects(path) if not key.endswith(marker))
         for folder in {parent for file in files for parent in file.parents[:-2]}:
             mark(str(folder))
         assert read(path, storage) == number
-    assert len({key.split("/")[3] for key in objects(path) if "/arrays-" in key and not key.endswith(marker)}) == 1
+    assert len({key.split("/")[3] for key in objects(path) if "/arrays-" in key and "$" not in key}) == 1
 
 
 def test_a_forked_child_leaves_a_forest_on_s3_alone(storage, objects, url):

@@ -309,5 +309,5 @@ def test_a_model_that_cannot_be_reached_is_not_called_damaged(forest, tmp_path, 
         return cat_file(fs, path, **options)
 
     monkeypatch.setattr(MemoryFileSystem, "cat_file", refuse)
-    with pytest.raises(OSError, match=r"^A request to the storage of \S+ failed: The token has expired"):
+    with pytest.raises(OSError, match=r"^(A request|Access) to .* (failed|was refused): The token has expired"):
         load(url)

@@ -250,7 +250,7 @@ def test_a_refused_request_is_reported_as_one(name, error, tmp_path, monkeypatch
         raise error
 
     for method in "cat_file", "ls", "info":
-        with monkeypatch.context() as patch, pytest.raises(OSError, match="failed: token expired"):
+        with monkeypatch.context() as patch, pytest.raises(OSError, match=r"(failed|refused): token expired"):
             patch.setattr(MemoryFileSystem, method, refuse)
             write(path, 2)
     assert read(path) == 1

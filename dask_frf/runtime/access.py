@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 
 class RefusedError(PermissionError):
-    """The storage does not let us read a file or list a folder."""
+    """The storage does not let us read or write a file, or list a folder."""
 
 
 @contextmanager
