@@ -64,24 +64,33 @@ def correlated(random, n_rows):
     return X, signal_of(X), None
 
 
-def smooth_in_groups(random, n_rows):
-    """Pixels of a map, on which every column and a part of the noise are smooth. Squares of the map are the groups."""
+def pixels(random, n_rows, patch):
+    """Every column and a part of the noise are smooth within patches of a map. Squares of the map are the groups."""
     north, east = np.divmod(random.choice(SIDE**2, n_rows, replace=False), SIDE)
 
     def field():
-        values = gaussian_filter(random.normal(size=(SIDE, SIDE)), SMOOTHNESS, mode="wrap")
+        noise = random.normal(size=(SIDE // patch, patch, SIDE // patch, patch))
+        values = gaussian_filter(noise, SMOOTHNESS, mode="wrap", axes=(1, 3)).reshape(SIDE, SIDE)
         return values[north, east] / values.std()
 
     X = with_signal(field).assign(**{f"useless {k}": field() for k in range(8)})
     return X, signal_of(X) + field(), north // BLOCK * SIDE + east // BLOCK
 
 
-def smooth(random, n_rows):
-    X, signal, _ = smooth_in_groups(random, n_rows)
+def separate_groups(random, n_rows):
+    return pixels(random, n_rows, BLOCK)
+
+
+def adjoining_groups(random, n_rows):
+    return pixels(random, n_rows, SIDE)
+
+
+def no_groups(random, n_rows):
+    X, signal, _ = pixels(random, n_rows, SIDE)
     return X, signal, None
 
 
-TABLES = {make.__name__: make for make in (mixed, discrete, correlated, smooth_in_groups, smooth)}
+TABLES = {make.__name__: make for make in (mixed, discrete, correlated, separate_groups, adjoining_groups, no_groups)}
 
 
 def z_scores(table, method, estimator, seed, n_rows):
