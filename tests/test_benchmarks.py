@@ -46,3 +46,14 @@ def test_speed_prints_whole_rows_and_draws_its_chart(tmp_path):
         assert [cells[0] for cells in rows] == names
         assert all(len(cells) == len(titles) and all(cells) for cells in rows)
     assert chart.read_bytes().startswith(b"\x89PNG")
+
+
+def test_error_rates_counts_each_side_of_zero(measuring):
+    error_rates = import_module("error_rates")
+    alone, pairs = error_rates.z_scores("mixed", "dropout", error_rates.RandomForestRegressor, seed=0, n_rows=300)
+    alone[:], pairs[:] = 0, 0
+    alone[["strong", "useless count 0", "useless rare 0", "useless rare 1"]] = 3, 3, -3, -3
+    pairs[error_rates.WEAK_PAIR], pairs["weak", "useless count 0"] = 3, 3
+    found = {title: share for title, share in error_rates.rates(alone, pairs).items() if share}
+    expected = {"useless feature": 1 / 8, "below zero": 2 / 8, "useless pair": 1 / 76}
+    assert found == pytest.approx(expected | {"strong feature": 1, "weak pair": 1})

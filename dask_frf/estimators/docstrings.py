@@ -49,7 +49,7 @@ monotonic_cst : None
     and "sqrt" allows the square root of its distinct values.
 features_per_tree : int, float, {{"fastrf", "dropout"}} or None, default=None
     How many features each tree may use: a count, a share, FastRandomForest's rule, or None for all. "dropout"
-    gives pairs of trees opposite halves, as the dropout measures need.
+    gives each tree each feature by the toss of a coin, which suits the dropout measures.
 categorical_features : list of names or positions, or a mask, default=None
     Columns to treat as categories, besides those that hold text or have a categorical dtype.
 categorical_split : {{"subset", "one_vs_rest"}}, default="subset"
