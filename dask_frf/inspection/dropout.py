@@ -40,7 +40,7 @@ def dropout_importance(
     adjusted : bool
         Score each tree by the covariance of its votes with the target, and allow for its other features.
         If False, the result is FastRandomForest's plain difference between the two sides' losses. That is
-        noisier, and a useless feature can move it either way by changing how far the trees overfit.
+        noisier, so it finds fewer weak features.
 
     Returns
     -------
