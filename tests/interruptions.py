@@ -97,14 +97,14 @@ def stop_writes(stop, folder, name, count, options=None):
             number += 1
             stopped = stop(writer(path, number, options), rng.uniform(1e-5, longest))
             # The delays come to span a whole write, on any machine.
-            longest *= 0.8 if not stopped else 1.05 if outcomes["finished, own"] else 1.5
+            longest *= 0.8 if not stopped else 1.05 if outcomes["finished"] else 1.5
             found = read(path, options)
-            assert found == number or ((stopped or options) and found in possible), (found, number)
+            assert found == number or (stopped and found in possible), (found, number)
             if stop is interrupt and name.endswith(".zarr") and not options:
                 assert set(da.from_zarr(path, "a").compute(scheduler="sync")) == {found}
-            # On an object store, a request of any earlier write may yet land.
-            possible = possible | {number} if options else {found}
-            outcomes[f"{'stopped' if stopped else 'finished'}, {'own' if found == number else 'earlier'}"] += 1
+            # On an object store, the request of any write that was stopped may yet land.
+            possible = possible | {number} if stopped and options else {found}
+            outcomes["finished" if not stopped else "stopped, own" if found == number else "stopped, earlier"] += 1
     return outcomes
 
 

@@ -31,7 +31,8 @@ def write_zarr(parts: Iterable[pd.DataFrame], meta: pd.DataFrame, root: Folder) 
     _check_replaceable(root)
     with generations(root).replacing() as draft:
         with accessing(root.path):
-            manifest = write_arrays(iter(parts), meta, root.fs, draft.folder.path) | {"folder": draft.folder.name}
+            manifest = write_arrays(iter(parts), meta, root.fs, draft.folder.path)
+        manifest["folder"] = draft.folder.name
         for block in manifest["blocks"]:
             block |= {role: f"{draft.folder.name}/{block[role]}" for role in ARRAY_ROLES if block.get(role)}
         _check_replaceable(root)  # Again, since writing may have taken hours.

@@ -6,12 +6,13 @@ subfolder of its own, a *generation*, and then swaps in one file, the manifest t
 1. The writer fills its generation, whose serial number is above all that it sees.
 2. It writes the manifest. From then on it does not remove the generation, since a request that was interrupted or
    seemed to fail may take effect all the same.
-3. It marks the generation as *committed*, by putting a copy of the manifest in it.
+3. It marks the generation as *committed*, by putting a copy of the manifest in it, and takes that mark from those
+   that were committed before it began.
 4. It removes the generations whose writers have finished or been stopped, except the one that the manifest names and
    the highest committed one.
 
-A request that was sent twice can still land after a later save, and name a generation that has gone. A reader then
-takes the highest committed generation, which nobody removes.
+A request that was sent twice can still land after a later save, and name a generation that has gone or lost its mark.
+A reader then takes the highest committed generation, which nobody removes.
 """
 
 import json
@@ -53,6 +54,7 @@ class Draft:
 
     folder: Folder
     manifest_name: str
+    superseded: list[Folder]
     may_be_named: bool = False
 
     def commit(self, manifest: bytes) -> None:
@@ -63,6 +65,9 @@ class Draft:
         self.may_be_named = True
         self.folder.parent.write(self.manifest_name, manifest, durable=True)
         self.folder.write(self.manifest_name, manifest)
+        with suppress(OSError):  # One may be allowed to write and not to delete.
+            for generation in self.superseded:
+                (generation / self.manifest_name).remove_file()
 
 
 @dataclass(frozen=True)
@@ -81,11 +86,11 @@ class Generations:
         """Read the manifest that is in force, if there is one."""
         manifest = self.root.read_if_there(self.manifest_name)
         named = self._named_by(manifest)
-        if named is None or not _serial(named) or self._is_committed(named):
-            return manifest
-        for name in reversed(self._names()):
-            if _order(name) > _order(named) and (later := (self.root / name).read_if_there(self.manifest_name)):
-                return later
+        with suppress(PermissionError):  # To a reader who may not list a bucket, S3 refuses what is not there.
+            if named and _serial(named) and not self._is_committed(named):
+                for name in reversed(self._names()):
+                    if _order(name) > _order(named) and (later := (self.root / name).read_if_there(self.manifest_name)):
+                        return later
         return manifest
 
     def named(self) -> str | None:
@@ -98,9 +103,11 @@ class Generations:
         is_new = self.root.is_local and self.root.kind() is None
         with suppress(OSError):  # This only frees space early, and is tried again at the end.
             self._remove_unused(in_use)
-        serial = 1 + max(map(_serial, self._names()), default=0)
+        earlier = self._names()
+        serial = 1 + max(map(_serial, earlier), default=0)
+        superseded = [self.root / name for name in earlier if self._is_committed(name)]
         with new_writer() as writer:
-            draft = Draft(self.root / f"arrays-{serial}-{writer}", self.manifest_name)
+            draft = Draft(self.root / f"arrays-{serial}-{writer}", self.manifest_name, superseded)
             try:
                 draft.folder.make()
                 draft.folder.write(_UNFINISHED, b"This folder is being written, or its writer was stopped.\n")
@@ -127,21 +134,17 @@ class Generations:
     def _remove_unused(self, in_use: Collection[str] = ()) -> None:
         _remove_abandoned_drafts(self.root, self.manifest_name)
         names = self._names()
+        over = {name for name in names if name not in in_use and _is_over(self.root / name)}
+        if not over:
+            return
+        # The marks and the manifest are read last, when none of those writers can change them any more.
         committed = [name for name in names if not _serial(name) or self._is_committed(name)]
         kept = committed[-1:] if any(map(_serial, committed)) else committed
-        unused = {name for name in names if name not in {*kept, *in_use} and self._is_over(name, name in committed)}
-        if unused:
-            # The manifest is read last, when none of their writers can change it any more.
-            for name in unused - {self.named()}:
-                # These go first, so that neither a reader nor a writer that was only paused takes the rest for whole.
-                (self.root / name / self.manifest_name).remove_file()
-                (self.root / name / _UNFINISHED).remove_file()
-                (self.root / name).remove()
-
-    def _is_over(self, name: str, is_committed: bool) -> bool:
-        """Say whether a generation's writer has finished or has been stopped."""
-        has_finished = is_committed and (self.root / name / _UNFINISHED).kind() is None
-        return has_finished or _is_abandoned(self.root / name, name.rpartition("-")[2])
+        for name in over - {*kept, self.named()}:
+            # These go first, so that neither a reader nor a writer that was only paused takes the rest for whole.
+            (self.root / name / self.manifest_name).remove_file()
+            (self.root / name / _UNFINISHED).remove_file()
+            (self.root / name).remove()
 
     def _names(self) -> list[str]:
         return sorted(filter(GENERATION.fullmatch, self.root.names()), key=_order)
@@ -178,6 +181,13 @@ def _remove_abandoned_drafts(folder: Folder, name: str) -> None:
     for entry in folder.names():
         if (writer := _writer_of_draft(entry, name)) and _is_abandoned(folder / entry, writer):
             (folder / entry).remove_file()
+
+
+def _is_over(generation: Folder) -> bool:
+    """Say whether a generation's writer has finished or has been stopped."""
+    has_begun = any(not DRAFT.fullmatch(name) for name in generation.names())  # Its first file is `_UNFINISHED`.
+    has_finished = has_begun and (generation / _UNFINISHED).kind() is None
+    return has_finished or _is_abandoned(generation, generation.name.rpartition("-")[2])
 
 
 def _is_abandoned(place: Folder, writer: str) -> bool:

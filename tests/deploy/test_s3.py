@@ -214,7 +214,7 @@ def test_a_500_for_each_request_of_a_write_in_turn(name, fault, storage, proxy, 
         assert read(path, storage) in expected
         write(path, 3, storage)
         proxy.land_late_requests()
-        assert read(path, storage) in ({2, 3} if fault == LANDS_LATE else {3})
+        assert read(path, storage) == 3
     assert proxy.faults[fault] == position > 1
 
 
@@ -299,9 +299,11 @@ def test_a_refusal_is_not_called_damage(fault, storage, proxy, proxied, url):
     assert_same_forest(fitted, load(url, storage_options=storage))
 
 
-def test_a_model_loads_with_no_right_to_list_the_bucket(storage, proxy, proxied, url):
+def test_a_model_loads_with_no_right_to_list_the_bucket(storage, s3, proxy, proxied, url):
     write(f"{url}/m.frf", 1, storage)
     proxy.fault = lambda _, key: key.strip("/") == "forests" and DENIED
+    assert read(f"{url}/m.frf", proxied) == 1
+    s3.rm(f"{url}/m.frf/arrays-*/model.json")  # as if the save had been stopped just after its swap
     assert read(f"{url}/m.frf", proxied) == 1
 
 

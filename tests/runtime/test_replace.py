@@ -111,7 +111,7 @@ def test_a_request_that_failed_may_land_after_the_next_write(name, tmp_path, mon
     write(path, 2)
     assert len(generations(path)) == 2
     put(*held[0])
-    assert read(path) in (1, 2)
+    assert read(path) == 2
     monkeypatch.setattr(replace, "_LONGEST_REQUEST", -1)
     write(path, 3)
     assert (read(path), len(generations(path))) == (3, 1)
@@ -128,6 +128,24 @@ def test_a_request_that_was_sent_twice_may_land_after_the_next_writes(name, tmp_
     assert read(path) == 3
     write(path, 4)
     assert (read(path), len(generations(path))) == (4, 1)
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_a_late_request_does_not_undo_a_write_that_has_finished(name, tmp_path, monkeypatch):
+    folder, commit = Folder.at(path := f"memory://{tmp_path.name}/{name}"), Draft.commit
+    write(path, 1)
+    first = folder.read(FOLDERS[name])
+
+    def commit_then_land(*arguments):
+        commit(*arguments)
+        folder.write(FOLDERS[name], first)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Draft, "commit", commit_then_land)
+        write(path, 2)
+    assert read(path) == 2
+    if name == "t.zarr":
+        assert set(da.from_zarr(path, "a").compute()) == {2}
 
 
 @pytest.mark.parametrize("name", FOLDERS)
