@@ -168,7 +168,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
         settings = settings_from(self.get_params(deep=False), earlier.draws.seed if earlier else None)
         X, runner = familiar(X), current_runner(self.n_jobs, bool(self.verbose))
         available = self._resources(runner, _job_bytes(X, _BYTES_PER_ROW_AND_TREE * settings.n_estimators))
-        parts, ignored = find_roles(X, self._outcomes(y, sample_weight) | {"groups": groups}, runner)
+        parts, ignored = find_roles(X, self._outcomes(y, sample_weight) | {"groups": groups}, runner, self._classifies)
         table = as_table(
             X,
             parts,

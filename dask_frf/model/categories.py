@@ -26,6 +26,7 @@ BOOLEANS = {"True": 1.0, "true": 1.0, "TRUE": 1.0, "False": 0.0, "false": 0.0, "
 LARGEST_EXACT = 2.0**53  # beyond it, two integers can be one float
 NAME_BYTES = 160  # for a name in a dictionary, besides its characters
 _COMPILED = {kind: re.compile(pattern) for kind, pattern in PATTERNS.items()}
+_NANOSECONDS = re.compile(r"\.[0-9]{7}")
 _INTERVAL = re.compile(r"([(\[])(-?[0-9]+)(?:\.0)?, (-?[0-9]+)(?:\.0)?([)\]])")
 
 
@@ -107,6 +108,8 @@ def without_repeats(names: list[str], kinds: frozenset[str]) -> list[str]:
     if kind is None:
         return names
     values = values_of(names, kind)
+    if kind == DATES:  # seconds as floats do not tell nanoseconds apart
+        values[[bool(_NANOSECONDS.search(name)) for name in names]] = np.nan
     order = np.argsort(values, kind="stable")
     repeats = order[1:][(values[order[1:]] == values[order[:-1]]) & (np.abs(values[order[1:]]) < LARGEST_EXACT)]
     return list(np.delete(np.array(names, object), repeats))

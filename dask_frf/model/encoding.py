@@ -11,7 +11,7 @@ from dask_frf.kernels.bins import Guide, guide_to, is_single, sparse_to_bins, to
 from dask_frf.kernels.records import MISSING, NUMERIC, RARE, Array, Binned
 from dask_frf.model.categories import NAME_BYTES, Categories, value_kind
 from dask_frf.table.block import Block, Coded
-from dask_frf.table.schema import NUMBERS, Kinds, Schema, in_words
+from dask_frf.table.schema import NUMBERS, TEXT, Kinds, Schema, in_words
 
 UNKNOWN = -1  # the number of a class that training did not see
 _ARRAYS = "cuts", "cut_bounds", "classes"
@@ -113,11 +113,14 @@ class Encoding:
     def class_numbers(self, labels: Array) -> Array:
         """The position of each label in `classes`, or UNKNOWN."""
         assert self.classes is not None
-        if len(labels) and (labels.dtype.kind in "OUS") != (self.classes.dtype.kind in "OUS"):
+        if len(labels) and _label_kind(labels) != _label_kind(self.classes):
+            kinds = " and ".join(sorted(map(_label_kind, (labels, self.classes)), reverse=True))
             raise ValueError(
-                f"y mixes text and numbers: it has {labels[:1].tolist()[0]!r} where the forest has classes such as "
+                f"y mixes {kinds}: it has {labels[:1].tolist()[0]!r} where the forest has classes such as "
                 f"{self.classes[:1].tolist()[0]!r}. Convert it to the type that the forest was trained on."
             )
+        if {labels.dtype.kind, self.classes.dtype.kind} == {"i", "u"}:  # NumPy would search among floats
+            labels = labels.astype(object)
         places = np.searchsorted(self.classes, labels).clip(max=len(self.classes) - 1)
         return np.where(self.classes[places] == labels, places, UNKNOWN)
 
@@ -140,3 +143,7 @@ class Encoding:
                 "see: this is other data, or it has changed. Pass the data that the forest was trained on."
             )
         return numbers.astype(np.uint16)[labels.codes]
+
+
+def _label_kind(labels: Array) -> str:
+    return "bytes" if isinstance(labels[0], bytes) else TEXT if labels.dtype.kind in "OU" else NUMBERS

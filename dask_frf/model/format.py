@@ -19,6 +19,7 @@ _ADDED_IN_2: dict[str, Any] = {
     "text_dates": [],
     "weight_exponent": 0,
     "fallbacks": [],
+    "subsamples": False,
 }  # as a model of version 1 behaves
 
 
@@ -50,6 +51,7 @@ def facts_of(forest: Forest) -> dict[str, Any]:
         "features_per_tree": forest.draws.features_per_tree,
         "weight_exponent": forest.draws.weight_exponent,
         "fallbacks": sorted(forest.draws.fallbacks.items()),
+        "subsamples": forest.draws.subsamples,
         "rules": forest.rules._asdict(),
         "n_rows": forest.n_rows,
         "fingerprint": forest.fingerprint,
@@ -73,7 +75,12 @@ def forest_of(facts: dict[str, Any], arrays: dict[str, Any]) -> Forest:
     trees = Trees(encoding, arrays["nodes"], bounds, arrays["ranks"].reshape(len(bounds) - 1, -1), facts["majority"])
     sampling = Sampling(facts["bootstrap"], *(np.array(facts[name], np.float64) for name in ("rates", "factors")))
     draws = Draws(
-        facts["seed"], sampling, facts["features_per_tree"], facts["weight_exponent"], dict(facts["fallbacks"])
+        facts["seed"],
+        sampling,
+        facts["features_per_tree"],
+        facts["weight_exponent"],
+        dict(facts["fallbacks"]),
+        facts["subsamples"],
     )
     return Forest(
         trees,

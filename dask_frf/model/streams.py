@@ -7,7 +7,7 @@ import numpy as np
 from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.records import Array, Key
 
-SAMPLE, INDEX, NODES, FEATURES, PARTNERS, FALLBACKS = range(6)  # a seed's streams
+SAMPLE, INDEX, NODES, FEATURES, PARTNERS, FALLBACKS, SUBSAMPLES = range(7)  # a seed's streams
 
 
 @lru_cache(maxsize=4096)

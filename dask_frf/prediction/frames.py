@@ -86,10 +86,17 @@ def predict_frame(trees: Trees, X: Any, table: Table, layout: Layout, allowed: A
     # One task takes a partition's features and its kept columns, so they agree in whatever order its rows come.
     X = X[list(dict.fromkeys([*layout.keep, *(table.reader.columns or ())]))]
     if has_wide_results(table, nothing, allowed):
-        X = X.repartition(npartitions=X.npartitions * math.ceil(table.longest_block / allowed.rows))
+        X = _in_partitions_of(X, allowed.rows, table.counted().longest_block)
     score = partial(_score_partition, reader=table.reader, layout=layout, allowed=allowed, owner=trees.owner)
     model, meta = table.runner.share("forest", trees), layout.beside(X._meta, nothing)
     return X.map_partitions(score, model, meta=meta, enforce_metadata=False, token="predict")
+
+
+def _in_partitions_of(X: Any, most_rows: int, longest: int) -> Any:
+    """Split by position, since a run of one value in the index could not be split by its divisions."""
+    if longest <= most_rows:
+        return X
+    return X.clear_divisions().repartition(npartitions=X.npartitions * math.ceil(longest / most_rows))
 
 
 def _score_partition(

@@ -140,7 +140,8 @@ def as_table(
         check_lengths(n_rows, len(column), role)
     if n_rows == 0:
         raise no_rows(schema)
-    n_blocks = max(-(-(n_rows * row_bytes + _text_bytes(X, reader)) // block_bytes), 1)
+    text_bytes = _text_bytes(X, reader, columns.get("groups"))
+    n_blocks = max(-(-(n_rows * row_bytes + text_bytes) // block_bytes), 1)
     if n_rows * schema.n_features >= _WORTH_A_THREAD * runner.threads:
         n_blocks += -n_blocks % runner.threads
     step = -(-n_rows // n_blocks)
@@ -149,17 +150,21 @@ def as_table(
         {role: rows_of(each, start, start + step) for role, each in everything.items()}
         for start in range(0, n_rows, step)
     ]
-    return Table(reader, pieces, [each["X"].shape[0] for each in pieces], False, row_bytes, runner.local)
+    lengths = [each["X"].shape[0] for each in pieces]
+    return Table(reader, pieces, lengths, False, row_bytes, runner.local, text_row_bytes=text_bytes // n_rows)
 
 
-def _text_bytes(X: Any, reader: Reader) -> int:
-    """Measure the text that reading X's categories would copy. Python's own strings are shared, and are not copied."""
-    if X.shape[0] < _FEW_ROWS or not reader.schema.categorical:
+def _text_bytes(X: Any, reader: Reader, groups: Any) -> int:
+    """Measure the text that reading the categories and groups would copy. Python's own strings are not copied."""
+    if X.shape[0] < _FEW_ROWS:
         return 0
-    if reader.columns is None:
-        return int(X.nbytes) if not is_sparse(X) and X.dtype.kind in "US" else 0
-    source = X.source if isinstance(X, Excerpt) else X
-    columns = (source[reader.columns[j]] for j in reader.schema.categorical)
+    columns = [] if groups is None else [groups]
+    if reader.columns is not None:
+        source = X.source if isinstance(X, Excerpt) else X
+        columns += [source[reader.columns[j]] for j in reader.schema.categorical]
+        columns += [source[reader.named["groups"]]] if "groups" in reader.named else []
+    elif not is_sparse(X) and X.dtype.kind in "US":
+        columns.append(X)
     return sum(each.estimated_size() if is_instance(each, "polars", "Series") else each.nbytes for each in columns)
 
 

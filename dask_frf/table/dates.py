@@ -3,6 +3,9 @@
 _YEAR = r"(1[5-9]|2[01]|99)\d\d"
 _MONTH = r"(0?[1-9]|1[0-2])"
 _DAY = r"[0-3]?\d(st|nd|rd|th|er)?"
+_TO_31 = r"([0-2]?\d|3[01])"
+_DAY_AND_MONTH = rf"({_TO_31}[-/.](0?\d|1[0-2])|(0?\d|1[0-2])[-/.]{_TO_31})"  # in either order; 00 stands for unknown
+_PADDED = r"(([0-2]\d|3[01])[-.](0\d|1[0-2])|(0\d|1[0-2])[-.]([0-2]\d|3[01]))"
 # In English, German, French, Spanish, Italian, Portuguese and Dutch.
 _NAMED = (
     r"(jan(uary|uar|uari|v|vier|eiro)?|ene(ro)?|gen(naio)?|feb(ruary|ruar|ruari|rero|braio)?|f[eé]v(r|rier|ereiro)?"
@@ -14,10 +17,10 @@ _NAMED = (
 _GAP = r"(?:[-/., ]*| de )"
 _TIME = r"\d\d?[:.h]\d\d"
 _DATES = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
-    r"\d\d?[-/.]\d\d?[-/.]\d{4}",
-    r"\d\d?/\d\d?/\d\d",
-    r"\d\d[-.][0-3]\d[-.][0-3]\d|[0-3]\d[-.][0-3]\d[-.]\d\d",
+    rf"\d{{4}}[-/.]{_DAY_AND_MONTH}",
+    rf"{_DAY_AND_MONTH}[-/.]\d{{4}}",
+    rf"{_TO_31}/{_TO_31}/\d\d|\d\d/{_MONTH}/{_TO_31}",
+    rf"\d\d[-.]{_PADDED}|{_PADDED}[-.]\d\d",
     rf"{_YEAR}[-_. ]+{_MONTH}[-_. ]+{_DAY}\.?|{_DAY}\.? {_MONTH}\.? {_YEAR}",
     rf"{_YEAR}[-/m]{_MONTH}|{_MONTH}[-/]{_YEAR}",
     rf"({_DAY}( of)?{_GAP})?{_NAMED}{_GAP}'?(\d\d|\d{{4}})",

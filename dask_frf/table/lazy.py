@@ -49,7 +49,7 @@ def lazy_table(X: Any, columns: dict[str, Any], reader: Reader, row_bytes: int, 
         if role not in chunks:
             parts[role] = _shared(column, lengths, role, runner)
             continue
-        if comes_from_a_frame(column):
+        if comes_from_a_frame(column) or not isinstance(X, da.Array):
             _check_repeatable(features.pieces[0], chunks[role].pieces[0], role, runner)
         parts[role] = _realigned(chunks[role], lengths, role, runner)
     pieces = [dict(zip(parts, each, strict=True)) for each in zip(*parts.values(), strict=True)]

@@ -13,6 +13,7 @@ from dask_frf.table.numerals import NUMBER_LIKE, is_really_numbers
 from dask_frf.table.schema import TEXT, Kinds, Schema, in_words, some
 
 _SHOWN_WORDS, _SHOWN_LETTERS = 3, 60
+_DATES_SHARE = 0.8  # of a column of dates; fewer codes, such as 30-11-08, look like dates by chance
 _LONGEST_VALUE = 100  # letters of a number or a date
 
 
@@ -42,7 +43,7 @@ class Spellings(NamedTuple):
 
     @property
     def are_mostly_dates(self) -> bool:
-        return 2 * self.n_dates > self.n_numbers + self.n_words
+        return self.n_dates > _DATES_SHARE * (self.n_numbers + self.n_words)
 
 
 def check_times(schema: Schema, kinds: Kinds) -> None:

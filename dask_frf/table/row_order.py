@@ -53,14 +53,21 @@ def in_the_order_of(X: Any, column: Any, n_rows: int, role: str) -> Any:
     if of_X or of_column:
         agree = _are_same(of_X, of_column) or _is_sorted_too(column, of_X) or _is_sorted_too(X, of_column)
     else:
-        is_unsorted = _is_pandas(column) and not column.index.is_monotonic_increasing
-        agree = not (is_unsorted and _looks_sorted_by(X, column.index))
-    if not agree:
+        agree = not (_was_sorted_without(X, column) or _was_sorted_without(column, X))
+    if not (agree or _is_constant(column)):
         raise ValueError(
             f"The rows of X and {role} may be in different orders, since dask.dataframe.from_pandas sorts a frame by "
             f"its index. Pass sort=False to it, or make {role} a column of X and pass its name."
         )
     return column
+
+
+def _was_sorted_without(value: Any, other: Any) -> bool:
+    return _is_pandas(other) and not other.index.is_monotonic_increasing and _looks_sorted_by(value, other.index)
+
+
+def _is_constant(column: Any) -> bool:
+    return isinstance(column, np.ndarray) and bool((column == column[:1]).all())
 
 
 def _unsorted(column: Any, index: Any) -> Any:
@@ -92,34 +99,49 @@ def _is_expression(value: Any) -> bool:
 
 def _hides_its_source(value: Any) -> bool:
     """An array that was made of a frame does not tell whether that frame was sorted."""
-    return hasattr(type(value), "numblocks") and comes_from_a_frame(value)
+    return hasattr(type(value), "numblocks") and bool(comes_from_a_frame(value) or _names_in(value.dask, _FROM_PANDAS))
 
 
 def _are_same(indexes: list[Any], others: list[Any]) -> bool:
     return len(indexes) == len(others) and all(each.equals(other) for each, other in zip(indexes, others, strict=True))
 
 
-def _sources(collection: Any) -> list[Any]:
-    from dask.dataframe.dask_expr.io import FromPandas
-
-    return list(collection.expr.find_operations(FromPandas))
-
-
 def _indexes_before_sorting(value: Any, n_rows: int) -> list[Any]:
-    """Find the pandas frames that Dask sorted to make `value`. Small ones, such as lookup tables, do not order it."""
+    """Find the pandas frames that Dask sorted to make `value`, unless it has been given another order since."""
     if not _is_expression(value):
         return []
-    indexes = [source.operand("frame")._data.index for source in _sources(value) if source.sort]
+    from dask.dataframe.dask_expr._concat import Concat
+    from dask.dataframe.dask_expr._shuffle import BaseSetIndexSortValues
+    from dask.dataframe.dask_expr.io import FromPandas
+
+    if _steps(value, BaseSetIndexSortValues):
+        return []
+    indexes = [source.operand("frame")._data.index for source in _steps(value, FromPandas) if source.sort]
     indexes = [index for index in indexes if not index.is_monotonic_increasing]
-    return indexes if sum(map(len, indexes)) >= n_rows else []
+    # A small one is a lookup table, which does not order the rows, unless it is one of several parts.
+    return indexes if sum(map(len, indexes)) >= n_rows or _steps(value, Concat) else []
 
 
-def _looks_sorted_by(X: Any, index: Any) -> bool:
-    """Say whether X looks sorted by this index, once `persist` or `to_dask_array` has hidden what was done to it."""
-    if _is_expression(X):
-        ends = X.divisions[0], X.divisions[-1]
-        return not _sources(X) and X.known_divisions and all(end in index for end in ends)
-    if not _hides_its_source(X):
+def _steps(collection: Any, kind: type) -> list[Any]:
+    return list(collection.expr.find_operations(kind))
+
+
+def _looks_sorted_by(value: Any, index: Any) -> bool:
+    """Say whether it looks sorted by this index, once `persist` or `to_dask_array` has hidden what was done to it.
+
+    Sorting never gives a RangeIndex, which only numbers the rows.
+    """
+    import pandas as pd
+
+    if _is_expression(value):
+        from dask.dataframe.dask_expr.io import FromGraph
+
+        if not _steps(value, FromGraph) or isinstance(value._meta.index, pd.RangeIndex):
+            return False
+        own = value.index.compute()
+        return not isinstance(own, pd.RangeIndex) and own.equals(index.sort_values())
+    if not _hides_its_source(value):
         return False
-    parts = [X.dask[key].value for key in X.dask if _names_in([key], _FROM_PANDAS)]
-    return bool(parts) and all(part.index.is_monotonic_increasing and part.index.isin(index).all() for part in parts)
+    parts = [value.dask[key].value.index for key in value.dask if _names_in([key], _FROM_PANDAS)]
+    parts = [part for part in parts if not isinstance(part, pd.RangeIndex)]
+    return bool(parts) and all(part.is_monotonic_increasing and part.isin(index).all() for part in parts)

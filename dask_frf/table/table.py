@@ -33,6 +33,7 @@ class Table:
     runner: Runner  # data that this process holds is read by its own threads
     unordered: bool = False  # whether a block's rows may come in another order each time
     held: dict[int, Any] = field(default_factory=dict)  # dependencies that give some blocks, until they are cleared
+    text_row_bytes: int = 0  # on average, beyond `row_bytes`. A lazy table's are not known
 
     @property
     def schema(self) -> Schema:
@@ -64,9 +65,10 @@ class Table:
         """Refuse to make a lazy result that only its row order would tie to the rows."""
         if self.unordered:
             raise ValueError(
-                "X comes from a merge or shuffle, so its rows are in another order each time that Dask computes them, "
-                "and the results could not be matched to them. Use forest.predict_frame(X, keep=[...]), which puts "
-                "each row's scores beside its keys, or call X.persist() first."
+                "X comes from a merge or shuffle, or from a sort that needs one, so its rows may be in another order "
+                "each time that Dask computes them, and the results could not be matched to them. Use "
+                "forest.predict_frame(X, keep=[...]), which puts each row's scores beside its keys, or call "
+                "X.persist() first."
             )
 
     def split(self, most_rows: int) -> "Table":

@@ -53,17 +53,25 @@ def _candidates(table: BinnedTable, draws: Draws, trees: list[int], rows: range)
     """Choose among these rows for each tree that drew none of them, in proportion to their rates."""
     chunk = table._replace(bins=np.empty((len(table.bins), 0))).chunk(rows)  # the draws do not depend on features
     rates = _rates(draws, chunk)
-    units, places = np.unique(units_of(chunk)[rates > 0], return_inverse=True)
-    unit_rates = np.zeros(len(units))
-    np.maximum.at(unit_rates, places, rates[rates > 0])
+    units, unit_rates = _by_unit(chunk, rates)
     if unit_rates.sum() >= _SURE_DRAWS:
         return {}
     found = {}
     for tree in trees:
         if not draws.index_row(tree, chunk).any():
+            if draws.subsamples:
+                units, unit_rates = _by_unit(chunk, np.sign(rates) * draws.in_subsample(tree, chunk))
             priorities = _exponentials(key_of(draws.seed, FALLBACKS, tree), units) / unit_rates
             found[tree] = (priorities.min(), int(units[priorities.argmin()])) if len(units) else (np.inf, 0)
     return found
+
+
+def _by_unit(chunk: Binned, rates: Array) -> tuple[Array, Array]:
+    """Return the rows or groups that can be drawn, and the highest rate in each."""
+    units, places = np.unique(units_of(chunk)[rates > 0], return_inverse=True)
+    highest = np.zeros(len(units))
+    np.maximum.at(highest, places, rates[rates > 0])
+    return units, highest
 
 
 def _rates(draws: Draws, chunk: Binned) -> Array:

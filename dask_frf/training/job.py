@@ -96,7 +96,7 @@ def job_for(
         n_cuts=n_features * min(sample_size(n_rows, n_features), settings.bins(n_features).most),
         n_ranks=int(encoding.level_bounds[-1]) if encoding else 0,
         category_bytes=encoding.category_bytes if encoding else 0,
-        text_row_bytes=outline.text_row_bytes if outline else 0,
+        text_row_bytes=max(outline.text_row_bytes if outline else 0, table.text_row_bytes),
         cut=settings.cut,
     )
 

@@ -3,6 +3,7 @@
 from dask_frf.kernels.criteria import channel_count
 from dask_frf.kernels.records import NODE
 from dask_frf.kernels.sheet import SHEET_CELLS
+from dask_frf.model.categories import NAME_BYTES
 from dask_frf.prediction.votes import voting_bytes
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.tasks import FAN_IN
@@ -28,7 +29,7 @@ def peak_bytes(job: Job, plan: Plan, resources: Resources, table: Table, oob_sco
 
 
 def _reading_bytes(job: Job, resources: Resources, table: Table) -> int:
-    row_bytes = job.source_row_bytes + job.text_row_bytes
+    row_bytes = job.source_row_bytes + job.text_row_bytes + NAME_BYTES * table.has("groups")
     held = table.lazy * min(room_to_hold(resources), job.n_rows * (row_bytes + job.binned_row_bytes))
     return held + _READ_COPIES * row_bytes * min(resources.threads * table.longest_block, job.n_rows)
 

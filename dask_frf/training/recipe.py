@@ -98,7 +98,9 @@ def make_recipe(
     by_class = class_weights(settings, encoding.classes, totals.weights)
     extras = table.has("sample_weight"), table.has("groups")
     sampling = sampling_for(settings, by_class, totals, n_rows, outline.class_rows, *extras)
-    draws = Draws(settings.seed, sampling, settings.tree_features(n_features), totals.weight_exponent)
+    subsamples = settings.sampling == "balanced" and table.has("groups")
+    tree_features = settings.tree_features(n_features)
+    draws = Draws(settings.seed, sampling, tree_features, totals.weight_exponent, subsamples=subsamples)
 
     rules = settings.rules(n_rows, n_features, encoding.n_classes)
     if not encoding.n_classes:

@@ -18,7 +18,7 @@ class Outlier(NamedTuple):
     """The farthest of a few targets that lie very far from all the others."""
 
     value: float
-    lowest: float  # of the others
+    lowest: float  # of most of the others
     highest: float
 
 
@@ -43,14 +43,16 @@ def find_outlier(targets: Array) -> Outlier | None:
     # A few values that differ only by rounding, such as 0 and 1e-17 beside 1, are one value.
     if len(others) < _MANY and abs(value) < _HUGE:
         return None
-    return Outlier(value, float(others.min()), float(others.max()))
+    # Their own extremes may be smaller fill values, such as -9999.
+    lowest, highest = np.quantile(others, [0.1, 0.9], method="nearest")
+    return Outlier(value, float(lowest), float(highest))
 
 
 def check_resolution(outlier: Outlier | None, steps_per_unit: float) -> None:
     """`steps_per_unit` is the number of fixed-point steps in one unit of a typical row's target."""
     if outlier and (outlier.highest - outlier.lowest) * steps_per_unit < _FEWEST_STEPS:
         raise ValueError(
-            f"y has the value {outlier.value:g}, beside which its others, from {outlier.lowest:g} to "
-            f"{outlier.highest:g}, cannot be told apart. If it stands for a missing value, drop those rows or give "
-            "them weight 0. Otherwise clip or transform y."
+            f"y has the value {outlier.value:g}, beside which most of its others, from {outlier.lowest:g} to "
+            f"{outlier.highest:g}, cannot be told apart. If it stands for a missing value, drop those rows. "
+            "Otherwise clip or transform y."
         )

@@ -29,6 +29,7 @@ def check_same_fit(earlier: Forest, encoding: Encoding, recipe: Recipe, fingerpr
     old, new = earlier.draws, recipe.draws
     pairs: Iterable[Any] = zip(old.sampling, new.sampling, strict=True)
     same_draws = all(np.array_equal(*pair) for pair in pairs) and old.features_per_tree == new.features_per_tree
+    same_draws &= old.subsamples == new.subsamples
     same_kind = earlier.rules.criterion == recipe.rules.criterion and earlier.trees.ranks.shape[1] == recipe.n_ranks
     if not (same_draws and same_kind):
         raise ValueError(

@@ -11,7 +11,7 @@ from dask_frf.training.binning import Totals, power_of_two_over
 from dask_frf.training.settings import Settings
 
 LARGEST_SUM = 2.0**60  # of a bag's weights or amounts; the rest of an int64 is room for rounding
-_TINY = 1e-30  # smaller class weights could make the rates overflow
+_EXTREME = 1e30  # class weights beyond it, or below its inverse, could make the rates overflow
 
 
 def class_weights(settings: Settings, classes: Array | None, totals: Array) -> Array:
@@ -29,9 +29,9 @@ def class_weights(settings: Settings, classes: Array | None, totals: Array) -> A
     if set(asked) - set(labels) and (unweighted := [label for label in labels if label not in asked]):
         raise ValueError(f"The classes, [{some(unweighted)}], are not in class_weight, which names others. Check it.")
     weights = np.array([asked.get(label, 1.0) for label in labels], np.float64)
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and (weights * totals).any()):
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights[totals > 0].any()):
         raise ValueError("class_weight must be finite and not negative, and leave some row with a weight.")
-    return weights if weights.max() > _TINY else weights / weights.max()
+    return weights if 1 / _EXTREME < weights.max() < _EXTREME else weights / weights.max()
 
 
 def expected_draws(settings: Settings, n_rows: int, class_rows: Array, total_weight: float) -> float:

@@ -148,3 +148,14 @@ def test_many_dates_in_text_that_is_not_iso_are_refused(text, named):
     with pytest.raises(ValueError, match=f"'c' holds dates as text, and '{named}' is not.*categorical_features"):
         RandomForestRegressor(3).fit(table(text), TARGETS)
     assert fit(text).is_categorical_.all()
+
+
+@pytest.mark.parametrize(("form", "limits"), [("{}-{}-{}", (9999, 99, 99)), ("{:02}.{:02}.{:02}", (30, 30, 30))])
+def test_codes_are_not_taken_for_dates(form, limits):
+    codes = [form.format(*parts) for parts in np.random.default_rng(0).integers(limits, size=(400, 3))]
+    assert RandomForestRegressor(1).fit(table(codes), TARGETS).is_categorical_.all()
+
+
+def test_moments_that_are_nanoseconds_apart_stay_apart():
+    moments = pd.Timestamp("2024-01-01") + pd.to_timedelta(STEPS, "ns")
+    np.testing.assert_array_equal(fit(moments).predict(table(moments)), TARGETS)

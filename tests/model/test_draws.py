@@ -95,3 +95,16 @@ def test_with_two_groups_each_tree_learns_and_votes_only_on_the_group_that_it_la
     assert forest.oob_score_ > 0.999
     noise = np.random.default_rng(0).normal(size=3000)
     assert forest.fit(y[:, None], noise, groups=groups).oob_score_ < 0
+
+
+@pytest.mark.parametrize("weights", [None, 1 + np.arange(3000) % 2])
+@pytest.mark.parametrize("n_groups", [2, 10, 300])
+def test_balanced_bags_of_groups_have_both_classes(n_groups, weights, tmp_path):
+    rows, groups = X[:3000], np.arange(3000) % n_groups
+    rare = rows[:, 0] > 1.6
+    forest = stumps(60, sampling="balanced").fit(rows, rare, weights, groups)
+    index = forest.sampling_index_.compute()
+    assert index[:, rare].sum() == pytest.approx(index[:, ~rare].sum(), rel=0.05)
+    assert (index[:, rare].any(axis=1) & index[:, ~rare].any(axis=1)).all()
+    forest.save(tmp_path / "model")
+    assert load(tmp_path / "model").forest_.draws.subsamples

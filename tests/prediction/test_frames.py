@@ -138,3 +138,13 @@ def test_two_forests_score_one_frame_apart(forest):
         [forest, other], dask.compute(*(f.predict_frame(rows, proba=True) for f in (forest, other))), strict=True
     ):
         np.testing.assert_array_equal(found[NAMES], each.predict_proba(X))
+
+
+@pytest.mark.parametrize(("n_rows", "n_partitions"), [(600, range(2, 3)), (30_000, range(8, 40))])
+def test_partitions_are_split_only_if_their_probabilities_would_not_fit(n_rows, n_partitions):
+    rows = pd.DataFrame({"x": np.arange(n_rows) % 200}, np.arange(n_rows) // (n_rows // 2))
+    forest = RandomForestClassifier(1, random_state=0).fit(rows, rows["x"]).set_params(memory_budget="16MB")
+    with dask.config.set(num_workers=2):
+        found = forest.predict_frame(dd.from_pandas(rows, 2), proba=True)
+    assert found.npartitions in n_partitions
+    pd.testing.assert_frame_equal(found.compute(), forest.predict_frame(rows, proba=True))

@@ -109,3 +109,24 @@ def test_lists_keep_their_masks(listed, dtype):
     np.testing.assert_array_equal(regressor().fit(listed(masked), X[:, 0]).predict(masked), forest.predict(masked))
     with pytest.raises(ValueError, match="y contains NaN or another missing value"):
         regressor().fit(X, list(masked[:, 0]))
+
+
+def test_a_smaller_fill_value_does_not_hide_a_larger_one():
+    with pytest.raises(ValueError, match=r"y has the value 1e\+18"):
+        regressor().fit(X, np.r_[1e18, -9999, X[2:, 0]])
+
+
+def test_huge_class_weights_on_huge_weights():
+    forest = RandomForestClassifier(3, class_weight={0: 1e300, 1: 2e300}, random_state=0)
+    assert forest.fit(X, X[:, 0] > 0, np.full(600, 1e90)).score(X, X[:, 0] > 0) > 0.99
+
+
+def test_large_labels_match_whether_they_are_signed_or_not():
+    y = 2**60 + (X[:, 0] > 0)
+    assert RandomForestClassifier(3, bootstrap=False).fit(X, y).score(X, y.astype("u8")) == 1
+
+
+def test_labels_as_bytes_are_not_scored_against_text():
+    y = np.where(X[:, 0] > 0, "a", "b")
+    with pytest.raises(ValueError, match="y mixes text and bytes"):
+        RandomForestClassifier(1).fit(X, y.astype("S")).score(X, y)

@@ -37,6 +37,10 @@ def test_a_column_of_x_is_the_same_as_its_name(kind):
         lambda: (TABLE, TABLE["late"].astype("category")),
         lambda: (TABLE, TABLE[["late"]]),
         lambda: (TABLE, TABLE["late"].to_numpy()),
+        lambda: (TABLE, TABLE["late"].map({True: "late", False: "on time"})),
+        lambda: (words := TABLE.astype({"late": str}), words["late"].values),
+        lambda: (words := dd.from_pandas(TABLE.astype({"late": str}), 3), words["late"] == "True"),
+        lambda: (lazy := dd.from_pandas(TABLE, 3), lazy["late"].values),
         lambda: (TABLE.copy(), TABLE["late"].reset_index(drop=True)),
         lambda: (dd.from_pandas(TABLE, 3), TABLE["late"]),
         lambda: (TABLE, dd.from_pandas(TABLE, 3)["late"]),
@@ -45,6 +49,11 @@ def test_a_column_of_x_is_the_same_as_its_name(kind):
 )
 def test_other_forms_of_the_label(given):
     assert list(fit(*given()).feature_names_in_) == [*X, "card"]
+
+
+def test_labels_that_rename_each_partition_but_not_the_table_leave_their_feature():
+    table = dd.from_pandas(X.assign(year=np.arange(300) // 100), 3)
+    assert "year" in fit(table, table["year"] > 0).feature_names_in_
 
 
 def test_a_numbered_label():

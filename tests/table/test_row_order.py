@@ -108,10 +108,34 @@ def sorted_by_dask(rows, **options):
         lambda X, y: (sorted_by_dask(X, sort=False), y),
         lambda X, y: (sorted_by_dask(X, sort=False), y.to_numpy()),
         lambda X, y: (sorted_by_dask(X.reset_index(drop=True)), y),
+        lambda X, y: (sorted_by_dask(X), y, np.ones(len(y))),
+        lambda X, y: (sorted_by_dask(X), fit(X, y).predict(sorted_by_dask(X))),
+        lambda X, y: (dd.from_pandas(X.assign(t=range(len(X))), 1).set_index("t"), y),
+        lambda X, y: (dd.from_pandas(X.assign(t=range(len(X))), 1).sort_values("t")[["x"]], y),
     ],
 )
 def test_labels_follow_a_frame_that_dask_sorted(given, rows):
     assert_rows_kept_their_labels(fit(*given(rows[["x"]], rows["y"])))
+
+
+@pytest.mark.parametrize(
+    "numbered",
+    [
+        lambda X: dd.from_array(X.to_numpy(), 200, columns=["x"]),
+        lambda X: dd.from_array(X.to_numpy(), 200, columns=["x"]).persist(),
+        lambda X: sorted_by_dask(X.reset_index(drop=True)).persist(),
+        lambda X: sorted_by_dask(X.reset_index(drop=True)).to_dask_array(lengths=True),
+    ],
+)
+def test_rows_that_are_only_numbered_are_not_taken_for_sorted_ones(numbered):
+    rows = FRAME.sample(frac=1, random_state=0)
+    assert_rows_kept_their_labels(fit(numbered(rows[["x"]]), rows["y"]))
+
+
+def test_a_frame_and_an_array_of_one_source_with_no_fixed_order_are_refused():
+    both = SOURCES["delayed"]()
+    with pytest.raises(ValueError, match="no fixed order"):
+        fit(dd.from_dask_array(both[:, :1], columns=["x"]), both[:, 1])
 
 
 def test_weights_and_groups_follow_too():
@@ -130,6 +154,10 @@ def test_weights_and_groups_follow_too():
         lambda X, y: (sorted_by_dask(X).persist(), y),
         lambda X, y: (sorted_by_dask(X).to_dask_array(lengths=True), y),
         lambda X, y: (X.to_numpy(), sorted_by_dask(y)),
+        lambda X, y: (X, sorted_by_dask(y).persist()),
+        lambda X, y: (X, sorted_by_dask(y).to_dask_array(lengths=True)),
+        lambda X, y: (sorted_by_dask(X).query("x != 1").persist(), y[X["x"] != 1]),
+        lambda X, y: (dd.concat([sorted_by_dask(X), sorted_by_dask(FRAME[["x"]])]), pd.concat([y, FRAME["y"]])),
         lambda X, y: (da.from_array(X.to_numpy()), sorted_by_dask(y)),
     ],
 )

@@ -55,6 +55,7 @@ JOBS = {
     ),
     "many categories": lambda: (classifier(), pd.DataFrame({"c": pd.Categorical(np.arange(len(X)) % 3000)}), MANY),
     "long text": lambda: (classifier(), pd.concat(map(notes, range(10))), "y"),
+    "long groups": lambda: (classifier(memory_budget="20MB"), pd.concat(map(notes, range(10))), "y", None, "note"),
     "lazy long text": lambda: (classifier(memory_budget="200MB"), lazy_notes(), "y"),
 }
 
