@@ -34,7 +34,7 @@ def importances(measured: pd.DataFrame, *, top: int = 20, ax: Axes | None = None
     ax.barh(places, shown["importance"], xerr=_Z * shown["std_error"], error_kw={"linewidth": 1, "capsize": 2})
     ax.axvline(0, color="grey", linewidth=0.8)
     _name_ticks(ax.yaxis, shown.index)
-    ax.set(ylim=(len(shown) - 0.4, -0.6), xlabel="rise in loss, with 95% interval")
+    ax.set(ylim=(len(shown) - 0.4, -0.6), xlabel="importance, with 95% interval")
     ax.set_title(_title("Importance", len(shown), len(measured), "top"))
     ax.spines[["top", "right"]].set_visible(False)
     return ax
