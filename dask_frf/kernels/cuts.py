@@ -11,6 +11,7 @@ from dask_frf.kernels.records import Array
 
 _BATCH = 128
 _SINGLE_PRECISION = 2.0**-23
+_HALF_A_SINGLE_STEP = 2**28  # in float64 steps
 
 
 class BinCount(NamedTuple):
@@ -103,9 +104,16 @@ def _halfway(lower: float, upper: float) -> float:
         return middle
     # The margin covers the rounding of the two values, so that training on their copies gives the same sides.
     single = np.float32(middle + max(abs(lower), abs(upper)) * _SINGLE_PRECISION)
-    boundary = (np.float64(single) + np.float64(np.nextafter(single, np.float32(np.inf)))) / 2
-    cut = boundary if np.float32(boundary) == single else np.nextafter(boundary, -np.inf)
+    boundary = _stepped(np.float64(single), _HALF_A_SINGLE_STEP)
+    cut = _stepped(boundary, 0 if np.float32(boundary) == single else -1)  # the last value that rounds to `single`
     return cut if lower <= cut < upper else middle
+
+
+@inlined
+def _stepped(value: float, steps: int) -> float:
+    """Move up by some float64 steps. Calls to `nextafter` would slow a short fit by a tenth."""
+    bits = np.float64(value).view(np.int64)
+    return float(np.int64(bits + (steps if value >= 0 else -steps)).view(np.float64))
 
 
 @inlined

@@ -1,7 +1,7 @@
 """Turn whatever the user passed into a `Table`."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import Any
 
@@ -56,21 +56,21 @@ def familiar(value: Any) -> Any:
         return Excerpt(value)
     if is_instance(value, "polars", "Series") or is_instance(value, "pyarrow", "Array", "ChunkedArray"):
         return value.to_pandas()
-    if isinstance(value, list | tuple) and _holds_masked(value):
+    is_list = isinstance(value, list | tuple)
+    if is_list and _has_masked(value):
         return _with_masks(value)
     array = np.asarray(value)
+    # Among numbers, NumPy has made NaN of a masked value.
+    if is_list and array.dtype.kind in "OUS" and array.ndim == 2 and _has_masked(chain.from_iterable(value)):
+        return _with_masks(value)
     if array.dtype.kind not in "US":
         return array
     objects = np.array(value, dtype=object)  # NumPy has made text of any numbers or NaN among the words
     return array if all(isinstance(each, str | bytes) for each in objects.flat) else objects
 
 
-def _holds_masked(items: list[Any] | tuple[Any, ...]) -> bool:
-    """Say whether a list of rows or values has a masked row or a masked value, whose mask NumPy would drop."""
-    types = set(map(type, items))
-    if types & {list, tuple}:
-        types |= set(map(type, chain.from_iterable(row for row in items if isinstance(row, list | tuple))))
-    return any(issubclass(each, np.ma.MaskedArray) for each in types)
+def _has_masked(items: Iterable[Any]) -> bool:
+    return any(issubclass(each, np.ma.MaskedArray) for each in set(map(type, items)))
 
 
 def _with_masks(items: list[Any] | tuple[Any, ...]) -> Any:

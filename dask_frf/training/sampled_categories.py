@@ -14,10 +14,11 @@ from dask_frf.model.categories import NAME_BYTES
 from dask_frf.runtime.budget import BudgetError
 from dask_frf.runtime.tasks import reduction
 from dask_frf.table.block import Block
-from dask_frf.table.mistyped import Spellings
+from dask_frf.table.mistyped import Numerals
 from dask_frf.table.table import Table
 
 _FEW = 254  # with more categories than this, one that the sample has only once is rare
+_EXAMPLES, _EXAMPLE_LETTERS = 50, 100
 _HELD_COPIES = 4  # of the chosen names, while the parts of a pass are merged
 
 Names = dict[int, str]  # by hash
@@ -30,22 +31,25 @@ class Counts(NamedTuple):
     rows: Array
     lengths: Array  # of their names
     names: Names  # all, some or none of them
-    spellings: Spellings
+    numerals: Numerals
+    examples: Names  # the starts of the few with the lowest hashes, which are as good as random
 
     @classmethod
     def of(cls, names: list[str], hashes: Array, rows: Array, room: int) -> "Counts":
         lengths, order = np.fromiter(map(len, names), np.int64, len(names)), np.argsort(hashes)
         kept = dict(zip(hashes.tolist(), names, strict=True)) if _bytes(lengths) <= room else {}
-        return cls(hashes[order], rows[order], lengths[order], kept, Spellings.of(names, rows))
+        examples = {int(hashes[k]): names[k][:_EXAMPLE_LETTERS] for k in order[:_EXAMPLES]}
+        return cls(hashes[order], rows[order], lengths[order], kept, Numerals.of(names, rows), examples)
 
     @classmethod
     def merged(cls, parts: Sequence["Counts"], room: int) -> "Counts":
-        hashes, rows, lengths, names, spellings = zip(*parts, strict=True)
+        hashes, rows, lengths, names, numerals, examples = zip(*parts, strict=True)
         distinct, firsts, places = np.unique(np.concatenate(hashes), return_index=True, return_inverse=True)
         total = np.bincount(places, np.concatenate(rows)).astype(np.int64)
         own_lengths = np.concatenate(lengths)[firsts]
         kept = _union(*names) if _bytes(own_lengths) <= room else {}
-        return cls(distinct, total, own_lengths, kept, Spellings.merged(spellings))
+        lowest = dict(sorted(_union(*examples).items())[:_EXAMPLES])
+        return cls(distinct, total, own_lengths, kept, Numerals.merged(numerals), lowest)
 
     @property
     def text_bytes(self) -> int:

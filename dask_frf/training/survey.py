@@ -17,7 +17,7 @@ from dask_frf.model.streams import redundancy_partners, sample_hashes
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
 from dask_frf.table.block import Block, check_class_count, is_sparse
-from dask_frf.table.mistyped import check_is_text, check_times
+from dask_frf.table.mistyped import are_mostly_dates, check_is_text, check_times
 from dask_frf.table.schema import Kinds, Schema, all_kinds
 from dask_frf.table.table import Table
 from dask_frf.training.sampled_categories import Counts, hashes_of
@@ -78,7 +78,7 @@ class Survey(NamedTuple):
     def text_dates(self, table: Table) -> tuple[int, ...]:
         """Return the columns of text that hold dates, and so many that they could not be learnt as categories."""
         crowded = sorted(set(table.reader.guessed) - self.well_populated(table.n_rows))
-        return tuple(column for column in crowded if self.categories[column].spellings.are_mostly_dates)
+        return tuple(column for column in crowded if are_mostly_dates(self.categories[column].examples.values()))
 
     def outline(self, n_rows: int) -> Outline:
         targets = self.targets()
@@ -113,7 +113,7 @@ def survey(table: Table, seed: int, budget: int = sys.maxsize) -> Survey:
     kinds = found.kinds
     check_times(table.schema, kinds)
     for column in table.reader.guessed:
-        check_is_text(table.schema.label(column), kinds[column], found.categories[column].spellings)
+        check_is_text(table.schema.label(column), kinds[column], found.categories[column].numerals)
     return found
 
 

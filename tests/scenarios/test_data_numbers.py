@@ -92,6 +92,7 @@ def test_max_samples_is_a_share_of_the_rows_or_of_their_repeats(weight, draws, g
     assert index.sum(axis=1).mean().compute() == pytest.approx(draws, rel=0.03)
 
 
+@pytest.mark.filterwarnings("ignore:.*converting a masked element")
 @pytest.mark.parametrize("dtype", [float, int])
 @pytest.mark.parametrize(
     "listed",
@@ -130,3 +131,10 @@ def test_labels_as_bytes_are_not_scored_against_text():
     y = np.where(X[:, 0] > 0, "a", "b")
     with pytest.raises(ValueError, match="y mixes text and bytes"):
         RandomForestClassifier(1).fit(X, y.astype("S")).score(X, y)
+
+
+def test_a_masked_value_among_text_is_missing():
+    def rows(missing):
+        return [["a", 1], [missing, 2], ["b", missing]] * 5
+
+    assert_same_forest(*(regressor().fit(rows(each), range(15)) for each in (np.ma.masked, None)))
