@@ -39,7 +39,7 @@ def outline(part: Nodes, majority: bool, states: Array, waiting_depths: Array, e
             waiting_depths[state["waiting"]] = state["depth"]
             state["waiting"] += 1
         else:
-            share = weight / state["root_weight"] if state["depth"] else 1.0  # a stump may have no weight
+            share = weight / state["root_weight"] if state["depth"] else 1.0  # format 1 had trees of no weight
             for k in range(at, end):
                 output, value = vote_of(part.nodes[k], k == at, majority)
                 expected[output] += share * value

@@ -60,7 +60,7 @@ def vote_by_size(tree: Nodes, first: int, runs: Runs, classifies: bool, majority
             runs.waiting[level] += 1
             continue
         value = tree.nodes[at]["value"]
-        weight = detail["weight"] or (value if classifies else 1.0)  # an empty bag's leaf has no weight
+        weight = detail["weight"] or (value if classifies else 1.0)  # format 1 had trees of no weight
         runs.sums[0, -link >> 1] += weight if classifies else weight * value
         runs.sums[0, -1] += weight
         if link & 1:
