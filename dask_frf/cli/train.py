@@ -89,7 +89,7 @@ def train(
     **flags: Any,
 ) -> None:
     """Train a forest on DATA and save it."""
-    from dask_frf.model.saved import check_replaceable
+    from dask_frf.model.saved import check_replaceable, check_writable
     from dask_frf.runtime.store import Folder
 
     given = PRESETS.get(preset or "", {}) | {name: value for name, value in flags.items() if value is not None}
@@ -116,6 +116,7 @@ def train(
     if dry_run:
         click.echo(f"{'task':<20}{task}\n{forest.plan(frame, target, sample_weight=weight, groups=group)}")
         return
+    check_writable(folder)
     # Only the forest that is saved needs its score.
     forest.set_params(oob_score=scored and not prune).fit(frame, target, sample_weight=weight, groups=group)
     report = forest.report_

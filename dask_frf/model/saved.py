@@ -62,6 +62,10 @@ def check_replaceable(folder: Folder) -> None:
         raise FileExistsError(f"{folder.path} exists and is not a dask-frf model. Choose another path, or remove it.")
 
 
+def check_writable(folder: Folder) -> None:
+    _generations(folder).check_writable()
+
+
 def load_forest(folder: Folder, runner: Runner, fits: Callable[[int], bool]) -> tuple[Forest, dict[str, Any]]:
     """Read and check a whole model. Its trees stay on disk unless their number of bytes `fits`."""
     folder = _without_links(folder, runner)

@@ -48,6 +48,10 @@ def replacing_file(path: Folder) -> Iterator[Any]:
         yield file
 
 
+class _GivenUp(Exception):
+    """Ends a write that was only a trial."""
+
+
 @dataclass
 class Draft:
     """A generation that is being written."""
@@ -124,6 +128,11 @@ class Generations:
             self._remove_unused()
         except OSError as error:
             warnings.warn(f"{self.root.path} is written, but old files remain in it: {error}", stacklevel=1)
+
+    def check_writable(self) -> None:
+        """Begin a generation and give it up, so that storage which would refuse a write says so now."""
+        with suppress(_GivenUp), self.replacing():
+            raise _GivenUp
 
     def _discard(self, draft: Draft) -> None:
         """Remove a failed write, unless the manifest names it or yet may. A local rename cannot land late."""

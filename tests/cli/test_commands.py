@@ -126,6 +126,16 @@ def test_convert_imports_nothing_heavy():
     assert not heavy.intersection(printed.split())
 
 
+def test_a_model_path_that_cannot_be_written_stops_the_command_before_the_fit(monkeypatch, tmp_path):
+    def refuse(folder, *args, **options):
+        raise PermissionError(f"{folder.path} is read-only")
+
+    monkeypatch.setattr("dask_frf.runtime.store.Folder.write", refuse)
+    monkeypatch.setattr("dask_frf.estimators.base.fit_forest", lambda *args: pytest.fail("The fit began."))
+    assert "is read-only" in run(f"train table.csv {TRAIN}", fails=True)
+    assert not (tmp_path / "model").exists()
+
+
 def test_a_dry_run_trains_nothing(tmp_path):
     assert "900 rows of 8 features" in run(f"train table.csv {TRAIN} --dry-run")
     assert not (tmp_path / "model").exists()
