@@ -3,18 +3,17 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 import dask.local
-import dask.threaded
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from dask.task_spec import GraphNode
 
 from dask_frf.runtime.progress import progress
 from dask_frf.runtime.tasks import graph_of, literal
+from dask_frf.runtime.threads import run_on_threads
 
 
 class Runner:
@@ -77,12 +76,13 @@ class Runner:
             if alone and all(isinstance(node, GraphNode) for node in graph.values()):  # scheduling would take longer
                 results: dict[Any, Any] = {}
                 return [_evaluate(key, graph, results) for key in keys]
-            callbacks = [(None, None, None, lambda key, *_: advance(key in counted), None)]
+
+            def on_finish(key: Any, *_: Any) -> None:
+                advance(key in counted)
+
             if alone or self.threads == 1:
-                return list(dask.local.get_sync(graph, keys, callbacks=callbacks))
-            # Leaving the pool waits for running tasks, so none is still writing when a failed fit cleans up.
-            with ThreadPoolExecutor(self.threads) as pool:
-                return list(dask.threaded.get(graph, keys, pool=pool, callbacks=callbacks))
+                return list(dask.local.get_sync(graph, keys, callbacks=[(None, None, None, on_finish, None)]))
+            return run_on_threads(graph, keys, self.threads, on_finish)
 
 
 def _evaluate(key: Any, graph: dict[Any, GraphNode], results: dict[Any, Any]) -> Any:
