@@ -19,7 +19,7 @@ from dask_frf.model.forest import Forest
 from dask_frf.prediction.evaluation import Evaluation, evaluation_of
 from dask_frf.prediction.frames import checked_layout, non_features, predict_frame
 from dask_frf.prediction.leaves import leaves, paths
-from dask_frf.prediction.out_of_bag import rescore_out_of_bag
+from dask_frf.prediction.out_of_bag import keeps_votes, rescore_out_of_bag
 from dask_frf.prediction.pos_label import checked_pos_label
 from dask_frf.prediction.predict import Finish, best, predict
 from dask_frf.prediction.scoring import tally_table
@@ -137,7 +137,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
         pruned._adopt_rows(table, study.census.fingerprints)
         pruned._adopt_curve(*curve)
         if self.oob_score:
-            keep_votes = not table.lazy or callable(self.oob_score)
+            keep_votes = keeps_votes(self.oob_score, table)
             pruned._adopt_out_of_bag(rescore_out_of_bag(study._replace(forest=forest), keep_votes))
         return pruned
 

@@ -10,7 +10,16 @@ import pandas as pd
 
 from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Trees
-from dask_frf.prediction.predict import NO_BLOCK, Finish, best, has_wide_results, predict, predict_block, shares
+from dask_frf.prediction.predict import (
+    NO_BLOCK,
+    Finish,
+    best,
+    check_proba,
+    has_wide_results,
+    predict,
+    predict_block,
+    shares,
+)
 from dask_frf.prediction.votes import Allowance
 from dask_frf.table.block import Reader
 from dask_frf.table.containers import is_frame, is_instance, is_lazy
@@ -54,8 +63,7 @@ class Layout(NamedTuple):
 def checked_layout(trees: Trees, X: Any, keep: Any, proba: bool) -> Layout:
     """Refuse columns to keep that X lacks, or whose names the scores need."""
     keep = list(dict.fromkeys(keep)) if np.iterable(keep) and not isinstance(keep, str) else [keep]
-    if proba and trees.encoding.classes is None:
-        raise ValueError("A regressor has no class probabilities. Leave proba at False.")
+    check_proba(trees, proba)
     if keep and not is_frame(X):
         raise ValueError(f"keep names the columns {some(keep)}, but X is not a frame.")
     if absent := [name for name in keep if name not in X.columns]:

@@ -19,6 +19,7 @@ from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
 from dask_frf.table.block import Block, Coded
+from dask_frf.table.table import Table
 
 _PHASE = "Scoring out of bag"
 _TALLIED_ROWS, _TALLIED_VOTES = 16_384, 2**21  # at once; a tally takes several times their memory
@@ -35,6 +36,11 @@ class _Part(NamedTuple):
     tally: Tally
     votes: Array
     outcomes: Array
+
+
+def keeps_votes(oob_score: object, table: Table) -> bool:
+    """Say whether every row's votes are held. A lazy table's are computed on demand, unless a callable scores them."""
+    return callable(oob_score) or (bool(oob_score) and not table.lazy)
 
 
 def out_of_bag_votes(trees: Trees, draws: Draws, chunk: Binned, window: int) -> Array:

@@ -63,6 +63,11 @@ def best(trees: Trees, votes: Array, block: Block) -> Array:
     return votes[:, 0] if classes is None else classes[votes.argmax(axis=1)]
 
 
+def check_proba(trees: Trees, proba: bool) -> None:
+    if proba and trees.encoding.classes is None:
+        raise ValueError("A regressor has no class probabilities. Leave proba at False.")
+
+
 def voting_tasks(
     trees: Trees, table: Table, finish: Finish, allowed: Allowance, poll: Poll = MEAN, join: Join = _concatenate
 ) -> list[Delayed]:

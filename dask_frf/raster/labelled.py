@@ -11,6 +11,7 @@ from dask_frf.kernels.records import Array
 from dask_frf.raster.cube import EmptyIf, is_empty, stack
 from dask_frf.raster.placing import on_grid
 from dask_frf.runtime.tasks import task
+from dask_frf.table.roles import GROUPS_ATTRIBUTE
 from dask_frf.table.schema import names_of
 
 
@@ -89,7 +90,7 @@ class _Picker(NamedTuple):
         frame = pd.DataFrame(values[chosen], pd.Index(pixels, name="pixel"), self.names)
         frame = frame.assign(**{role: layer[chosen] for role, layer in zip(self.roles, layers, strict=True)})
         if "group" in self.roles:
-            frame.attrs["dask_frf_groups"] = "group"  # `fit` takes the column as its groups, and not as a feature
+            frame.attrs[GROUPS_ATTRIBUTE] = "group"  # `fit` takes the column as its groups, and not as a feature
         return frame
 
 

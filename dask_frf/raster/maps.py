@@ -10,7 +10,7 @@ from dask_frf.estimators.access import forest_of
 from dask_frf.kernels.records import Array
 from dask_frf.model.binned import spans
 from dask_frf.model.forest import Trees
-from dask_frf.prediction.predict import NO_BLOCK, best
+from dask_frf.prediction.predict import NO_BLOCK, best, check_proba
 from dask_frf.prediction.votes import Allowance, mean_votes
 from dask_frf.raster.cube import Cube, EmptyIf, is_empty, stack
 from dask_frf.runtime.tasks import unique
@@ -30,8 +30,7 @@ def predict_map(
 
     stacked = stack(cube, feature_dims, empty_if)
     trees, values = forest_of(forest).trees, stacked.values
-    if proba and trees.encoding.classes is None:
-        raise ValueError("A regressor has no class probabilities. Leave proba at False.")
+    check_proba(trees, proba)
     # A table of no rows gives the reader and the runner. A batch of pixels holds copies of its features, and its votes.
     table, allowed = forest._read(da.empty((0, forest.n_features_in_)), {}, trees.n_outputs + forest.n_features_in_)
     width, dtype = trees.n_outputs if proba else 1, _map_dtype(trees, proba)

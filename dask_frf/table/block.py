@@ -139,6 +139,13 @@ def level_name(value: Any) -> str:
     return str(value)
 
 
+def hashes_of(names: list[str]) -> Array:
+    """Hash the names of categories or groups, alike in every process."""
+    import pandas as pd
+
+    return np.asarray(pd.util.hash_array(np.array(names, object), categorize=False))
+
+
 def _is_whole(number: Any) -> bool:
     return math.isfinite(number) and number == int(number)
 

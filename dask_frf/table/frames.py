@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api import types
 
 from dask_frf.kernels.records import Array
-from dask_frf.table.block import Block, Coded, kernel_dtype, level_name
+from dask_frf.table.block import Block, Coded, hashes_of, kernel_dtype, level_name
 from dask_frf.table.schema import DATES, DURATIONS, NUMBERS, TEXT, Kinds, Schema, some
 
 _KINDS = {  # by pandas's words for them. Any other value can only be a level, as text is
@@ -151,8 +151,7 @@ def labels_of(values: Any) -> Coded:
 def group_hashes(values: Any) -> Array | None:
     """A hash of each row's group, which depends on its value and not its dtype. None if any is missing."""
     codes, distinct = pd.factorize(values if isinstance(values, np.ndarray) else values.array)
-    names = np.array(_level_names(distinct), object)
-    return None if (codes < 0).any() else pd.util.hash_array(names, categorize=False)[codes]
+    return None if (codes < 0).any() else hashes_of(_level_names(distinct))[codes]
 
 
 def _level_names(distinct: Any) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from dask_frf.model.binned import combined
 from dask_frf.model.encoding import Encoding
 from dask_frf.model.forest import Forest
-from dask_frf.prediction.out_of_bag import OutOfBag, score_out_of_bag
+from dask_frf.prediction.out_of_bag import OutOfBag, keeps_votes, score_out_of_bag
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
 from dask_frf.table.containers import no_rows
@@ -87,7 +87,7 @@ def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Reso
         out_of_bag = None
         if settings.oob_score:
             left = resources._replace(budget=resources.budget - plan.table_in_memory * job.table_bytes)
-            out_of_bag = score_out_of_bag(forest, binned, runner, left, not table.lazy or callable(settings.oob_score))
+            out_of_bag = score_out_of_bag(forest, binned, runner, left, keeps_votes(settings.oob_score, table))
         if not plan.table_in_memory:
             (scratch.folder / "bins").remove()
     report = Report(runner.seconds, time.perf_counter() - start, plan, n_resumed)

@@ -4,6 +4,7 @@ from dask_frf.kernels.criteria import channel_count
 from dask_frf.kernels.records import NODE
 from dask_frf.kernels.sheet import SHEET_CELLS
 from dask_frf.model.categories import NAME_BYTES
+from dask_frf.prediction.out_of_bag import keeps_votes
 from dask_frf.prediction.votes import voting_bytes
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.tasks import FAN_IN
@@ -16,8 +17,7 @@ _READ_COPIES = 3  # of a block: the source's, one in the making, and the one tha
 
 def peak_bytes(job: Job, plan: Plan, resources: Resources, table: Table, oob_score: object) -> int:
     """Return a bound that is within the budget, but for the out-of-bag votes that a forest keeps for each row."""
-    keeps_votes = callable(oob_score) or (bool(oob_score) and not table.lazy)
-    votes = keeps_votes * job.n_rows * 8 * ((job.rules.n_classes or 1) + 1)
+    votes = keeps_votes(oob_score, table) * job.n_rows * 8 * ((job.rules.n_classes or 1) + 1)
     if not plan.table_in_memory:
         return resources.budget + votes  # buckets are as large as it allows
     records = job.tree_records if plan.forest_in_memory else plan.kept_records * (not plan.trunk)

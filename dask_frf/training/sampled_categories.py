@@ -13,7 +13,7 @@ from dask_frf.kernels.records import Array
 from dask_frf.model.categories import NAME_BYTES
 from dask_frf.runtime.budget import BudgetError
 from dask_frf.runtime.tasks import reduction
-from dask_frf.table.block import Block
+from dask_frf.table.block import Block, hashes_of
 from dask_frf.table.mistyped import Numerals
 from dask_frf.table.table import Table
 
@@ -60,12 +60,6 @@ class Counts(NamedTuple):
         """Return the positions of the categories that get a bin, in order."""
         ranked = np.argsort(-self.rows, kind="stable")[:limit]
         return np.sort(ranked if len(self.rows) <= _FEW else ranked[self.rows[ranked] > 1])
-
-
-def hashes_of(names: list[str]) -> Array:
-    import pandas as pd
-
-    return np.asarray(pd.util.hash_array(np.array(names, object), categorize=False))
 
 
 def chosen_names(table: Table, counts: dict[int, Counts], limit: int, budget: int) -> dict[int, list[str]]:

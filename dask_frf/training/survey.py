@@ -16,11 +16,11 @@ from dask_frf.model.encoding import Encoding
 from dask_frf.model.streams import redundancy_partners, sample_hashes
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
-from dask_frf.table.block import Block, check_class_count, is_sparse
+from dask_frf.table.block import Block, check_class_count, hashes_of, is_sparse
 from dask_frf.table.mistyped import are_mostly_dates, check_is_text, check_times
 from dask_frf.table.schema import Kinds, Schema, all_kinds
 from dask_frf.table.table import Table
-from dask_frf.training.sampled_categories import Counts, hashes_of
+from dask_frf.training.sampled_categories import Counts
 from dask_frf.training.target_range import Outlier, check_range, find_outlier
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 200_000, 256, 2**23
