@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from dask_frf.files.zarr_table import ARRAY_ROLES, KEY, generations
+from dask_frf.files.zarr_table import ARRAY_KEY, ARRAY_ROLES, KEY, generations
 from dask_frf.files.zarr_writer import write_arrays
 from dask_frf.runtime.access import accessing
 from dask_frf.runtime.paged import METADATA
@@ -71,6 +71,23 @@ def _our_arrays(root: Folder) -> set[str]:
     return names
 
 
+def _aliases(root: Folder) -> set[str]:
+    """Name the entries at the top of the group that are ours."""
+    entries = _entries(root)
+    ours = entries & _our_arrays(root)
+    return ours | {name for name in entries - ours - {METADATA} if _is_marked_as_alias(root / name)}
+
+
+def _is_marked_as_alias(entry: Folder) -> bool:
+    """Recognise an alias whose generation another writer has removed, with the records that named it."""
+    if entry.is_local:
+        with suppress(OSError):  # It is not a link.
+            return bool(GENERATION.fullmatch(os.readlink(entry.path).partition("/")[0]))
+    with suppress(ValueError, KeyError, TypeError):
+        return bool(json.loads(entry.read_if_there(METADATA) or b"")["attributes"][ARRAY_KEY] == entry.name)
+    return False
+
+
 def _entries(root: Folder) -> set[str]:
     return {name for name in root.names() if not generations(root).owns(name)} - {".DS_Store"}
 
@@ -80,10 +97,33 @@ def _check_replaceable(root: Folder) -> None:
     is_taken = not all((root / name).is_only_marked() for name in _entries(root))
     if (is_taken and not _manifest(root.read_if_there(METADATA))) or root.kind() not in (None, "directory"):
         raise ValueError(f"{root.path} exists and is not a converted table. Remove it, or choose another output.")
-    others = {name for name in _entries(root) - _our_arrays(root) - {METADATA} if not (root / name).is_only_marked()}
-    # Another writer's aliases come and go, so only what is still unknown at a second look is the user's.
-    if others and (others := (others & _entries(root)) - _our_arrays(root)):
+    if others := _foreign_entries(root):
         raise ValueError(f"{root.path} holds {min(others)!r}, which is not part of the table. Choose another output.")
+
+
+def _foreign_entries(root: Folder) -> set[str]:
+    """Name what the user has put in the group.
+
+    The files that name our arrays are read one by one, and another writer can move a name from one to the next
+    meanwhile. So an entry is the user's only if the group did not change while we looked.
+    """
+    while True:
+        before = _listing_and_records(root)
+        unknown = _entries(root) - _aliases(root) - {METADATA}
+        others = {name for name in unknown if not (root / name).is_only_marked()}
+        if not others or _listing_and_records(root) == before:
+            return others & before[0]
+
+
+def _listing_and_records(root: Folder) -> tuple[set[str], list[bytes | None]]:
+    """Return the group's entries, and the files that say which of them are ours."""
+    names = root.names()
+    records = [
+        (root / generation).read_if_there(record)
+        for generation in filter(GENERATION.fullmatch, names)
+        for record in (_CHANGING, METADATA)
+    ]
+    return set(names), [*records, root.read_if_there(METADATA)]
 
 
 def _update_aliases(root: Folder, generation: Folder) -> None:
@@ -92,7 +132,7 @@ def _update_aliases(root: Folder, generation: Folder) -> None:
     while group != done:
         arrays = _arrays(_manifest(group))
         aliases = {name: path for name, path in arrays.items() if name[0] != "_" and not GENERATION.fullmatch(name)}
-        outdated = _our_arrays(root) & _entries(root)
+        outdated = _aliases(root)
         generation.write(_CHANGING, json.dumps([*outdated, *aliases]).encode())
         try:
             if root.is_local:

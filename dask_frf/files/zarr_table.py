@@ -24,6 +24,7 @@ from dask_frf.runtime.replace import Generations
 from dask_frf.runtime.store import Folder
 
 KEY = "dask_frf_table"
+ARRAY_KEY = "dask_frf_array"  # An array has its own name under this attribute, which tells it from a user's.
 VERSION = 1
 ARRAY_ROLES = ("values", "missing", "categories")
 

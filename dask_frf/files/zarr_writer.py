@@ -14,7 +14,7 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from dask_frf.files.arrow_types import has_numpy_form, is_restorable, to_text, value_type
 from dask_frf.files.frames import ORIGINAL, rows_per_partition
-from dask_frf.files.zarr_table import VERSION, store_at
+from dask_frf.files.zarr_table import ARRAY_KEY, VERSION, store_at
 
 MAX_SEPARATE_COLUMNS = 64  # More columns of one dtype than this share a 2-D array, so that wide tables stay fast.
 
@@ -36,6 +36,7 @@ def write_arrays(parts: Iterator[pd.DataFrame], meta: pd.DataFrame, fs: Abstract
                 chunks=(max(len(values), 1), *values.shape[1:]),
                 dtype=str if values.dtype == object else values.dtype,
                 compressors=[ZstdCodec(level=1), Crc32cCodec()],
+                attributes={ARRAY_KEY: name},
                 config={"write_empty_chunks": True},
             )
         if len(values):

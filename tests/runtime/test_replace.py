@@ -177,6 +177,24 @@ def test_threads_write_to_one_path_while_another_loads(name, base):
     assert len(generations(path)) == (name in FOLDERS)
 
 
+def test_a_write_removes_the_columns_of_one_whose_generation_has_gone_meanwhile(base, monkeypatch):
+    path, commit = f"{base}/t.zarr", Draft.commit
+    write(path, 0)
+
+    def commit_among_others(draft, manifest):
+        monkeypatch.undo()
+        write(path, 1)
+        commit(draft, manifest)
+        for name in set(generations(path)) - {draft.folder.name}:  # as a third writer may
+            (Folder.at(path) / name).remove()
+
+    monkeypatch.setattr(Draft, "commit", commit_among_others)
+    write(path, 2)
+    assert [name for name in Folder.at(path).names() if name.startswith("b")] == ["b2"]
+    write(path, 3)
+    assert read(path) == 3
+
+
 def test_a_load_starts_again_if_the_model_is_replaced_under_it(tmp_path, monkeypatch):
     path, read_file = tmp_path / "m.frf", Folder.read
     write(path, 1)
