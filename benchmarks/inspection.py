@@ -11,9 +11,9 @@ import sklearn.inspection
 import tables
 from measuring import command_line, header, race, row, scaled, shape, times
 
+from dask_frf.evaluation.out_of_bag import out_of_bag_votes
+from dask_frf.evaluation.score import tally_block
 from dask_frf.inspection import dropout_importance, permutation_importance
-from dask_frf.prediction.out_of_bag import out_of_bag_votes
-from dask_frf.prediction.scoring import tally_block
 
 SYNTHETIC = {"noisy": (100_000, 18), "noisy_100": (50_000, 100)}
 REAL = ["letter", "adult", "covertype_part", "california"]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from dask_frf.estimators.classifier import RandomForestClassifier
-from dask_frf.export.text import printable
-from dask_frf.inspection import curve
-from dask_frf.kernels.records import Array
-from dask_frf.prediction.evaluation import ClassEvaluation
+from dask_frf.export.summary.text import printable
+from dask_frf.inspection import error_by_trees as curve
+from dask_frf.kernels.layouts import Array
+from dask_frf.targets.classification.evaluation import ClassEvaluation
 
 try:
     import matplotlib.pyplot as plt
@@ -61,7 +61,7 @@ def interactions(measured: pd.DataFrame, *, top: int = 20, ax: Axes | None = Non
 def error_by_trees(forest: Any, X: Any, y: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
     """The out-of-bag loss as trees are added, with a 95% band. X and y must be the training data.
 
-    The options are `sample_weight`, `groups` and `scoring`. See `dask_frf.inspection.curve.error_by_trees`.
+    The options are `sample_weight`, `groups` and `scoring`. See `dask_frf.inspection.error_by_trees.error_by_trees`.
     """
     measured = curve.error_by_trees(forest, X, y, **options)
     ax, loss, margin = _axes(ax, 7, 4), measured.iloc[:, 0], _Z * measured["std_error"]

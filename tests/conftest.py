@@ -5,7 +5,7 @@ import pytest
 from distributed import Client
 from hypothesis import HealthCheck, settings
 
-from dask_frf.kernels.histogram import CELLS
+from dask_frf.kernels.growing.histogram import CELLS
 from dask_frf.runtime.cluster import local_cluster
 from dask_frf.training import fit
 

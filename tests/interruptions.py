@@ -21,7 +21,7 @@ import pandas as pd
 from dask_frf import RandomForestRegressor, load
 from dask_frf.files import ReadOptions, read_parts, write_table
 from dask_frf.runtime.runner import Runner
-from dask_frf.runtime.store import Folder
+from dask_frf.storage.folder import Folder
 
 X = np.arange(40.0)[:, None]
 _WRITES_TO_A_PATH = 50  # What a stopped write leaves on an object store stays for an hour, and slows later ones.

@@ -9,7 +9,7 @@ import pytest
 from sklearn.base import clone
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, plots
-from dask_frf.inspection.curve import error_by_trees
+from dask_frf.inspection.error_by_trees import error_by_trees
 from tests.forests import mixed_table
 
 X, Y, _ = mixed_table(500)

@@ -89,8 +89,8 @@ def train(
     **flags: Any,
 ) -> None:
     """Train a forest on DATA and save it."""
-    from dask_frf.model.saved import check_replaceable, check_writable
-    from dask_frf.runtime.store import Folder
+    from dask_frf.model.saved.model_folder import check_replaceable, check_writable
+    from dask_frf.storage.folder import Folder
 
     given = PRESETS.get(preset or "", {}) | {name: value for name, value in flags.items() if value is not None}
     if prune and (not given.get("bootstrap", True) or "max_leaf_nodes" in given or given.get("ccp_alpha")):

@@ -11,31 +11,31 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from dask_frf.estimators.credentials import DiscreetEstimator
 from dask_frf.estimators.fitted import FittedForest
 from dask_frf.estimators.parameters import settings_from
-from dask_frf.kernels.records import Array
+from dask_frf.estimators.redact_secrets import DiscreetEstimator
+from dask_frf.evaluation.eval_set import Study, Terms, extras_for, open_study
+from dask_frf.evaluation.out_of_bag import keeps_votes, rescore_out_of_bag
+from dask_frf.evaluation.pruning_curve import size_curve
+from dask_frf.evaluation.score import tally_table
+from dask_frf.evaluation.training_rows import TrainingRows
+from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Forest
-from dask_frf.prediction.evaluation import Evaluation, evaluation_of
-from dask_frf.prediction.frames import checked_layout, non_features, predict_frame
-from dask_frf.prediction.leaves import leaves, paths
-from dask_frf.prediction.out_of_bag import keeps_votes, rescore_out_of_bag
-from dask_frf.prediction.pos_label import checked_pos_label
+from dask_frf.prediction.apply import leaves, paths
 from dask_frf.prediction.predict import Finish, best, predict
-from dask_frf.prediction.scoring import tally_table
-from dask_frf.prediction.size_curve import size_curve
-from dask_frf.prediction.study import Study, Terms, extras_for, open_study
-from dask_frf.prediction.training_rows import TrainingRows
+from dask_frf.prediction.predict_frame import checked_layout, non_features, predict_frame
 from dask_frf.prediction.votes import Allowance, allowance
 from dask_frf.runtime.budget import SMALL_JOB, Resources
 from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.table.containers import BLOCK_BYTES, as_table, familiar, is_lazy
 from dask_frf.table.roles import find_roles
 from dask_frf.table.table import Table
-from dask_frf.training.cut_back import with_min_samples_split
+from dask_frf.targets.classification.evaluation import Evaluation, evaluation_of
+from dask_frf.targets.classification.pos_label import checked_pos_label
 from dask_frf.training.fit import fit_forest, forecast_fit
-from dask_frf.training.forecast import Forecast
-from dask_frf.training.settings import Settings
+from dask_frf.training.params import Settings
+from dask_frf.training.planning.cost_estimate import Forecast
+from dask_frf.training.pruning.prune_forest import with_min_samples_split
 
 _NOT_FOR_PRUNING = "To choose a size by other data, fit with several values of min_samples_split."
 _AMPLE = Allowance(rows=2**24, window=2**20)  # for a small job, which then need not ask how much memory is free

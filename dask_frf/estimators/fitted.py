@@ -13,18 +13,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from dask_frf.estimators.parameters import budget_in_bytes
 from dask_frf.estimators.per_tree import PerTree
-from dask_frf.export.summary import Summary, summary_of
-from dask_frf.kernels.records import Array
+from dask_frf.evaluation.out_of_bag import OutOfBag
+from dask_frf.evaluation.training_rows import TrainingRows, drawn_rows, lazy_out_of_bag_votes, sampling_index
+from dask_frf.export.summary.summary import Summary, summary_of
+from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Forest
-from dask_frf.prediction.evaluation import evaluation_of
-from dask_frf.prediction.out_of_bag import OutOfBag
 from dask_frf.prediction.predict import NO_BLOCK, best
-from dask_frf.prediction.training_rows import TrainingRows, drawn_rows, lazy_out_of_bag_votes, sampling_index
 from dask_frf.prediction.votes import allowance
 from dask_frf.runtime.budget import Resources, resources
-from dask_frf.runtime.replace import replacing_file
 from dask_frf.runtime.runner import Runner
-from dask_frf.runtime.store import Folder
+from dask_frf.storage.folder import Folder
+from dask_frf.storage.replace import replacing_file
+from dask_frf.targets.classification.evaluation import evaluation_of
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -85,7 +85,7 @@ class FittedForest(BaseEstimator):
         model : onnx.ModelProto
             With an input for each column, and the outputs `prediction` and, for a classifier, `probabilities`.
         """
-        from dask_frf.export.onnx_model import onnx_model  # an optional extra
+        from dask_frf.export.onnx.convert import onnx_model  # an optional extra
 
         model = onnx_model(self._fitted.trees)
         if path is not None:
@@ -169,7 +169,7 @@ class FittedForest(BaseEstimator):
     @property
     def estimators_(self) -> PerTree:
         """The trees, as read-only scikit-learn trees. Each is read into memory when it is asked for."""
-        from dask_frf.estimators.tree_views import view_of  # sklearn.tree is slow to import
+        from dask_frf.estimators.sklearn_trees import view_of  # sklearn.tree is slow to import
 
         forest = self._fitted
         if self._views is None:

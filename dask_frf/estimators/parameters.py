@@ -10,8 +10,8 @@ from dask.utils import parse_bytes
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
-from dask_frf.kernels.records import LAST_BIN
-from dask_frf.training.settings import Settings
+from dask_frf.kernels.layouts import LAST_BIN
+from dask_frf.training.params import Settings
 
 _COUNT = Interval(Integral, 1, None, closed="left")
 _SHARE = Interval(RealNotInt, 0.0, 1.0, closed="right")

@@ -9,12 +9,12 @@ from dask_frf.estimators.classifier import RandomForestClassifier
 from dask_frf.estimators.parameters import OF_THE_MACHINE, budget_in_bytes
 from dask_frf.estimators.regressor import RandomForestRegressor
 from dask_frf.model.forest import Forest
-from dask_frf.model.pages import THREAD_BYTES
-from dask_frf.model.saved import load_forest, save_forest
-from dask_frf.prediction.evaluation import evaluation_from
+from dask_frf.model.saved.arrays import THREAD_BYTES
+from dask_frf.model.saved.model_folder import load_forest, save_forest
 from dask_frf.runtime.budget import resources
 from dask_frf.runtime.runner import Runner, current_runner
-from dask_frf.runtime.store import Folder
+from dask_frf.storage.folder import Folder
+from dask_frf.targets.classification.evaluation import evaluation_from
 
 
 def save(estimator: BaseForest, path: Any, storage_options: dict[str, Any] | None) -> None:

@@ -7,10 +7,14 @@ from typing import TYPE_CHECKING
 
 from fsspec.implementations.local import LocalFileSystem
 
-from dask_frf.files import arff, csv, hive, parquet, zarr_store
+from dask_frf.files import hive
+from dask_frf.files.arff import read as arff
+from dask_frf.files.csv import read as csv
 from dask_frf.files.frames import Parts, select
 from dask_frf.files.options import ReadOptions
+from dask_frf.files.parquet import read as parquet
 from dask_frf.files.source import find, locate
+from dask_frf.files.zarr import read as zarr_store
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

@@ -14,8 +14,8 @@ from fsspec.utils import infer_compression
 from dask_frf.files.listing import dangling, entries, fixed_folder, is_hidden, without_aliases
 from dask_frf.files.options import FORMATS, ReadOptions
 from dask_frf.files.table_formats import check_no_log, logs_around
-from dask_frf.runtime.access import accessing
-from dask_frf.runtime.store import file_system
+from dask_frf.storage.errors import accessing
+from dask_frf.storage.folder import file_system
 
 SUFFIXES = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".data"), "csv"),

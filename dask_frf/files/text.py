@@ -17,7 +17,7 @@ from fsspec import AbstractFileSystem
 from fsspec.core import OpenFile
 from fsspec.utils import infer_compression
 
-from dask_frf.runtime.access import accessing, is_from_storage
+from dask_frf.storage.errors import accessing, is_from_storage
 
 SPAN_CHARS = 12 * 2**20
 MAX_PARKED = 4

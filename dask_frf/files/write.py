@@ -11,10 +11,10 @@ from dask_frf.files.arrow_writer import arrow_tables, write_csv, write_parquet
 from dask_frf.files.frames import Parts, select
 from dask_frf.files.partitions import all_at_once, few_at_a_time
 from dask_frf.files.source import locate, suffix
-from dask_frf.files.zarr_replace import write_zarr
-from dask_frf.runtime.replace import replacing_file
+from dask_frf.files.zarr.replace import write_zarr
 from dask_frf.runtime.runner import Runner, current_runner
-from dask_frf.runtime.store import Folder
+from dask_frf.storage.folder import Folder
+from dask_frf.storage.replace import replacing_file
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

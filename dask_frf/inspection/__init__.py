@@ -3,9 +3,9 @@
 Workers import this folder, so nothing in it imports scikit-learn or pandas until it is called.
 """
 
-from dask_frf.inspection.dropout import dropout_importance, dropout_interactions
+from dask_frf.inspection.dropout.importance import dropout_importance, dropout_interactions
 from dask_frf.inspection.permutation import permutation_importance, permutation_interactions
-from dask_frf.inspection.shap import Explanation, shap_values
+from dask_frf.inspection.shap.values import Explanation, shap_values
 
 __all__ = [
     "Explanation",

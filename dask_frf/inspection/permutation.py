@@ -7,17 +7,27 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dask_frf.estimators.access import forest_of
-from dask_frf.inspection.report import Estimates, chosen_features, each_feature, frame, pairs_of
-from dask_frf.inspection.study import Given, prepare
-from dask_frf.kernels.forks import SEAT, VOTE, Forks, Polls, Variants, close_poll, poll, score_polls, shuffle
-from dask_frf.kernels.losses import Ledger
-from dask_frf.kernels.records import Array
-from dask_frf.kernels.sieve import ABREAST
-from dask_frf.kernels.walk import LEVELS_AT_ONCE, walkers
+from dask_frf.evaluation.eval_set import Study
+from dask_frf.evaluation.measure import Batch, sweep
+from dask_frf.evaluation.scorer import SHUFFLES, stream_key
+from dask_frf.inspection.inputs import Given, prepare
+from dask_frf.inspection.results import Estimates, chosen_features, each_feature, frame, pairs_of
+from dask_frf.kernels.evaluating.losses import Ledger
+from dask_frf.kernels.inspecting.permutation import (
+    SEAT,
+    VOTE,
+    Forks,
+    Polls,
+    Variants,
+    close_poll,
+    poll,
+    score_polls,
+    shuffle,
+)
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.predicting.top_splits import ABREAST
+from dask_frf.kernels.predicting.traverse import LEVELS_AT_ONCE, walkers
 from dask_frf.model.forest import Trees
-from dask_frf.prediction.judge import SHUFFLES, stream_key
-from dask_frf.prediction.study import Study
-from dask_frf.prediction.sweep import Batch, sweep
 from dask_frf.table.schema import Schema
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.hashing import derive
-from dask_frf.kernels.records import Array, Binned, Key, Rules
+from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
+from dask_frf.kernels.layouts import Array, Binned, Key, Rules
 
 MAX_DRAWS = 15  # more than 32 bits of chance can give at a rate of 1; it bounds the fixed-point sums
 _USUAL_DRAWS = 3  # 2% of rows get more

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.records import RARE, Array
+from dask_frf.kernels.layouts import RARE, Array
 from dask_frf.table.schema import DATES, DURATIONS, NUMBERS, TEXT
 
 # ONNX reads these patterns too. A code with a leading zero, such as 007, is not a number.

@@ -5,8 +5,8 @@ from itertools import chain, count, islice
 import numpy as np
 
 from dask_frf.kernels.hashing import derive_range
-from dask_frf.kernels.records import Array
-from dask_frf.model.streams import FEATURES, key_of, shuffled
+from dask_frf.kernels.layouts import Array
+from dask_frf.model.random_streams import FEATURES, key_of, shuffled
 
 INDEPENDENT = "independent"  # a fair coin gives each feature to tree 2k or to tree 2k + 1
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.records import NODE, Array, Rules, Words, fields
-from dask_frf.kernels.walk import Window
-from dask_frf.model.drawn import DrawnNodes
-from dask_frf.model.draws import Draws
-from dask_frf.model.encoding import Encoding
-from dask_frf.runtime.paged import Rows, Spliced
+from dask_frf.kernels.layouts import NODE, Array, Rules, Words, fields
+from dask_frf.kernels.predicting.traverse import Window
+from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.leaf_samples import DrawnNodes
+from dask_frf.model.sampler import Draws
+from dask_frf.storage.chunked_array import Rows, Spliced
 from dask_frf.table.block import Block
 
 _PAGE = 1 << 19  # records

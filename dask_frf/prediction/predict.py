@@ -11,8 +11,8 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.task_spec import Alias
 
-from dask_frf.kernels.records import Array
-from dask_frf.model.binned import spans
+from dask_frf.kernels.layouts import Array
+from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.votes import Allowance, mean_votes
 from dask_frf.runtime.tasks import graph_of, packs, task, unique

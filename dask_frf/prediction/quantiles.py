@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.records import Array
-from dask_frf.model.binned import spans
+from dask_frf.kernels.layouts import Array
+from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.predict import Poll, predict, shares
 from dask_frf.prediction.votes import Allowance, add_votes

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.records import NODE, Array
-from dask_frf.kernels.walk import COPY_BYTES, vote, walkers
+from dask_frf.kernels.layouts import NODE, Array
+from dask_frf.kernels.predicting.traverse import COPY_BYTES, vote, walkers
 from dask_frf.model.forest import Trees
 from dask_frf.runtime.budget import BudgetError, Resources
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.records import Array
+from dask_frf.kernels.layouts import Array
 from dask_frf.raster.crs import grid_mapping_of
 from dask_frf.raster.names import feature_names
 from dask_frf.raster.no_data import has_data, markers_in

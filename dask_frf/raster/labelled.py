@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.records import Array
+from dask_frf.kernels.layouts import Array
 from dask_frf.raster.cube import EmptyIf, is_empty, stack
 from dask_frf.raster.placing import on_grid
 from dask_frf.runtime.tasks import task

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_frf.estimators.access import forest_of
-from dask_frf.kernels.records import Array
-from dask_frf.model.binned import spans
+from dask_frf.kernels.layouts import Array
+from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.predict import NO_BLOCK, best, check_proba
 from dask_frf.prediction.votes import Allowance, mean_votes

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.records import Array
+from dask_frf.kernels.layouts import Array
 from dask_frf.raster.crs import check_same_crs
 from dask_frf.raster.cube import Cube, import_xarray
 from dask_frf.raster.no_data import group_markers, has_data, label_markers

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.records import Array
+from dask_frf.kernels.layouts import Array
 from dask_frf.table.excerpt import Excerpt, read_out
 from dask_frf.table.schema import MAX_CLASSES, Kinds, Schema
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from dask_frf.kernels.records import Array
+from dask_frf.kernels.layouts import Array
 from dask_frf.table.block import Block, Coded, hashes_of, kernel_dtype, level_name
 from dask_frf.table.schema import DATES, DURATIONS, NUMBERS, TEXT, Kinds, Schema, some
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.records import Array
+from dask_frf.kernels.layouts import Array
 from dask_frf.table.dates import DATE_LIKE
 from dask_frf.table.numerals import NUMBER_LIKE, is_really_numbers
 from dask_frf.table.schema import TEXT, Kinds, Schema, in_words, some

@@ -5,30 +5,30 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from dask_frf.model.binned import combined
-from dask_frf.model.encoding import Encoding
+from dask_frf.evaluation.out_of_bag import OutOfBag, keeps_votes, score_out_of_bag
+from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.binned_table import combined
 from dask_frf.model.forest import Forest
-from dask_frf.prediction.out_of_bag import OutOfBag, keeps_votes, score_out_of_bag
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
 from dask_frf.table.containers import no_rows
 from dask_frf.table.table import Table
-from dask_frf.training.binning import bin_in_memory, bin_to_zarr
-from dask_frf.training.checkpoint import digest_of
-from dask_frf.training.empty_bags import fallbacks_for, may_be_empty
-from dask_frf.training.forecast import Forecast, Report, forecast, passing_bytes
-from dask_frf.training.growth import Resumption, new_trees
-from dask_frf.training.job import Job, job_for
-from dask_frf.training.peak_memory import peak_bytes
-from dask_frf.training.plan import Plan, check_budget, make_plan, room_to_hold
-from dask_frf.training.recipe import make_recipe
-from dask_frf.training.sampled_categories import chosen_names
-from dask_frf.training.settings import Settings
-from dask_frf.training.stage import Stage
-from dask_frf.training.survey import Outline, choose_bins, count_classes, feature_redundancy, survey
+from dask_frf.training.binning.bin_table import bin_in_memory, bin_to_zarr
+from dask_frf.training.binning.category_counts import chosen_names
+from dask_frf.training.binning.summarize import Outline, choose_bins, count_classes, feature_redundancy, survey
+from dask_frf.training.context import Stage
+from dask_frf.training.growing.grow_trees import Resumption, new_trees
+from dask_frf.training.params import Settings
+from dask_frf.training.planning.cost_estimate import Forecast, Report, forecast, passing_bytes
+from dask_frf.training.planning.peak_memory import peak_bytes
+from dask_frf.training.planning.plan import Plan, check_budget, make_plan, room_to_hold
+from dask_frf.training.planning.problem_shape import Job, job_for
+from dask_frf.training.sampling.empty_bags import fallbacks_for, may_be_empty
+from dask_frf.training.scratch.checkpoints import digest_of
+from dask_frf.training.scratch.tree_store import loaded_if_small
+from dask_frf.training.scratch.work_dir import explaining_a_full_disk, scratch_space, workplace
+from dask_frf.training.spec import make_recipe
 from dask_frf.training.warm_start import check_same_fit, joined, with_earlier_bins
-from dask_frf.training.workplace import explaining_a_full_disk, scratch_space, workplace
-from dask_frf.training.yard import loaded_if_small
 
 
 class Fit(NamedTuple):

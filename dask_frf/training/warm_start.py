@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.model.encoding import Encoding
+from dask_frf.model.bin_mapper import Encoding
 from dask_frf.model.forest import Forest
-from dask_frf.runtime.paged import Spliced
-from dask_frf.training.recipe import Recipe
+from dask_frf.storage.chunked_array import Spliced
+from dask_frf.training.spec import Recipe
 
 _REMEDY = "Set warm_start=False to start afresh."
 

@@ -130,7 +130,7 @@ def test_a_model_path_that_cannot_be_written_stops_the_command_before_the_fit(mo
     def refuse(folder, *args, **options):
         raise PermissionError(f"{folder.path} is read-only")
 
-    monkeypatch.setattr("dask_frf.runtime.store.Folder.write", refuse)
+    monkeypatch.setattr("dask_frf.storage.folder.Folder.write", refuse)
     monkeypatch.setattr("dask_frf.estimators.base.fit_forest", lambda *args: pytest.fail("The fit began."))
     assert "is read-only" in run(f"train table.csv {TRAIN}", fails=True)
     assert not (tmp_path / "model").exists()

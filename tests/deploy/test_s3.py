@@ -25,8 +25,8 @@ import s3fs
 
 from dask_frf import RandomForestClassifier, load
 from dask_frf.files import ReadOptions, read_table, write_table
-from dask_frf.runtime.paged import Paged
-from dask_frf.runtime.store import Folder, StoreError
+from dask_frf.storage.chunked_array import Paged
+from dask_frf.storage.folder import Folder, StoreError
 from dask_frf.training import fit
 from tests.deploy.hosts import ROOT
 from tests.deploy.proxy import DENIED, EXPIRED, FAILS, LANDS_AND_FAILS, LANDS_LATE, Proxy

@@ -14,7 +14,7 @@ from distributed import Client, Security, WorkerPlugin
 
 from dask_frf import RandomForestClassifier, load
 from dask_frf.files import ReadOptions, read_table
-from dask_frf.runtime.store import StoreError
+from dask_frf.storage.folder import StoreError
 from tests.deploy.hosts import ROOT, eventually, host, listening, new_address, running, wait_for_port
 from tests.forests import assert_same_forest, mixed_table
 

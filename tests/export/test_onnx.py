@@ -10,8 +10,8 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
-from dask_frf.export import onnx_size
-from dask_frf.runtime.paged import Spliced, Stored
+from dask_frf.export.onnx import size_limit as onnx_size
+from dask_frf.storage.chunked_array import Spliced, Stored
 from tests.forests import mixed_table
 
 

@@ -6,8 +6,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
-from dask_frf.export import summary
-from dask_frf.runtime.paged import Spliced
+from dask_frf.export.summary import summary
+from dask_frf.storage.chunked_array import Spliced
 from tests.forests import mixed_table
 
 X, Y, WEIGHTS = mixed_table(600)

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from dask_frf.files import ReadOptions, column_names, csv, frames, read_parts, read_table
+from dask_frf.files import ReadOptions, column_names, frames, read_parts, read_table
+from dask_frf.files.csv import read as csv
 
 HEADER = "size,count,kind\n"
 BODY = "1.5,1,a\n,2,b\n-3.25,3,é\n4.5,4,a\n"

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, inspection
-from dask_frf.inspection.effects import feature_effects
-from dask_frf.inspection.holdings import Holdings, holdings_for
-from dask_frf.inspection.panels import equal_panels
-from dask_frf.inspection.study import Given, prepare
-from dask_frf.kernels.forks import shuffle
+from dask_frf.evaluation.scorer import SHUFFLES, stream_key
+from dask_frf.inspection.dropout.feature_effects import feature_effects
+from dask_frf.inspection.dropout.tree_features import Holdings, holdings_for
+from dask_frf.inspection.dropout.unadjusted import equal_panels
+from dask_frf.inspection.inputs import Given, prepare
+from dask_frf.kernels.inspecting.permutation import shuffle
 from dask_frf.model.feature_subsets import coin_tosses
-from dask_frf.prediction.judge import SHUFFLES, stream_key
 from dask_frf.prediction.votes import mean_votes
 from tests.forests import mixed_table
 

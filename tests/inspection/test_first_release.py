@@ -8,7 +8,7 @@ import pytest
 
 from dask_frf import inspection
 from dask_frf.files import read_table
-from dask_frf.inspection.holdings import holdings_for
+from dask_frf.inspection.dropout.tree_features import holdings_for
 
 SAVED = Path(__file__).parents[1] / "model" / "format_1"
 

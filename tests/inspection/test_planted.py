@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
+from dask_frf.evaluation.measure import Totals
 from dask_frf.inspection import (
     dropout_importance,
     dropout_interactions,
     permutation_importance,
     permutation_interactions,
 )
-from dask_frf.prediction.sweep import Totals
 
 SIGNAL = ["x0", "x1", "x2"]
 IMPORTANCES = pytest.mark.parametrize("measure", [permutation_importance, dropout_importance])

@@ -14,8 +14,8 @@ from sklearn.exceptions import NotFittedError
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
 from dask_frf.inspection import shap_values
-from dask_frf.inspection.explainer import Explainer
-from dask_frf.kernels.records import NUMERIC
+from dask_frf.inspection.shap.explainer import Explainer
+from dask_frf.kernels.layouts import NUMERIC
 from dask_frf.runtime.budget import BudgetError
 from tests.forests import mixed_table
 from tests.memory import peak_of

@@ -12,7 +12,8 @@ import polars as pl
 import pytest
 
 from dask_frf import RandomForestRegressor, load
-from dask_frf.training import sampled_categories, survey
+from dask_frf.training.binning import category_counts as sampled_categories
+from dask_frf.training.binning import summarize as survey
 from tests.forests import assert_same_forest
 
 STEPS = np.arange(400) % 8

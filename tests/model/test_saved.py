@@ -12,12 +12,13 @@ import zarr
 from fsspec.implementations.memory import MemoryFileSystem
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
-from dask_frf.kernels.records import NODE, fields
-from dask_frf.model import pages, saved
-from dask_frf.model.saved import ModelError
-from dask_frf.runtime.paged import Paged
-from dask_frf.runtime.replace import Draft
-from dask_frf.runtime.store import StoreError
+from dask_frf.kernels.layouts import NODE, fields
+from dask_frf.model.saved import arrays as pages
+from dask_frf.model.saved import model_folder as saved
+from dask_frf.model.saved.model_folder import ModelError
+from dask_frf.storage.chunked_array import Paged
+from dask_frf.storage.folder import StoreError
+from dask_frf.storage.replace import Draft
 from tests.forests import assert_same_forest, mixed_table
 
 X, Y, WEIGHTS = mixed_table(2000)

@@ -14,11 +14,11 @@ import numpy as np
 import pytest
 
 from dask_frf import RandomForestClassifier, load
-from dask_frf.runtime import heartbeat
-from dask_frf.runtime.paged import Paged
-from dask_frf.runtime.store import StoreError
-from dask_frf.training import branches
-from dask_frf.training.checkpoint import Checkpoints
+from dask_frf.storage import heartbeat
+from dask_frf.storage.chunked_array import Paged
+from dask_frf.storage.folder import StoreError
+from dask_frf.training.growing import subtrees as branches
+from dask_frf.training.scratch.checkpoints import Checkpoints
 from tests.forests import assert_same_forest, mixed_table
 
 X, Y, _ = mixed_table(2000)

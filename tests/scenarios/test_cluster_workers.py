@@ -16,7 +16,7 @@ from distributed import Client, WorkerPlugin
 from dask_frf import RandomForestClassifier
 from dask_frf.runtime import cluster as cluster_module
 from dask_frf.runtime.cluster import local_cluster
-from dask_frf.runtime.store import StoreError
+from dask_frf.storage.folder import StoreError
 from tests.forests import assert_same_forest, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")

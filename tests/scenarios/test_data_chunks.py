@@ -56,7 +56,7 @@ def test_every_chunking_gives_the_same_forest(estimator, anywhere, planned):
 
 
 def test_a_table_larger_than_its_sample_gives_the_same_forest(monkeypatch):
-    monkeypatch.setattr("dask_frf.training.survey._MOST_ROWS", 300)
+    monkeypatch.setattr("dask_frf.training.binning.summarize._MOST_ROWS", 300)
     X, y, weights = mixed_table(n_classes=0)
     expected = RandomForestRegressor(2, random_state=0).fit(X, y, weights)
     assert_same_forest(RandomForestRegressor(2, random_state=0).fit(dd.from_pandas(X, 40), y, weights), expected)

@@ -7,15 +7,15 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
-from dask_frf.kernels.records import Binned
+from dask_frf.kernels.layouts import Binned
 from dask_frf.kernels.sampling import Sampling
-from dask_frf.model.binned import combined, fingerprint
-from dask_frf.model.draws import Draws
-from dask_frf.model.streams import sample_hashes
+from dask_frf.model.binned_table import combined, fingerprint
+from dask_frf.model.random_streams import sample_hashes
+from dask_frf.model.sampler import Draws
 from dask_frf.runtime.runner import Runner
 from dask_frf.table.containers import as_table
 from dask_frf.table.schema import MAX_CLASSES
-from dask_frf.training.survey import _merge, _survey_block
+from dask_frf.training.binning.summarize import _merge, _survey_block
 from tests.forests import assert_same_forest
 
 

@@ -9,7 +9,7 @@ import pytest
 from dask_frf import RandomForestClassifier
 from dask_frf.runtime.runner import Runner
 from dask_frf.table.containers import as_table
-from dask_frf.training.survey import feature_redundancy, survey
+from dask_frf.training.binning.summarize import feature_redundancy, survey
 from tests.forests import mixed_table
 
 CREDIT = pd.DataFrame(  # its Table 1

@@ -1,0 +1,119 @@
+"""A forest's trees as scikit-learn's decision trees, to draw and to read."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from dask_frf.estimators.sklearn_tree_arrays import tree_arrays
+from dask_frf.kernels.layouts import RARE
+from dask_frf.model.forest import Forest
+from dask_frf.prediction.apply import node_numbers
+
+_SHARED_PARAMETERS = (
+    "criterion",
+    "max_depth",
+    "min_samples_split",
+    "min_samples_leaf",
+    "min_weight_fraction_leaf",
+    "max_features",
+    "max_leaf_nodes",
+    "min_impurity_decrease",
+    "ccp_alpha",
+)
+
+
+class LevelSplit(NamedTuple):
+    """Where a split sends a categorical feature's levels."""
+
+    left: list[str]
+    right: list[str]
+    others_go_left: bool  # levels that were rare in training, or absent
+
+
+class _View:
+    """Rows go through the real tree: scikit-learn's walk would round them to float32, and knows no categories."""
+
+    tree_: Any
+    get_params: Any
+    _plain: type
+    _alone: Any  # an estimator whose forest is this one tree
+
+    def __sklearn_clone__(self) -> Any:
+        return self._plain(**self.get_params())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> NoReturn:
+        raise TypeError("This is a view of a forest's tree, and cannot be fitted. Fit sklearn.clone of it instead.")
+
+    def apply(self, X: Any, check_input: bool = True) -> Any:
+        """The number of the leaf that each row reaches. X is always checked."""
+        return self._alone.apply(X)[:, 0]
+
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        """A sparse matrix that marks the nodes that each row passes."""
+        return self._alone.decision_path(X)[0]
+
+    def levels_at(self, node: int) -> LevelSplit:
+        """The levels on each side of a split on categories, whose `tree_.threshold` is NaN."""
+        if not (0 <= node < self.tree_.node_count and np.isnan(self.tree_.threshold[node])):
+            raise ValueError(f"Node {node} is not a split on categories. Those have NaN in tree_.threshold.")
+        trees, records = self._alone.forest_.trees, self._alone.forest_.tree(0).fields().nodes
+        split = records[np.searchsorted(node_numbers(records), node)]
+        names = np.array(trees.encoding.levels[int(split["feature"])], object)
+        bins = RARE + np.arange(len(names) + 1)
+        if trees.ranks.size:
+            bins = trees.ranks[0, trees.encoding.rank_starts[split["feature"]] + bins]
+        left = np.isin(bins, int(split["offset"]) + np.arange(int(split["span"]) + 1))
+        return LevelSplit(names[left[1:]].tolist(), names[~left[1:]].tolist(), bool(left[0]))
+
+
+class ClassifierTree(_View, DecisionTreeClassifier):
+    """One tree of a classifier. As in scikit-learn's forests, its classes are positions in the forest's `classes_`."""
+
+    _plain = DecisionTreeClassifier
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """The class shares of each row's leaf."""
+        return self._alone.predict_proba(X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        return self._alone.predict_log_proba(X)
+
+    def predict(self, X: Any, check_input: bool = True) -> Any:
+        """The position of each row's class."""
+        return self.predict_proba(X).argmax(axis=1).astype(np.float64)
+
+
+class RegressorTree(_View, DecisionTreeRegressor):
+    """One tree of a regressor."""
+
+    _plain = DecisionTreeRegressor
+
+    def predict(self, X: Any, check_input: bool = True) -> Any:
+        """The mean of each row's leaf."""
+        return self._alone.predict(X)
+
+
+def view_of(kind: type, parameters: dict[str, Any], forest: Forest, tree: int) -> ClassifierTree | RegressorTree:
+    """`kind` and `parameters` are those of the forest's estimator. The view holds its tree in memory."""
+    forest, n_classes = _only(forest, tree), forest.encoding.n_classes
+    shared = {name: parameters[name] for name in _SHARED_PARAMETERS}
+    if shared["max_features"] == "fastrf":  # which scikit-learn does not know
+        shared["max_features"] = forest.rules.max_features
+    view = ClassifierTree(**shared) if n_classes else RegressorTree(**shared)
+    view._alone = kind(n_jobs=parameters["n_jobs"], memory_budget=parameters["memory_budget"])
+    view._alone._adopt(forest)
+    view.tree_ = tree_arrays(forest, 0, parameters.get("class_weight"))
+    view.n_features_in_, view.n_outputs_, view.max_features_ = view.tree_.n_features, 1, forest.rules.max_features
+    if n_classes:
+        view.classes_, view.n_classes_ = np.arange(n_classes, dtype=np.float64), n_classes
+    return view
+
+
+def _only(forest: Forest, tree: int) -> Forest:
+    nodes, details = forest.tree(tree)
+    bounds = np.array([0, len(nodes)])
+    trees = forest.trees._replace(nodes=nodes, bounds=bounds, ranks=forest.trees.ranks[tree : tree + 1], majority=False)
+    return replace(forest, trees=trees, details=details)

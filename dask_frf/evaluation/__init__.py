@@ -1,0 +1,1 @@
+"""Score a forest on rows whose targets are known, held out or out of bag."""

@@ -1,0 +1,93 @@
+"""What every measure starts from: a forest, and a table that has been checked against it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dask_frf.evaluation.eval_summary import Census, take_census
+from dask_frf.evaluation.scorer import Judge, loss_for
+from dask_frf.model.binned_table import combined
+from dask_frf.model.forest import Forest
+from dask_frf.runtime.budget import Resources
+from dask_frf.table.containers import is_frame, no_rows
+from dask_frf.table.table import Table
+
+_OTHER_BYTES = 24  # a target, a weight and a group
+
+
+class Terms(NamedTuple):
+    """What a measure asks of its study."""
+
+    scoring: str | None
+    otherwise: str  # what to do with data that cannot be scored out of bag
+    held_out: bool = False
+    seed: int | None = None
+    n_donors: int = 0
+
+
+class Study(NamedTuple):
+    forest: Forest
+    table: Table
+    resources: Resources
+    judge: Judge
+    census: Census
+
+
+def extras_for(forest: Forest, X: Any, extras: dict[str, Any], terms: Terms) -> dict[str, Any]:
+    """The sample_weight and groups to read with X."""
+    if terms.held_out:
+        return extras
+    if not forest.draws.sampling.bootstrap:
+        raise ValueError(f"With bootstrap=False no row is out of bag. Refit with bootstrap=True. {terms.otherwise}")
+    return {role: _as_in_training(forest, X, role, given, terms) for role, given in extras.items()}
+
+
+def open_study(forest: Forest, table: Table, resources: Resources, terms: Terms) -> Study:
+    """Read the table once, and refuse it before any tree is walked."""
+    judge = Judge(
+        loss_for(terms.scoring, forest.encoding.n_classes),
+        None if terms.held_out else forest.draws,
+        forest.draws.seed if terms.seed is None else terms.seed,
+    )
+    table = table.counted()
+    if table.n_rows == 0:
+        raise no_rows(table.schema)
+    if not terms.held_out and table.n_rows != forest.n_rows:
+        raise ValueError(
+            f"X has {table.n_rows:,} rows and the forest was trained on {forest.n_rows:,}. Out-of-bag measures need "
+            f"the training data. {terms.otherwise}"
+        )
+    binned_bytes = table.n_rows * (table.schema.n_features * forest.encoding.dtype.itemsize + _OTHER_BYTES)
+    keep = not table.lazy and binned_bytes <= resources.budget // 16  # so little that later passes need not count it
+    census = take_census(table, forest.encoding, judge, terms.n_donors, keep)
+    if not terms.held_out and combined(census.fingerprints) != forest.fingerprint:
+        raise ValueError(
+            "This is not the data that the forest was trained on: its values, labels, weights, groups or row order "
+            f"differ. Out-of-bag measures need the same rows in the same order. {terms.otherwise}"
+        )
+    if not census.class_weights.any():
+        raise ValueError("Every weight is zero. sample_weight must contain at least one non-zero number.")
+    weights = census.class_weights
+    divisors = (
+        np.where(weights > 0, weights, 1.0)
+        if terms.scoring == "balanced_error"
+        else np.full(len(weights), weights.sum())
+    )
+    return Study(forest, table, resources, judge._replace(divisors=divisors), census)
+
+
+def _as_in_training(forest: Forest, X: Any, role: str, given: Any, terms: Terms) -> Any:
+    """Weights and groups decide which rows a tree drew, so they must be those of the fit."""
+    if role not in forest.extras:
+        if given is not None:
+            raise ValueError(f"The forest was trained without {role}, so leave it out here too. {terms.otherwise}")
+        return None
+    if given is not None:
+        return given
+    name = forest.extras[role]
+    if name is None or not is_frame(X) or name not in X.columns:
+        raise ValueError(
+            f"The forest was trained with {role}, which decides the rows that are out of bag. "
+            f"Pass the same {role}= as to fit."
+        )
+    return name

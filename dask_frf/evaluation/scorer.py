@@ -1,0 +1,70 @@
+"""Which trees score a row, by what loss, and how much the row counts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.evaluating.losses import BRIER, ERROR, SQUARED_ERROR, Truth
+from dask_frf.kernels.hashing import derive_range, hash_rows
+from dask_frf.kernels.layouts import Array, Binned, Key
+from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.sampler import Draws
+from dask_frf.table.block import Block
+
+DONORS, SHUFFLES, POOLS, PANELS = range(-4, 0)  # a seed's streams, clear of those that grew the forest
+_CLASSIFIER_LOSSES = {"brier": BRIER, "error": ERROR, "balanced_error": ERROR}
+_REGRESSOR_LOSSES = {"squared_error": SQUARED_ERROR}
+
+
+def loss_for(scoring: str | None, n_classes: int) -> int:
+    losses = _CLASSIFIER_LOSSES if n_classes else _REGRESSOR_LOSSES
+    if scoring is None:
+        return next(iter(losses.values()))
+    if not isinstance(scoring, str) or scoring not in losses:
+        kind = "classifier" if n_classes else "regressor"
+        raise ValueError(f"scoring={scoring!r} is not a loss for a {kind}. Use {' or '.join(map(repr, losses))}.")
+    return losses[scoring]
+
+
+def stream_key(seed: int, stream: int) -> Key:
+    return derive_range(seed, stream, 1)[0]
+
+
+def classes_of(chunk: Binned) -> Array:
+    """Class numbers, which are all 0 for regression."""
+    return chunk.labels if len(chunk.labels) else np.zeros(len(chunk.bins), np.uint16)
+
+
+def weights_of(chunk: Binned) -> Array:
+    return chunk.weights if len(chunk.weights) else np.ones(len(chunk.bins))
+
+
+class Judge(NamedTuple):
+    loss: int
+    draws: Draws | None  # None for held-out rows, on which every tree votes
+    seed: int
+    divisors: Array = np.empty(0)  # of the weights, by class
+
+    def binned(self, block: Block, first: int, encoding: Encoding) -> Binned:
+        """Held-out classes that training did not see all get the number after the last."""
+        if self.draws is not None or block.labels is None:
+            return encoding.training_rows(block, first)
+        numbers = encoding.class_numbers(block.labels.distinct) % (encoding.n_classes + 1)
+        chunk = encoding.training_rows(block._replace(labels=None), first)
+        return chunk._replace(labels=numbers.astype(np.uint16)[block.labels.codes])
+
+    def rows_for(self, tree: int, chunk: Binned) -> Array:
+        """The rows that a tree votes on."""
+        if self.draws is None:
+            return np.arange(len(chunk.bins), dtype=np.uint32)
+        return np.flatnonzero(self.draws.out_of_bag(tree, chunk)).astype(np.uint32)
+
+    def truth(self, chunk: Binned, n_pools: int, n_outputs: int) -> Truth:
+        """A group's rows share a pool, so the pools are independent where the rows are not."""
+        hashes = derive_range(stream_key(self.seed, POOLS), chunk.first, len(chunk.bins))
+        if len(chunk.groups):
+            hashes[:] = stream_key(self.seed, POOLS)
+            hash_rows(chunk.groups[:, None], np.ones(1, np.uint64), hashes)
+        outcomes = np.array(chunk.targets if self.loss == SQUARED_ERROR else chunk.labels, np.float64)
+        weights = weights_of(chunk) / self.divisors[classes_of(chunk)]
+        return Truth(self.loss, outcomes, weights, hashes % n_pools, np.arange(n_outputs, dtype=np.uint32))

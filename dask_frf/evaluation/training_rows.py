@@ -1,0 +1,94 @@
+"""Lazy arrays with an entry for each training row, which are worked out again when they are read."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dask_frf.evaluation.out_of_bag import out_of_bag_votes
+from dask_frf.kernels.layouts import Array, Binned
+from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.binned_table import fingerprint, spans
+from dask_frf.model.forest import Forest, Trees
+from dask_frf.model.sampler import Draws
+from dask_frf.prediction.predict import has_wide_results, lazy_array
+from dask_frf.prediction.votes import Allowance
+from dask_frf.runtime.tasks import task
+from dask_frf.table.block import Block
+from dask_frf.table.table import Table
+
+_ENTRIES_IN_A_CHUNK = 2**23
+
+
+class TrainingRows(NamedTuple):
+    table: Table  # lazy, or else without its features
+    fingerprints: list[int]  # of its blocks
+
+
+def sampling_index(forest: Forest, rows: TrainingRows | None, which: range | None = None) -> Any:
+    """The FSI, as trees x rows. It needs `rows` only if the draws depend on labels, weights or groups."""
+    which = which or range(forest.trees.n_trees)
+    like = np.empty((0, len(which)), np.int64)
+    if rows is None:
+        runs = spans(range(forest.n_rows), max(_ENTRIES_IN_A_CHUNK // len(which), 1))
+        blocks = [task("sampling-index", _plain_index, draws=forest.draws, which=which, rows=run) for run in runs]
+        return lazy_array("sampling-index", blocks, list(map(len, runs)), like).T
+    table, own = rows.table, {"expected": rows.fingerprints}
+    encoding = table.runner.share("encoding", forest.encoding)
+    blocks = table.map(
+        "sampling-index", _index, encoding, by_block=own, draws=forest.draws, which=which, lazy=table.lazy
+    )
+    return lazy_array("sampling-index", blocks, table.lengths, like).T
+
+
+def drawn_rows(forest: Forest, rows: TrainingRows | None, tree: int) -> Array:
+    """The number of each row, as often as the tree drew it."""
+    counts = sampling_index(forest, rows, range(tree, tree + 1)).compute()[0]
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+def lazy_out_of_bag_votes(forest: Forest, rows: TrainingRows, allowed: Allowance) -> Any:
+    table, trees = rows.table, forest.trees
+    assert table.lengths is not None
+    like, model = np.empty((0, trees.n_outputs)), table.runner.share("forest", trees)
+    chunks = table.map("bin", _training_rows, model, by_block={"expected": rows.fingerprints})
+    most_rows = allowed.rows if has_wide_results(table, like, allowed) else table.longest_block
+    call = {"draws": forest.draws, "window": allowed.window, "owner": trees.owner}
+    blocks, lengths = [], []
+    for chunk, length in zip(chunks, table.lengths, strict=True):
+        for run in spans(range(length), most_rows) or [range(0)]:
+            blocks.append(task("out-of-bag", _votes, model, chunk, run=run, **call))
+            lengths.append(len(run))
+    return lazy_array("out-of-bag", blocks, lengths, like)
+
+
+def _unchanged(chunk: Binned, expected: int) -> Binned:
+    if fingerprint(chunk) != expected:
+        raise ValueError(
+            "The training rows have changed since the fit, or come in another order each time that Dask computes "
+            "them, as after a merge. Persist them or write them to a file, and fit again."
+        )
+    return chunk
+
+
+def _counts(draws: Draws, which: range, chunk: Binned) -> Array:
+    return np.array([draws.times_drawn(tree, chunk) for tree in which], np.int64).T
+
+
+def _plain_index(draws: Draws, which: range, rows: range) -> Array:
+    nothing = np.empty(0, np.uint16), np.empty(0), np.empty(0), np.empty(0, np.uint64)
+    return _counts(draws, which, Binned(rows.start, np.empty((len(rows), 0), np.uint8), *nothing))
+
+
+def _index(
+    block: Block, first: int, encoding: Encoding, expected: int, draws: Draws, which: range, lazy: bool
+) -> Array:
+    chunk = encoding.training_rows(block, first, features=lazy)
+    return _counts(draws, which, _unchanged(chunk, expected) if lazy else chunk)
+
+
+def _training_rows(block: Block, first: int, trees: Trees, expected: int) -> Binned:
+    return _unchanged(trees.encoding.training_rows(block, first), expected)
+
+
+def _votes(trees: Trees, chunk: Binned, run: range, draws: Draws, window: int, owner: Any) -> Array:
+    return out_of_bag_votes(trees, draws, chunk.part(run), window)

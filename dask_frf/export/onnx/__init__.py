@@ -1,0 +1,1 @@
+"""Convert a forest to ONNX."""

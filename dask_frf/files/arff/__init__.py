@@ -1,0 +1,1 @@
+"""Read Weka's ARFF files."""

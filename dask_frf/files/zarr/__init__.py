@@ -1,0 +1,1 @@
+"""Read Zarr stores, and write converted tables."""

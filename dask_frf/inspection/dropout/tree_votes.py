@@ -1,0 +1,57 @@
+"""Note each tree's vote on each row, for the dropout measures to score."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_frf.evaluation.measure import Batch
+from dask_frf.kernels.evaluating.losses import Ledger, Truth
+from dask_frf.kernels.inspecting.dropout import Ballots, ballot_layout, cast_ballots
+from dask_frf.kernels.layouts import Array, Rules, ends_a_leaf
+from dask_frf.model.forest import Trees
+
+_SAMPLED_RECORDS = 4096
+
+
+@dataclass(frozen=True)
+class BallotExperiment(ABC):
+    """An `Experiment` in which a row's width is the number of its ballots."""
+
+    rules: Rules
+    majority: bool
+    likely_width: int
+    terms: Array
+    signs: Array
+
+    @abstractmethod
+    def score(self, ballots: Ballots, truth: Truth, ledger: Ledger, influences: Array) -> None:
+        """Add a batch to the sums. Votes and targets are less `rules.centre`, in units of `rules.reach`."""
+
+    def row_bytes(self, trees: Trees, width: int) -> int:
+        return width * ballot_layout(trees.n_trees).itemsize
+
+    def widths(self, trees: Trees) -> tuple[int, int]:
+        widest = trees.n_trees * (1 if self.majority else trees.n_outputs)
+        return min(self.likely_width, widest), widest
+
+    def run(self, batch: Batch, width: int, ledger: Ledger, influences: Array) -> int:
+        n_rows, centre, reach = len(batch.chunk.bins), self.rules.centre, self.rules.reach
+        cast = np.empty((width, n_rows), ballot_layout(batch.trees.n_trees))
+        ballots = Ballots(cast, np.zeros(n_rows, np.int64), centre, reach)
+        for tree, walk, windows in batch.walks(batch.chunk.bins):
+            for window in windows:
+                cast_ballots(window, tree, walk, self.majority, ballots)
+        needed = int(ballots.counts.max())
+        if needed <= width:
+            truth = batch.truth._replace(outcomes=(batch.truth.outcomes - centre) / reach)
+            self.score(ballots, truth, ledger, influences)
+        return needed
+
+
+def likely_ballots(trees: Trees) -> int:
+    """Guess a row's ballots from the first leaves. Rows crowd into those of many classes, so the guess is generous."""
+    links = next(trees.windows(range(1), _SAMPLED_RECORDS)).nodes["link"][:_SAMPLED_RECORDS]
+    per_leaf = np.count_nonzero(links <= 0) / max(int(ends_a_leaf(links).sum()), 1)
+    return math.ceil(1.5 * max(per_leaf, 1) * trees.n_trees)

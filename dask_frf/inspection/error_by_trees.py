@@ -1,0 +1,79 @@
+"""How the out-of-bag loss falls as trees are added."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from dask_frf.estimators.access import forest_of
+from dask_frf.evaluation.measure import Batch, sweep
+from dask_frf.inspection.inputs import Given, prepare
+from dask_frf.kernels.evaluating.losses import Ledger, enter_rows
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.predicting.traverse import vote
+from dask_frf.model.forest import Trees
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from dask_frf.estimators.base import BaseForest
+
+_MOST_POINTS = 100  # each costs about as much as a tree
+
+
+def error_by_trees(
+    forest: "BaseForest", X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, scoring: str | None = None
+) -> "pd.DataFrame":
+    """The out-of-bag loss of the forest's first tree, of its first two, and so on.
+
+    The parameters are those of `permutation_importance`, but a classifier's `scoring` defaults to "error".
+
+    Returns
+    -------
+    DataFrame with the loss, named by `scoring`, and its `std_error`, indexed by up to 100 numbers of trees.
+    """
+    trees = forest_of(forest).trees
+    if scoring is None:
+        scoring = "error" if trees.encoding.n_classes else "squared_error"
+    study = prepare(forest, Given(X, y, sample_weight, groups, scoring))
+    sizes = _sizes(trees.n_trees)
+    totals = sweep(study, _Growth(sizes, np.zeros((1, len(sizes)), np.uint32), np.ones(1)), "error-by-trees")
+
+    import pandas as pd
+
+    return pd.DataFrame({scoring: totals.means(), "std_error": totals.errors()}, pd.Index(sizes, name="trees"))
+
+
+def _sizes(n_trees: int) -> Array:
+    """Closest together at the start, where the curve bends."""
+    steps = np.arange(min(n_trees, _MOST_POINTS))
+    return np.asarray(1 + steps + (n_trees - len(steps)) * steps**2 // max(steps[-1] ** 2, 1))
+
+
+class _Growth(NamedTuple):
+    """An `Experiment` that scores each row's running vote, so that every row has a width of 1."""
+
+    sizes: Array
+    terms: Array
+    signs: Array
+
+    def fixed_bytes(self, trees: Trees) -> int:
+        return 0
+
+    def row_bytes(self, trees: Trees, width: int) -> int:
+        return 8 * (trees.n_outputs + 2)
+
+    def widths(self, trees: Trees) -> tuple[int, int]:
+        return 1, 1
+
+    def run(self, batch: Batch, width: int, ledger: Ledger, influences: Array) -> int:
+        bins, points = batch.chunk.bins, {size: point for point, size in enumerate(self.sizes.tolist())}
+        votes, voters = np.zeros((len(bins), batch.trees.n_outputs)), np.zeros(len(bins))
+        for tree, walk, windows in batch.walks(bins):
+            for window in windows:
+                vote(window, walk, batch.trees.majority, votes)
+            voters[walk.rows] += 1
+            if (point := points.get(tree + 1)) is not None:
+                one = Ledger(np.zeros((1, 1), np.uint32), ledger.signs, np.zeros((len(ledger.sums), 2, 1)))
+                enter_rows(votes[..., None], voters[:, None], batch.truth, one, np.empty(1), np.empty(1))
+                ledger.sums[..., point] += one.sums[..., 0]
+        return width

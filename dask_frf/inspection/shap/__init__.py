@@ -1,0 +1,1 @@
+"""SHAP values, which are each feature's part in each prediction."""

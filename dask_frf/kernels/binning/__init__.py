@@ -1,0 +1,1 @@
+"""Kernels that find bin edges and map values to bins."""

@@ -1,0 +1,1 @@
+"""Kernels that turn votes into losses."""

@@ -1,0 +1,1 @@
+"""Kernels for permutation importance, dropout importance and SHAP values."""

@@ -1,0 +1,1 @@
+"""Kernels that take rows down the trees."""

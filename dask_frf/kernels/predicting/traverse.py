@@ -1,0 +1,228 @@
+"""Take rows down trees. Rows only move forward, so a forest can be read one window at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.growing.split_search import goes_left
+from dask_frf.kernels.jit.compiler import inlined, int64, kernel, leading_zeros, uint64
+from dask_frf.kernels.jit.lanes import choose, prefetch
+from dask_frf.kernels.layouts import MAX_LINK, NODE, NUMERIC, Array, Record
+from dask_frf.kernels.predicting.top_splits import ABREAST, NO_SIEVE, Sieve, new_sieve, sift, weave
+
+LEVELS_AT_ONCE, _LOOPED_LEVELS = 4, 3  # between looks for rows that have stopped
+_LOOPED_RECORDS, _LOOPED_FOR_A_ROW = 400_000, 6  # a tree is copied if it stays in some cache, and enough rows walk it
+_NEAR_RECORDS = 50_000  # stay in a near cache, and need no prefetch
+_SIFTED_LEVELS = 7  # about
+_ROWS_TO_A_SIEVE = 32 * ABREAST  # in a sorted table, other rows keep other splits busy
+COPY_BYTES = _LOOPED_FOR_A_ROW * NODE.itemsize
+DONE = -1
+_NO_TREES = np.empty(0, np.uint32)
+
+
+class Window(NamedTuple):
+    """Consecutive records of a forest, with the trees that they belong to."""
+
+    nodes: Array
+    first: int  # the forest's number for `nodes[0]`
+    roots: Array  # [tree], in the same numbering
+    ranks: Array  # [tree, level]
+    rank_starts: Array  # [feature]: where its levels start in `ranks`, or NUMERIC
+    whole: bool  # whether it has all of its trees
+
+
+class Walkers(NamedTuple):
+    """Rows on their way down a window's trees: one tree after another or, if they have `trees`, each its own."""
+
+    bins: Array  # flat
+    row_stride: int
+    column_stride: int
+    rows: Array  # uint32
+    trees: Array  # uint32, rising
+    at: Array  # the record that each has reached, or DONE
+    moving: Array  # scratch, as [(walker, where its bins start, its place in the window), ABREAST]
+    looped: Array  # scratch, for `_loop_leaves`
+    sieve: Sieve  # NO_SIEVE, unless the rows are all those of bins that lie column after column
+
+
+def walkers(bins: Array, rows: Array, trees: Array = _NO_TREES, copies: bool = False) -> Walkers:
+    """With `copies`, they have room to copy a whole tree, at up to COPY_BYTES a row. Without `trees`, `rows` rise."""
+    at, moving = np.empty(len(rows), np.int64), np.empty((3, ABREAST), np.uint64)
+    copies &= bins.size < 2**32  # a copy's features are offsets in them
+    looped = np.empty(copies * min(_LOOPED_FOR_A_ROW * len(rows), _LOOPED_RECORDS), NODE)
+    if not bins.flags.f_contiguous:
+        return Walkers(bins.ravel(), bins.shape[1], 1, rows, trees, at, moving, looped, NO_SIEVE)
+    sifts = len(rows) == len(bins) >= 2 * ABREAST and not len(trees)
+    return Walkers(bins.ravel("F"), 1, len(bins), rows, trees, at, moving, looped, new_sieve() if sifts else NO_SIEVE)
+
+
+@inlined
+def node_at(window: Window, place: int, whole: bool) -> Record:
+    """For a place beyond the window, any record."""
+    return window.nodes[place if whole else min(place, uint64(len(window.nodes) - 1))]
+
+
+@inlined
+def step(window: Window, tree: int, bins: Array, start: int, stride: int, place: int, whole: bool, ranked: bool) -> int:
+    """The place after the split at `place`. A row that has stopped stays put, and no row mispredicts a branch.
+
+    Its bins are `stride` apart from `start`. Callers pass that, `whole` and `ranked` as constants where they can.
+    """
+    node = node_at(window, place, whole)
+    link = max(int64(node["link"]), 0) * (whole or place < uint64(len(window.nodes)))
+    feature = uint64(min(node["feature"], np.uint32(len(window.rank_starts) - 1)))  # a leaf has anything there
+    bin_ = int64(bins[start + feature * uint64(stride)])
+    if ranked:
+        levels = int64(window.rank_starts[feature])
+        rank = int64(window.ranks[uint64(tree), uint64(choose(levels == NUMERIC, 0, levels + bin_))])
+        bin_ = choose(levels == NUMERIC, bin_, rank)
+    return place + uint64(min(link, choose(goes_left(bin_, node), 1, MAX_LINK)))
+
+
+@inlined
+def is_ranked(window: Window) -> bool:
+    return bool(window.ranks.shape[1])
+
+
+@inlined
+def line_up(window: Window, root: int, walk: Walkers, start: int, stop: int) -> None:
+    """Put some walkers in `moving`: at the place `root` or, if that is negative, where they were."""
+    who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
+    for j in range(stop - start):
+        i = uint64(start + j)
+        who[j], starts[j] = i, walk.rows[i] * walk.row_stride
+        places[j] = root if root >= 0 else walk.at[i] - window.first
+    for j in range(stop - start if len(walk.trees) else 0):
+        places[j] = window.roots[walk.trees[who[j]]] - window.first
+
+
+@inlined
+def keep_moving(window: Window, walk: Walkers, n_moving: int, whole: bool) -> int:
+    """Drop from `moving` those that are at a leaf or have left the window. Return how many stay."""
+    who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
+    still = uint64(0)
+    for j in range(n_moving):
+        i, place = who[j], places[j]
+        walk.at[i] = int64(place) + window.first
+        who[still], starts[still], places[still] = i, starts[j], place
+        still += uint64((whole or place < uint64(len(window.nodes))) & (node_at(window, place, whole)["link"] > 0))
+    return int64(still)
+
+
+@inlined
+def _descend(window: Window, tree: int, walk: Walkers, n_moving: int, whole: bool, ranked: bool) -> None:
+    who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
+    while n_moving:
+        for _ in range(LEVELS_AT_ONCE):
+            for j in range(n_moving):
+                own = int64(walk.trees[who[j]]) if ranked and len(walk.trees) else tree
+                places[j] = step(window, own, walk.bins, starts[j], walk.column_stride, places[j], whole, ranked)
+                prefetch(window.nodes, places[j])
+        n_moving = keep_moving(window, walk, n_moving, whole)
+
+
+@inlined
+def _loop_leaves(nodes: Array, column_stride: int, out: Array) -> None:
+    """Copy a tree so that a step needs no test for a leaf: no bin is below its span, and its link is to itself.
+
+    Its features become offsets in the bins.
+    """
+    for at in range(len(nodes)):
+        node, copy = nodes[at], out[at]
+        link = int64(node["link"])
+        copy["feature"], copy["offset"] = choose(link > 0, node["feature"] * column_stride, 0), node["offset"]
+        copy["span"], copy["link"] = choose(link > 0, node["span"] + 1, 0), max(link, 0)
+
+
+@inlined
+def _go_down_looped(walk: Walkers, n_moving: int, n_levels: int, is_large: bool) -> None:
+    starts, places = walk.moving[1], walk.moving[2]
+    for _ in range(n_levels):
+        for j in range(n_moving):
+            node = walk.looped[places[j]]
+            left = np.uint16(walk.bins[starts[j] + node["feature"]] - node["offset"]) < node["span"]
+            places[j] += uint64(choose(left, 1, int64(node["link"])))
+            if is_large:
+                prefetch(walk.looped, places[j])
+
+
+@inlined
+def _descend_looped(tree: Window, walk: Walkers, n_moving: int) -> None:
+    copy = Window(walk.looped, tree.first, tree.roots, tree.ranks, tree.rank_starts, True)
+    # Few rows stop above a balanced tree's leaves.
+    n_levels = 63 - leading_zeros(len(tree.nodes)) - (_SIFTED_LEVELS if len(walk.sieve.heaps) else 0)
+    while n_moving:
+        if len(tree.nodes) > _NEAR_RECORDS:
+            _go_down_looped(walk, n_moving, n_levels, True)
+        else:
+            _go_down_looped(walk, n_moving, n_levels, False)
+        n_moving, n_levels = keep_moving(copy, walk, n_moving, True), _LOOPED_LEVELS
+
+
+@inlined
+def _skip_the_top(window: Window, root: int, walk: Walkers, start: int, stop: int) -> None:
+    first = stop - ABREAST  # a short last batch overlaps the one before
+    if start % _ROWS_TO_A_SIEVE == 0:
+        weave(walk.sieve, window.nodes, root, window.rank_starts, walk.bins[first:], walk.column_stride)
+    else:
+        sift(walk.sieve, walk.bins[first:])
+    heaps, places = walk.sieve.heaps[start - first :], walk.moving[2]
+    for j in range(stop - start):
+        places[j] = walk.sieve.places[uint64(heaps[j])]
+
+
+@inlined
+def descend_some(window: Window, tree: int, walk: Walkers, start: int, stop: int) -> None:
+    """Move some rows on until each is at a leaf or has left the window. For each tree, `start` rises from 0."""
+    first, root = window.roots[tree], window.roots[tree] - window.first
+    end = window.roots[tree + 1] - window.first if tree + 1 < len(window.roots) else len(window.nodes)
+    is_looped = window.whole and not is_ranked(window) and end - root <= len(walk.looped)
+    if is_looped:
+        window, root = Window(window.nodes[root:end], first, window.roots, window.ranks, window.rank_starts, True), 0
+    if is_looped and start == 0:
+        _loop_leaves(window.nodes, walk.column_stride, walk.looped)
+    line_up(window, root, walk, start, stop)
+    if window.whole and len(walk.sieve.heaps):
+        _skip_the_top(window, root, walk, start, stop)
+    if is_looped:
+        _descend_looped(window, walk, stop - start)
+    elif not window.whole:
+        _descend(window, tree, walk, stop - start, False, is_ranked(window))
+    elif is_ranked(window):
+        _descend(window, tree, walk, stop - start, True, True)
+    else:
+        _descend(window, tree, walk, stop - start, True, False)
+
+
+@inlined
+def has_vote(window: Window, walk: Walkers, i: int) -> bool:
+    """Whether a walker that has stopped is at a leaf's record in this window."""
+    return uint64(walk.at[i] - window.first) < uint64(len(window.nodes))
+
+
+@inlined
+def take_vote(window: Window, walk: Walkers, i: int, majority: bool) -> tuple[int, float]:
+    """The output and value of the walker's record. It moves on to the leaf's next record, if that counts."""
+    leaf = window.nodes[uint64(walk.at[i] - window.first)]
+    walk.at[i] = walk.at[i] + 1 if leaf["link"] & 1 and not majority else DONE
+    return uint64(-leaf["link"] >> 1), 1.0 if majority else leaf["value"]
+
+
+@kernel
+def descend(window: Window, walk: Walkers) -> None:
+    """Take the rows to their leaves in a window of one tree."""
+    for start in range(0, len(walk.rows), ABREAST):
+        descend_some(window, 0, walk, start, min(start + ABREAST, len(walk.rows)))
+
+
+@kernel
+def vote(window: Window, walk: Walkers, majority: bool, votes: Array) -> None:
+    """Add the leaves' values to `votes[row, output]` in tree order or, by `majority`, 1 for each favourite."""
+    for tree in range(1 if len(walk.trees) else len(window.roots)):
+        for start in range(0, len(walk.rows), ABREAST):
+            stop = min(start + ABREAST, len(walk.rows))
+            descend_some(window, tree, walk, start, stop)
+            for i in range(uint64(start), uint64(stop)):
+                while has_vote(window, walk, i):
+                    output, value = take_vote(window, walk, i, majority)
+                    votes[walk.rows[i], output] += value

@@ -1,0 +1,51 @@
+"""The binned table that all trees share, in memory or in Zarr."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.hashing import derive_range, hash_rows
+from dask_frf.kernels.layouts import Binned, Entries
+from dask_frf.storage.chunked_array import Rows
+
+_CACHED_ROWS = 100_000
+
+
+class BinnedTable(NamedTuple):
+    """The parts of `Binned`, for all the rows."""
+
+    bins: Rows
+    labels: Rows
+    targets: Rows
+    weights: Rows
+    groups: Rows
+    entries: Entries = Entries()
+
+    def chunk(self, rows: range) -> Binned:
+        return Binned(rows.start, *(part[rows.start : rows.stop] for part in self[:-1]))
+
+    def chunks(self, rows: range, size: int) -> Iterator[Binned]:
+        """Read `size` rows at a time, and hand them out in runs that stay in the cache while several trees use them."""
+        for read in map(self.chunk, spans(rows, size)):
+            yield from map(read.part, spans(range(len(read.bins)), _CACHED_ROWS))
+
+
+def spans(rows: range, size: int) -> list[range]:
+    """Cut rows into as few equal runs as have at most `size` each."""
+    n_spans = -(-len(rows) // size)
+    return [rows[len(rows) * k // n_spans : len(rows) * (k + 1) // n_spans] for k in range(n_spans)]
+
+
+def fingerprint(chunk: Binned) -> int:
+    """A hash of the rows and their places. Those of a table's chunks add up to the same, however it is cut."""
+    hashes = derive_range(0, chunk.first, len(chunk.bins))
+    for part in chunk[1:]:
+        if part.size:
+            words = part.view(f"u{part.itemsize}").reshape(len(hashes), -1)
+            hash_rows(words, derive_range(1, 0, words.shape[1]) | np.uint64(1), hashes)
+    return int(hashes.sum())
+
+
+def combined(fingerprints: list[int]) -> int:
+    return sum(fingerprints) % 2**64

@@ -1,0 +1,28 @@
+"""A seed's independent streams of random numbers."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from dask_frf.kernels.hashing import derive_range
+from dask_frf.kernels.layouts import Array, Key
+
+SAMPLE, INDEX, NODES, FEATURES, PARTNERS, FALLBACKS, SUBSAMPLES = range(7)  # a seed's streams
+
+
+@lru_cache(maxsize=4096)
+def key_of(seed: int, stream: int, counter: int) -> Key:
+    return derive_range(derive_range(seed, stream, 1)[0], counter, 1)[0]
+
+
+def sample_hashes(seed: int, first: int, n_rows: int) -> Array:
+    """The survey samples the rows whose hash is low."""
+    return derive_range(key_of(seed, SAMPLE, 0), first, n_rows)
+
+
+def shuffled(seed: int, stream: int, number: int, length: int) -> Array:
+    return np.argsort(derive_range(key_of(seed, stream, number), 0, length), kind="stable")
+
+
+def redundancy_partners(seed: int, n_features: int, most: int) -> Array:
+    return np.sort(shuffled(seed, PARTNERS, 0, n_features)[:most])

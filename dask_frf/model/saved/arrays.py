@@ -1,0 +1,124 @@
+"""Write and check a saved model's arrays, in one pass of tasks that each take a run of pages."""
+
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+from dask.delayed import Delayed
+
+from dask_frf.kernels.layouts import Array
+from dask_frf.model.binned_table import spans
+from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.tasks import task
+from dask_frf.storage.chunked_array import METADATA, Paged, Rows, Spliced, Stored
+from dask_frf.storage.folder import Folder, blind_workers
+
+Entry = dict[str, Any]  # an array's line in the manifest
+Check = Callable[[Array, int], None]  # of some rows, given the number of the first
+
+_PAGE_BYTES = 1 << 20
+_FEWEST_PAGES = 4  # in a task
+THREAD_BYTES = 6 * _PAGE_BYTES  # a page, and the copies that the codec and the checks make of it
+_MOST_TASKS = 2048  # for one array
+
+
+def write_arrays(arrays: Mapping[str, Rows], folder: Folder, runner: Runner) -> dict[str, Entry]:
+    targets = {name: _create(folder / name, rows) for name, rows in arrays.items()}
+    runner = _runner_for(arrays, runner, *(target.folder for target in targets.values()))
+    tasks = {}
+    for name, target in targets.items():
+        rows = runner.share(name, arrays[name])
+        tasks[name] = [task("save", _write, rows, target=target, run=run) for run in _runs(arrays[name], target.page)]
+    crc32s = _crc32s(tasks, runner, "Saving")
+    return {name: _entry(rows, targets[name].page, crc32s[name]) for name, rows in arrays.items()}
+
+
+def open_array(folder: Folder, entry: Entry) -> Spliced:
+    array = Paged.open(folder)
+    if array.page != entry["page"]:
+        raise ValueError(f"{METADATA} has been altered")
+    return Spliced([Stored(array, 0, entry["shape"][0])], array.blank(0))
+
+
+def read_arrays(
+    arrays: Mapping[str, Spliced],
+    entries: Mapping[str, Entry],
+    runner: Runner,
+    into: Mapping[str, Array],
+    checks: Mapping[str, Check],
+) -> None:
+    """Raise unless the arrays match their entries and pass their `checks`. Those that are in `into` are kept there."""
+    runner, tasks = runner.local if into else _runner_for(arrays, runner), {}
+    for name, rows in arrays.items():
+        call = {"rows": rows, "page": entries[name]["page"], "out": into.get(name), "check": checks.get(name)}
+        tasks[name] = [task("check-model", _read, run=run, **call) for run in _runs(rows, call["page"])]
+    for name, crc32 in _crc32s(tasks, runner, "Loading").items():
+        if _entry(arrays[name], entries[name]["page"], crc32) != entries[name]:
+            raise ValueError(f"its array {name!r} has been altered")
+
+
+def stored_in(rows: Rows) -> set[Folder]:
+    return {part.array.folder for part in getattr(rows, "parts", ()) if isinstance(part, Stored)}
+
+
+def _runner_for(arrays: Mapping[str, Rows], runner: Runner, *targets: Folder) -> Runner:
+    """Workers take stored arrays, if they all can reach the files. This process's threads take the rest."""
+    sources = set().union(*map(stored_in, arrays.values()))
+    if sources and runner.remote and not blind_workers(runner, *(each / METADATA for each in (*sources, *targets))):
+        return runner
+    return runner.local
+
+
+def _create(folder: Folder, rows: Rows) -> Paged:
+    row_bytes = max(rows.nbytes // max(len(rows), 1), 1)
+    page = max(min(len(rows), _PAGE_BYTES // row_bytes), 1)
+    return Paged.create(folder, rows.shape, rows.dtype, page, compressed=True)
+
+
+def _runs(rows: Rows, page: int) -> list[range]:
+    """Each task's rows, which start on a page."""
+    if page < 1:
+        raise ValueError("a page has no rows")
+    pages = range(-(-len(rows) // page))
+    some = spans(pages, max(-(-len(pages) // _MOST_TASKS), _FEWEST_PAGES))
+    return [range(each.start * page, min(each.stop * page, len(rows))) for each in some]
+
+
+def _pages(rows: Rows, run: range, page: int) -> Iterator[tuple[int, Array]]:
+    for start in run[::page]:
+        yield start, rows[start : min(start + page, run.stop)]
+
+
+def _write(rows: Rows, target: Paged, run: range) -> list[int]:
+    checksums = []
+    for start, values in _pages(rows, run, target.page):
+        target.write(start, values)
+        checksums.append(zlib.crc32(values.data))
+    return checksums
+
+
+def _read(rows: Rows, run: range, page: int, out: Array | None, check: Check | None) -> list[int]:
+    """What `check` sees overlaps by a row, so that it has every pair of neighbours."""
+    checksums, before = [], rows[run.start - bool(check and run.start) : run.start]
+    for start, values in _pages(rows, run, page):
+        checksums.append(zlib.crc32(values.data))
+        if out is not None:
+            out[start : start + len(values)] = values
+        if check:
+            check(np.concatenate([before, values]), start - len(before))
+            before = values[-1:]
+    return checksums
+
+
+def _crc32s(tasks: dict[str, list[Delayed]], runner: Runner, phase: str) -> dict[str, int]:
+    """Of each array's pages' checksums. Zarr's own would not notice two chunks that changed places."""
+    results = iter(runner.compute(list(chain(*tasks.values())), phase))
+    return {
+        name: zlib.crc32(np.fromiter(chain(*islice(results, len(some))), "<u4").data) for name, some in tasks.items()
+    }
+
+
+def _entry(rows: Rows, page: int, crc32: int) -> Entry:
+    return {"dtype": rows.dtype.str, "shape": list(rows.shape), "page": page, "crc32": crc32}

@@ -1,0 +1,100 @@
+"""What a saved model holds: a forest as arrays and plain values. `docs/model-format.md` describes them."""
+
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from dask_frf.kernels.layouts import Array, Rules
+from dask_frf.kernels.sampling import Sampling
+from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.forest import Forest, Trees
+from dask_frf.model.sampler import Draws
+from dask_frf.storage.chunked_array import Rows
+from dask_frf.table.schema import Schema
+
+VERSION = 2
+_ADDED_IN_2: dict[str, Any] = {
+    "nearest": [],
+    "text_dates": [],
+    "weight_exponent": 0,
+    "fallbacks": [],
+    "subsamples": False,
+}  # as a model of version 1 behaves
+
+
+def arrays_of(forest: Forest) -> dict[str, Rows]:
+    return {
+        "nodes": forest.trees.nodes,
+        "details": forest.details,
+        "tree_bounds": forest.trees.bounds,
+        "ranks": forest.trees.ranks.reshape(-1),
+        "cuts": forest.encoding.cuts,
+        "cut_bounds": forest.encoding.cut_bounds,
+    }
+
+
+def facts_of(forest: Forest) -> dict[str, Any]:
+    encoding, sampling = forest.encoding, forest.draws.sampling
+    return {
+        "feature_names": encoding.schema.names,
+        "levels": [[column, names] for column, names in encoding.levels.items()],
+        "kinds": [[column, sorted(kinds)] for column, kinds in encoding.kinds.items()],
+        "nearest": sorted(encoding.nearest),
+        "text_dates": encoding.schema.text_dates,
+        "classes": None if encoding.classes is None else array_to_json(encoding.classes),
+        "majority": forest.trees.majority,
+        "seed": forest.draws.seed,
+        "bootstrap": sampling.bootstrap,
+        "rates": sampling.rates.tolist(),
+        "factors": sampling.factors.tolist(),
+        "features_per_tree": forest.draws.features_per_tree,
+        "weight_exponent": forest.draws.weight_exponent,
+        "fallbacks": sorted(forest.draws.fallbacks.items()),
+        "subsamples": forest.draws.subsamples,
+        "rules": forest.rules._asdict(),
+        "n_rows": forest.n_rows,
+        "fingerprint": forest.fingerprint,
+        "extras": forest.extras,
+        "target": forest.target,
+    }
+
+
+def forest_of(facts: dict[str, Any], arrays: dict[str, Any]) -> Forest:
+    facts = _ADDED_IN_2 | facts
+    levels, names = dict(facts["levels"]), facts["feature_names"]
+    schema = Schema(
+        len(arrays["cut_bounds"]) - 1, names and tuple(names), tuple(sorted(levels)), tuple(facts["text_dates"])
+    )
+    classes = facts["classes"] and array_from_json(facts["classes"])
+    kinds = {column: frozenset(held) for column, held in facts["kinds"]}
+    encoding = Encoding(
+        schema, arrays["cuts"], arrays["cut_bounds"], levels, classes, kinds, frozenset(facts["nearest"])
+    )
+    bounds = arrays["tree_bounds"]
+    trees = Trees(encoding, arrays["nodes"], bounds, arrays["ranks"].reshape(len(bounds) - 1, -1), facts["majority"])
+    sampling = Sampling(facts["bootstrap"], *(np.array(facts[name], np.float64) for name in ("rates", "factors")))
+    draws = Draws(
+        facts["seed"],
+        sampling,
+        facts["features_per_tree"],
+        facts["weight_exponent"],
+        dict(facts["fallbacks"]),
+        facts["subsamples"],
+    )
+    return Forest(
+        trees,
+        arrays["details"],
+        draws,
+        Rules(**facts["rules"]),
+        *itemgetter("n_rows", "fingerprint", "extras", "target")(facts),
+    )
+
+
+def array_to_json(values: Array) -> dict[str, Any]:
+    plain = values.astype({"M": np.int64, "m": np.int64, "S": str}.get(values.dtype.kind, values.dtype))
+    return {"dtype": values.dtype.str, "values": plain.tolist()}
+
+
+def array_from_json(entry: dict[str, Any]) -> Array:
+    return np.array(entry["values"], entry["dtype"])

@@ -1,0 +1,1 @@
+"""All that depends on what is learnt: classes or quantities."""

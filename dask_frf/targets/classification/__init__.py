@@ -1,0 +1,1 @@
+"""The target of a classifier, and its metrics."""

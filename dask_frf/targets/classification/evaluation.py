@@ -1,0 +1,283 @@
+"""The figures that a tally gives. They are defined as in `sklearn.metrics`."""
+
+import math
+import re
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from dask_frf.kernels.layouts import Array
+from dask_frf.table.schema import some
+from dask_frf.targets.classification.class_tables import CONFUSION, CUTOFF, as_dicts, as_table, class_tables
+from dask_frf.targets.classification.metrics import RegressionTally, Tally, ratio
+from dask_frf.targets.classification.pos_label import checked_pos_label, default_pos_label
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # in a label, a terminal would act on these
+_LARGEST_SHOWN = 12  # classes in a printed confusion matrix
+_HEADLINES = {  # the printed name of each attribute that is of one class or a mean
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+    "roc_auc": "ROC AUC",
+    "average_precision": "average precision",
+}
+_DERIVED = "average", *_HEADLINES, "macro_precision", "macro_recall", "macro_f1", "log_loss_baseline", "unseen_classes"
+
+
+@dataclass(frozen=True, eq=False)
+class _Figures:
+    n_rows: int  # scored
+    n_unscored: int  # out of bag: rows that every tree drew
+    weighted: bool | None = field(default=None, kw_only=True)  # the first release's pickles do not say
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __str__(self) -> str:
+        rows = f"{self.n_rows:,}" + {True: ", weighted", False: ", unweighted", None: ""}[self.weighted]
+        if self.n_unscored:
+            rows += f" ({self.n_unscored:,} more were never out of bag)"
+        lines = {"rows": rows} | self.headlines()
+        width = max(18, *map(len, lines))
+        return "\n".join(f"{name:<{width}}  {text}" for name, text in lines.items())
+
+    def headlines(self) -> dict[str, str]:
+        """Return the main figures as text, under names that say which class or mean each is."""
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data that is valid JSON, with None for a figure that is undefined."""
+        return dict(_swap(self._data(), lambda value: value != value, None))
+
+    def _data(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+@dataclass(frozen=True, repr=False)
+class RegressionEvaluation(_Figures):
+    r2: float
+    rmse: float
+    mae: float
+
+    @property
+    def score(self) -> float:
+        return self.r2
+
+    def headlines(self) -> dict[str, str]:
+        return {"R2": _decimals(self.r2), "RMSE": f"{self.rmse:,.6g}", "MAE": f"{self.mae:,.6g}"}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ClassEvaluation(_Figures):
+    """A classifier's figures.
+
+    Precision, recall, F1, ROC AUC and average precision describe the class `pos_label` against the rest. If that is
+    None, as it is by default with more than two classes, they are unweighted (macro) means over the classes.
+    """
+
+    accuracy: float
+    majority_baseline: float  # the accuracy of always predicting these rows' commonest class
+    log_loss: float
+    classes: list[dict[str, Any]]  # see `class_tables` for these three
+    confusions: Array
+    cutoffs: Array
+    pos_label: Any = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ClassEvaluation) and self.to_dict() == other.to_dict()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state["cutoffs"], list):  # the first release's pickles have the form of `to_dict`
+            state = vars(evaluation_from(state | {"weighted": None}))
+        vars(self).update(state)
+
+    def with_pos_label(self, pos_label: Any) -> Self:
+        """Return the same evaluation with the headline figures of another class, or with None of the default one."""
+        known = [self.classes[place] for place in np.unique(self.cutoffs["class"])]
+        support = {each["class"]: each["support"] for each in known}
+        chosen = default_pos_label(support) if pos_label is None else checked_pos_label(pos_label, list(support))
+        return replace(self, pos_label=chosen)
+
+    @property
+    def score(self) -> float:
+        return self.accuracy
+
+    @property
+    def average(self) -> str:
+        """What the headline figures are, in scikit-learn's words: "binary" for one class, or "macro"."""
+        return "macro" if self.pos_label is None else "binary"
+
+    @property
+    def precision(self) -> float:
+        return self._headline("precision")
+
+    @property
+    def recall(self) -> float:
+        return self._headline("recall")
+
+    @property
+    def f1(self) -> float:
+        return self._headline("f1")
+
+    @property
+    def roc_auc(self) -> float:
+        return self._headline("roc_auc")
+
+    @property
+    def average_precision(self) -> float:
+        return self._headline("average_precision")
+
+    @property
+    def macro_precision(self) -> float:
+        return self._macro("precision")
+
+    @property
+    def macro_recall(self) -> float:
+        return self._macro("recall")
+
+    @property
+    def macro_f1(self) -> float:
+        return self._macro("f1")
+
+    @property
+    def log_loss_baseline(self) -> float:
+        """The log loss of always predicting these rows' class shares, which is their entropy."""
+        support = [each["support"] for each in self.classes if each["support"]]
+        whole = math.fsum(support)
+        return ratio(math.fsum(part * math.log(whole / part) for part in support), whole)
+
+    @property
+    def unseen_classes(self) -> list[Any]:
+        """The classes that some of these rows have and training did not see. Those rows count as wrong."""
+        return [self.classes[place]["class"] for place in np.setdiff1d(range(len(self.classes)), self.cutoffs["class"])]
+
+    @property
+    def per_class(self) -> pd.DataFrame:
+        return pd.DataFrame(self.classes).set_index("class")
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        """Rows, or their weights, by true class and predicted class."""
+        labels = self.per_class.index
+        matrix = np.zeros((len(labels), len(labels)))
+        matrix[self.confusions["true"], self.confusions["predicted"]] = self.confusions["weight"]
+        return _whole(pd.DataFrame(matrix, labels.rename("true"), labels.rename("predicted")))
+
+    @property
+    def thresholds(self) -> pd.DataFrame:
+        """What would follow from predicting a class wherever its probability is at least the threshold."""
+        table = pd.DataFrame(self.cutoffs)
+        table["class"] = self.per_class.index[self.cutoffs["class"]]
+        return table.set_index(["class", "threshold"])
+
+    def headlines(self) -> dict[str, str]:
+        figures = {
+            "accuracy": self.accuracy,
+            "majority baseline": self.majority_baseline,
+            "log loss": self.log_loss,
+            "log loss baseline": self.log_loss_baseline,
+        }
+        for attribute, name in _HEADLINES.items():
+            named = f"macro {name}" if self.pos_label is None else f"{name} of {self.pos_label!r}"
+            figures[named] = getattr(self, attribute)
+        lines = {name: _decimals(figure) for name, figure in figures.items()}
+        present = [each["class"] for each in self.classes if each["support"]]
+        if len(present) == 1:
+            lines["only class present"] = some(present)
+        if unseen := self.unseen_classes:
+            lines["unseen classes"] = f"{some(unseen)}: training did not see them, so their rows count as wrong"
+        return lines
+
+    def __str__(self) -> str:
+        tables = [_whole(self.per_class)]
+        if len(self.classes) <= _LARGEST_SHOWN:
+            tables.append(self.confusion)
+        if self.pos_label is not None:
+            tables.append(self.thresholds.query("`class` == @label", local_dict={"label": self.pos_label}).iloc[1::2])
+        shown = (each.to_string(float_format="{:.4f}".format, max_rows=40) for each in tables)
+        return _CONTROL.sub(lambda found: repr(found[0])[1:-1], "\n\n".join([super().__str__(), *shown]))
+
+    def _headline(self, name: str) -> float:
+        if self.pos_label is None:
+            return self._macro(name)
+        figures = next(each for each in self.classes if each["class"] == self.pos_label)
+        # With no row of the class, a 0 would read as a failure. Only false alarms can then be measured.
+        measured = figures["support"] or (figures["predicted"] and name != "recall")
+        return float(figures[name]) if measured else math.nan
+
+    def _macro(self, name: str) -> float:
+        """Return the mean over the classes that occur or are predicted, and for which the figure is defined."""
+        seen = [each[name] for each in self.classes if each["support"] or each["predicted"]]
+        defined = [value for value in seen if not math.isnan(value)]
+        return ratio(math.fsum(defined), len(defined))
+
+    def _data(self) -> dict[str, Any]:
+        data, labels = super()._data(), [each["class"] for each in self.classes]
+        tables = {"classes": data.pop("classes")}
+        tables |= {name: as_dicts(data.pop(name), labels) for name in ("confusions", "cutoffs")}
+        return data | {name: getattr(self, name) for name in _DERIVED} | tables
+
+
+Evaluation = ClassEvaluation | RegressionEvaluation
+
+
+def evaluation_from(figures: dict[str, Any]) -> Evaluation:
+    """Invert `to_dict`. The headline figures are derived again, as the first release gave them another meaning."""
+    pos_label = figures.get("pos_label")
+    weighted = figures.get("weighted", False)  # that release saved only out-of-bag figures, which are unweighted
+    figures = _swap(figures, lambda value: value is None, math.nan)
+    rows = figures["n_rows"], figures["n_unscored"]
+    if "r2" in figures:
+        return RegressionEvaluation(*rows, figures["r2"], figures["rmse"], figures["mae"], weighted=weighted)
+    labels = [each["class"] for each in figures["classes"]]
+    return ClassEvaluation(
+        *rows,
+        accuracy=figures["accuracy"],
+        majority_baseline=figures["majority_baseline"],
+        log_loss=figures["log_loss"],
+        classes=figures["classes"],
+        confusions=as_table(figures["confusions"], CONFUSION, labels),
+        cutoffs=as_table(figures["cutoffs"], CUTOFF, labels),
+        weighted=weighted,
+    ).with_pos_label(pos_label)
+
+
+def evaluation_of(tally: Tally, classes: Array | None, n_unscored: int = 0, pos_label: Any = None) -> Evaluation:
+    rows = tally.n_rows, n_unscored
+    if isinstance(tally, RegressionTally):
+        errors = math.sqrt(ratio(tally.squared_error, tally.weight)), ratio(tally.absolute_error, tally.weight)
+        return RegressionEvaluation(*rows, tally.score, *errors, weighted=tally.weighted)
+    assert classes is not None
+    per_class, confusions, cutoffs = class_tables(tally, classes.tolist())
+    support = [each["support"] for each in per_class]
+    return ClassEvaluation(
+        *rows,
+        accuracy=tally.score,
+        majority_baseline=ratio(max(support), math.fsum(support)),
+        log_loss=ratio(tally.log_loss, tally.weight),
+        classes=per_class,
+        confusions=confusions,
+        cutoffs=cutoffs,
+        weighted=tally.weighted,
+    ).with_pos_label(pos_label)
+
+
+def _decimals(figure: float) -> str:
+    return "undefined" if math.isnan(figure) else f"{figure:.4f}"
+
+
+def _whole(frame: pd.DataFrame) -> pd.DataFrame:
+    """Show counts as integers, unless weights have made them fractions or too large."""
+    counts = [name for name in frame if frame.columns.name == "predicted" or name in ("support", "predicted")]
+    values = frame.loc[:, frame.columns.isin(counts)].to_numpy()
+    return frame.astype(dict.fromkeys(counts, np.int64)) if ((values % 1 == 0) & (values < 2**53)).all() else frame
+
+
+def _swap(data: Any, matches: Any, replacement: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _swap(value, matches, replacement) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_swap(value, matches, replacement) for value in data]
+    return replacement if matches(data) else data

@@ -1,0 +1,182 @@
+"""The second pass: bin the table, into memory or Zarr, and total its weights. The source is not read again."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
+from secrets import randbelow
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.layouts import RARE, Array, Binned
+from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.binned_table import BinnedTable, fingerprint
+from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.tasks import task
+from dask_frf.storage.chunked_array import Paged, Spliced, Stored, whole_pages
+from dask_frf.storage.folder import Folder
+from dask_frf.table.block import Block
+from dask_frf.table.table import Table
+from dask_frf.training.binning.sparse_index import Pattern, entries_of, pattern_of
+from dask_frf.training.binning.summarize import Outline
+
+_PAGE_BYTES = 4 << 20
+_EXTRAS = ("weights", "sample_weight"), ("groups", "groups")
+_ADDRESSES = 2**52  # pages that nobody writes take no space
+_HALF_WORD = 2**31
+_TINY_WEIGHT = 2.0**-300  # the rates and factors of smaller weights could overflow
+_ONE = _HALF_WORD**2
+
+
+class Totals(NamedTuple):
+    """Sums over the table, the same on any chunking. Deviations are a regression target's from `centre`."""
+
+    fingerprints: list[int]  # by block
+    centre: float
+    reach: float  # at least the largest |deviation|
+    weight_exponent: int  # the weights below were multiplied by 2 to this power, which is 0 unless they are tiny
+    weights: Array  # by class
+    magnitude: float  # at least the sum of |deviation|
+    weighted_magnitude: float  # at least the sum of weight x |deviation|
+    with_rare: frozenset[int]  # categorical columns that have a row in the RARE bin
+
+
+class _Scales(NamedTuple):
+    """Powers of two, no less than any row's weight or deviation."""
+
+    centre: float
+    weight: float
+    deviation: float
+
+
+class _Sums(NamedTuple):
+    fingerprint: int
+    weights: Array  # Python integers, which cannot overflow
+    deviations: Array
+    with_rare: frozenset[int]
+
+
+def bin_in_memory(table: Table, outline: Outline, encoding: Encoding, runner: Runner) -> tuple[Any, Totals]:
+    """Return a dependency that gives the `BinnedTable`, and the totals."""
+    scales = _scales(outline)
+    blocks = table.map("bin", _bin_to_keep, table.runner.share("encoding", encoding), scales=scales)
+    whole = task("join-bins", _join, *blocks)
+    if table.lazy and not table.unordered:
+        (binned,), (sums,) = runner.keep("binned-table", [whole], "Binning", blocks)
+    else:  # we keep it ourselves: if a worker lost it, the source could not give the same rows again
+        rows, sums = table.runner.compute([whole], "Binning", blocks)[0]
+        binned = runner.share("binned-table", rows)
+    return binned, _totals(sums, scales)
+
+
+def bin_to_zarr(
+    table: Table, outline: Outline, encoding: Encoding, runner: Runner, folder: Folder, chunk_rows: int
+) -> tuple[Any, Totals]:
+    """As `bin_in_memory`. Each block gets pages of its own, because blocks come in any sizes."""
+    scales, lengths = _scales(outline), table.lengths or []
+    like = _no_rows(encoding)
+    # No less than the mean, so that padding at most doubles the table.
+    usual_length = max(np.median(lengths), np.mean(lengths))
+    most = max(min(_PAGE_BYTES // (encoding.schema.n_features * encoding.dtype.itemsize), chunk_rows // 2), 1)
+    page = math.ceil(usual_length / math.ceil(usual_length / most))
+    places = [0, *accumulate(whole_pages(length, page) for length in lengths)]
+    used = ["bins", "labels" if encoding.n_classes else "targets", *(name for name, role in _EXTRAS if table.has(role))]
+    arrays = {
+        name: Paged.create(folder / name, (_ADDRESSES, *part.shape[1:]), part.dtype, page)
+        for name, part in like._asdict().items()
+        if name in used
+    }
+    shared = table.runner.share("encoding", encoding), table.runner.share("binned-arrays", arrays)
+    tasks = table.map("bin", _bin_and_store, *shared, by_block={"place": places}, stride=places[-1], scales=scales)
+    addresses, sums = zip(*table.runner.compute(tasks, "Binning"), strict=True)
+    stored: dict[str, Any] = {
+        name: Spliced(map(partial(Stored, array), addresses, lengths), getattr(like, name))
+        for name, array in arrays.items()
+    }
+    return runner.share("binned-table", like._replace(**stored)), _totals(sums, scales)
+
+
+def _no_rows(encoding: Encoding) -> BinnedTable:
+    return BinnedTable(*encoding.training_rows(Block(np.empty((0, encoding.schema.n_features)), {}), 0)[1:])
+
+
+def _bin(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple[Binned, _Sums]:
+    chunk = encoding.training_rows(block, first)
+    return chunk, _add_up(chunk, scales, encoding)
+
+
+def _bin_to_keep(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple[Binned, _Sums, Pattern | None]:
+    chunk, sums = _bin(block, first, encoding, scales)
+    return chunk, sums, pattern_of(block, chunk.bins, encoding)
+
+
+def _join(*blocks: tuple[Binned, _Sums, Pattern | None]) -> tuple[BinnedTable, Sequence[_Sums]]:
+    chunks, sums, patterns = zip(*blocks, strict=True)
+    parts: Any = map(np.concatenate, list(zip(*chunks, strict=True))[1:])
+    return BinnedTable(*parts)._replace(entries=entries_of(patterns)), sums
+
+
+def _bin_and_store(
+    block: Block, first: int, encoding: Encoding, arrays: dict[str, Paged], place: int, stride: int, scales: _Scales
+) -> tuple[int, _Sums]:
+    """Each run has an address of its own: two runs may see the rows in different orders, and must not mix pages."""
+    chunk, sums = _bin(block, first, encoding, scales)
+    address = place + stride * randbelow(_ADDRESSES // stride)
+    for name, array in arrays.items():
+        array.write(address, getattr(chunk, name))
+    return address, sums
+
+
+def _scales(outline: Outline) -> _Scales:
+    farthest = max(outline.highest - outline.centre, outline.centre - outline.lowest)
+    return _Scales(outline.centre, math.ldexp(1.0, math.frexp(outline.heaviest)[1]), power_of_two_over(farthest))
+
+
+def power_of_two_over(value: float) -> float:
+    return math.ldexp(1.0, max(math.frexp(value)[1], -500))
+
+
+def _add_up(chunk: Binned, scales: _Scales, encoding: Encoding) -> _Sums:
+    n_rows, n_classes = len(chunk.bins), encoding.n_classes
+    labels = chunk.labels if n_classes else np.zeros(n_rows, np.uint16)
+    if len(chunk.weights):
+        weights = chunk.weights / scales.weight
+        by_class = _exact_sums(weights, labels, n_classes or 1)
+    else:
+        weights = np.full(1, 1 / scales.weight)
+        by_class = np.bincount(labels, minlength=n_classes or 1).astype(object) * int(_ONE / scales.weight)
+    deviations = np.zeros(2, object)
+    if not n_classes:
+        # A row without weight is in no bag, and so its target must not coarsen the others' fixed point.
+        deviation = np.where(weights > 0, chunk.targets - scales.centre, 0.0) / scales.deviation
+        terms = abs(deviation), weights * abs(deviation)
+        deviations = np.concatenate([_exact_sums(term, labels, 1) for term in terms])
+    with_rare = frozenset(column for column in encoding.levels if (chunk.bins[:, column] == RARE).any())
+    return _Sums(fingerprint(chunk), by_class, deviations, with_rare)
+
+
+def _exact_sums(fractions: Array, groups: Array, n_groups: int) -> Array:
+    """Sum numbers between -1 and 1 by group, each rounded up to a whole number of `1 / _ONE`."""
+    high = np.floor(fractions * _HALF_WORD)
+    low = np.ceil((fractions * _HALF_WORD - high) * _HALF_WORD)
+    sums = np.zeros((2, n_groups), np.int64)
+    for total, digits in zip(sums, (high, low), strict=True):
+        np.add.at(total, groups, digits.astype(np.int64))
+    return sums[0].astype(object) * _HALF_WORD + sums[1].astype(object)
+
+
+def _totals(sums: Sequence[_Sums], scales: _Scales) -> Totals:
+    exponent = -math.frexp(scales.weight)[1] if scales.weight < _TINY_WEIGHT else 0
+    unit = math.ldexp(scales.weight, exponent)
+    plain, weighted = np.sum([each.deviations for each in sums], axis=0) / _ONE * scales.deviation
+    return Totals(
+        fingerprints=[each.fingerprint for each in sums],
+        centre=scales.centre,
+        reach=scales.deviation,
+        weight_exponent=exponent,
+        weights=np.sum([each.weights for each in sums], axis=0).astype(np.float64) / _ONE * unit,
+        magnitude=plain,
+        weighted_magnitude=weighted * unit,
+        with_rare=frozenset().union(*(each.with_rare for each in sums)),
+    )

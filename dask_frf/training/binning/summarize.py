@@ -1,0 +1,215 @@
+"""The first pass: a sample of the rows, the extremes and the classes. From those come the bins."""
+
+import sys
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.binning.bin_edges import BinCount, extreme_rows, find_cuts, find_extremes, no_extremes
+from dask_frf.kernels.binning.redundancy import redundancies
+from dask_frf.kernels.growing.category_order import MANY_LEVELS, MIN_ROWS
+from dask_frf.kernels.layouts import RARE, Array
+from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.categories import without_repeats
+from dask_frf.model.random_streams import redundancy_partners, sample_hashes
+from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.tasks import reduction, task
+from dask_frf.table.block import Block, check_class_count, hashes_of, is_sparse
+from dask_frf.table.mistyped import are_mostly_dates, check_is_text, check_times
+from dask_frf.table.schema import Kinds, Schema, all_kinds
+from dask_frf.table.table import Table
+from dask_frf.targets.regression.fixed_point import Outlier, check_range, find_outlier
+from dask_frf.training.binning.category_counts import Counts
+
+_MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 200_000, 256, 2**23
+SORTED_AT_ONCE = 2**18  # values of the sample, by one thread
+_NAMES_SHARE = 64  # one task's result keeps the text of categories in up to this part of the budget
+_COARSE_BINS = BinCount(32, square_root=True)  # for joint counts
+_MOST_PARTNERS = 32  # so that redundancy costs no more than linear time in the features
+
+
+class Classes(NamedTuple):
+    labels: Array  # sorted
+    rows: Array  # that have a weight
+
+
+class Outline(NamedTuple):
+    """What later phases need from the survey, once the bins are chosen."""
+
+    centre: float  # the sample's median target. Here and in the range, rows without weight do not count
+    lowest: float  # target
+    highest: float
+    heaviest: float
+    class_rows: Array  # that have a weight; regression has one class
+    well_populated: frozenset[int]
+    outlier: Outlier | None
+    text_row_bytes: int  # on average
+
+
+class Survey(NamedTuple):
+    sample: list[Block]  # whose `levels` are hashes
+    categories: dict[int, Counts]
+    extremes: Array  # they join a sample, so that a few values among millions of zeros get a bin of their own
+    classes: Classes | None
+    target_range: tuple[float, float]
+    heaviest: float
+    n_weighted: int  # rows
+
+    @property
+    def kinds(self) -> Kinds:
+        """Those of the whole table: each block's are kept with its share of the sample."""
+        return all_kinds(block.kinds or {} for block in self.sample)
+
+    @property
+    def n_sampled(self) -> int:
+        return max(sum(block.values.shape[0] for block in self.sample), 1)
+
+    def well_populated(self, n_rows: int) -> frozenset[int]:
+        """Return the categorical columns in which the trees will pool no category as rare."""
+        fewest = MIN_ROWS * self.n_sampled / n_rows
+        return frozenset(
+            column
+            for column, counts in self.categories.items()
+            if len(counts.rows) <= MANY_LEVELS or counts.rows.min() >= fewest
+        )
+
+    def text_dates(self, table: Table) -> tuple[int, ...]:
+        """Return the columns of text that hold dates, and so many that they could not be learnt as categories."""
+        crowded = sorted(set(table.reader.guessed) - self.well_populated(table.n_rows))
+        return tuple(column for column in crowded if are_mostly_dates(self.categories[column].examples.values()))
+
+    def outline(self, n_rows: int) -> Outline:
+        targets = self.targets()
+        centre = float(np.median(targets)) if len(targets) else self.target_range[0]
+        class_rows = self.classes.rows if self.classes else np.array([self.n_weighted])
+        outlier = find_outlier(np.append(targets, self.target_range))
+        text = sum(counts.text_bytes for counts in self.categories.values()) // self.n_sampled
+        return Outline(
+            centre, *self.target_range, self.heaviest, class_rows, self.well_populated(n_rows), outlier, text
+        )
+
+    def targets(self) -> Array:
+        """Return the sample's targets, for the rows that have a weight."""
+        parts = [block.counting(block.targets) for block in self.sample if block.targets is not None]
+        return np.concatenate([np.empty(0), *parts])
+
+
+def sample_size(n_rows: int, n_features: int) -> int:
+    """Set by the shape alone: a budget must not change the forest."""
+    return min(n_rows, _MOST_ROWS, max(_MOST_VALUES // n_features, _FEWEST_ROWS))
+
+
+def survey(table: Table, seed: int, budget: int = sys.maxsize) -> Survey:
+    room = budget // _NAMES_SHARE // max(len(table.schema.categorical), 1)
+    share = sample_size(table.n_rows, table.schema.n_features) / table.n_rows
+    blocks = table.map("survey", _survey_block, seed=seed, share=share, room=room)
+    whole = reduction("merge-surveys", partial(_merge, room=room), blocks)
+    found: Survey = table.runner.compute([whole], "Surveying", blocks)[0]
+    if found.heaviest == 0:
+        raise ValueError("Every weight is zero. sample_weight must contain at least one non-zero number.")
+    check_range(*found.target_range)
+    kinds = found.kinds
+    check_times(table.schema, kinds)
+    for column in table.reader.guessed:
+        check_is_text(table.schema.label(column), kinds[column], found.categories[column].numerals)
+    return found
+
+
+def _survey_block(block: Block, first: int, seed: int, share: float, room: int = sys.maxsize) -> Survey:
+    n_rows = block.values.shape[0]
+    chosen = np.flatnonzero(sample_hashes(seed, first, n_rows) <= min(int(share * 2**64), 2**64 - 1))
+    targets = np.zeros(1) if block.targets is None else block.counting(block.targets)
+    sample = block.take(chosen)
+    hashes: dict[int, Any] = {column: hashes_of(names) for column, names in sample.levels.items()}
+    categories = {
+        column: Counts.of(names, hashes[column], np.bincount(sample.codes(column) + 1)[1:], room)
+        for column, names in sample.levels.items()
+    }
+    return Survey(
+        [sample._replace(levels=hashes)] if n_rows else [],
+        categories,
+        find_extremes(block.values) if share < 1 else no_extremes(block.values.shape[1]),
+        _classes(block) if n_rows else None,
+        (float(targets.min(initial=np.inf)), float(targets.max(initial=-np.inf))),
+        1.0 if block.weights is None else float(block.weights.max(initial=0.0)),
+        n_rows if block.weights is None else int(np.count_nonzero(block.weights)),
+    )
+
+
+def count_classes(table: Table) -> tuple[Table, int]:
+    """Return the table with its rows counted, and the number of classes. X is read only to count its rows."""
+    source = table.without_features() if table.lengths is not None and not table.reader.named else table
+    parts = table.runner.compute(source.map("count-classes", _length_and_labels), "Counting classes")
+    lengths, labels = zip(*parts, strict=True)
+    n_classes = len(set().union(*labels))
+    check_class_count(n_classes)
+    return replace(table, lengths=list(lengths)), n_classes
+
+
+def _length_and_labels(block: Block, first: int) -> tuple[int, list[Any]]:
+    return block.values.shape[0], block.labels.distinct.tolist() if block.labels else []
+
+
+def _classes(block: Block) -> Classes | None:
+    if block.labels is None:
+        return None
+    codes, distinct = block.labels
+    return _tidy(distinct, np.bincount(block.counting(codes), minlength=len(distinct)))
+
+
+def _tidy(labels: Array, rows: Array) -> Classes:
+    distinct, places = np.unique(labels, return_inverse=True)
+    check_class_count(len(distinct))
+    return Classes(distinct, np.bincount(places, rows).astype(np.int64))
+
+
+def _merge(*surveys: Survey, room: int = sys.maxsize) -> Survey:
+    classes = [each.classes for each in surveys if each.classes]
+    if len({found.labels.dtype.kind in "OUS" for found in classes}) > 1:
+        raise ValueError("y has text in some chunks and numbers in others. Convert it to one type.")
+    return Survey(
+        [block for each in surveys for block in each.sample],
+        {j: Counts.merged([each.categories[j] for each in surveys], room) for j in surveys[0].categories},
+        np.min([each.extremes for each in surveys], axis=0),
+        _tidy(*map(np.concatenate, zip(*classes, strict=True))) if classes else None,
+        (min(each.target_range[0] for each in surveys), max(each.target_range[1] for each in surveys)),
+        max(each.heaviest for each in surveys),
+        sum(each.n_weighted for each in surveys),
+    )
+
+
+def choose_bins(found: Survey, schema: Schema, bins: BinCount, names: dict[int, list[str]], runner: Runner) -> Encoding:
+    """Find the numeric columns' cuts. The categorical columns get a bin for each of their `names`."""
+    step = max(SORTED_AT_ONCE // sum(block.values.shape[0] for block in found.sample), 1)
+    strips = [slice(j, j + step) for j in range(0, schema.n_features, step)]
+    numeric = np.isin(np.arange(schema.n_features), schema.categorical, invert=True)
+    jobs = [task("find-cuts", _cuts, found=found, columns=strip, numeric=numeric[strip], bins=bins) for strip in strips]
+    cuts, sizes = map(np.concatenate, zip(*runner.compute(jobs), strict=True))
+    kinds = found.kinds
+    levels = {column: without_repeats(each, kinds[column]) for column, each in names.items()}
+    classes = found.classes and found.classes.labels
+    return Encoding(schema, cuts, np.cumsum(np.append(0, sizes)), levels, classes, kinds)
+
+
+def _cuts(found: Survey, columns: slice, numeric: Array, bins: BinCount) -> tuple[Array, Array]:
+    strips = [block.values[:, columns] for block in found.sample]
+    strips = [strip.toarray() if is_sparse(strip) else strip for strip in strips]
+    exact = np.result_type(np.float32, *{strip.dtype for strip in strips})
+    values = np.concatenate([*strips, extreme_rows(found.extremes[:, columns]).astype(exact)], dtype=exact)
+    values[:, ~numeric] = np.nan
+    return find_cuts(values, bins)
+
+
+def feature_redundancy(found: Survey, schema: Schema, seed: int, runner: Runner) -> Array:
+    """The paper's R(a) for each feature, over the sample."""
+    commonest = {j: each.hashes[each.commonest(_COARSE_BINS.most - RARE)] for j, each in found.categories.items()}
+    # Which category is which does not matter here, so their hashes serve as their names.
+    coarse = choose_bins(found, schema, _COARSE_BINS, _spelled(commonest), runner)
+    bins = np.concatenate([coarse.bins(block._replace(levels=_spelled(block.levels))) for block in found.sample])
+    return redundancies(bins, redundancy_partners(seed, schema.n_features, _MOST_PARTNERS))
+
+
+def _spelled(hashes: dict[int, Any]) -> dict[int, list[str]]:
+    return {column: [f"#{each}" for each in some.tolist()] for column, some in hashes.items()}

@@ -1,0 +1,16 @@
+"""What the phases after binning have in common."""
+
+from typing import Any, NamedTuple
+
+from dask_frf.runtime.runner import Runner
+from dask_frf.training.planning.plan import Plan
+from dask_frf.training.planning.problem_shape import Job
+from dask_frf.training.spec import Recipe
+
+
+class Stage(NamedTuple):
+    runner: Runner
+    job: Job
+    plan: Plan
+    recipe: Recipe
+    shared: tuple[Any, Any]  # the `BinnedTable` and the recipe, as dependencies for tasks

@@ -1,0 +1,86 @@
+"""The tasks of one trunk pass: partial histograms from the chunks, their merging, and the choice of splits."""
+
+from copy import deepcopy
+from functools import reduce
+from typing import NamedTuple
+
+from dask_frf.kernels.growing import trunk as kernels
+from dask_frf.kernels.growing.histogram import CELLS
+from dask_frf.kernels.growing.subtree import Workspace, workspace
+from dask_frf.kernels.growing.trunk import Partial, Verdict
+from dask_frf.kernels.layouts import Array, Rules, Words
+from dask_frf.kernels.targets.criteria import channel_count
+from dask_frf.model.binned_table import BinnedTable
+from dask_frf.training.growing.trunk_nodes import Limb, Route, Sorter
+from dask_frf.training.spec import Preparation, Recipe, Sapling
+
+
+class Questions(NamedTuple):
+    """What one tree wants from a pass. The lists follow the route's places."""
+
+    route: Route
+    limbs: list[Limb]
+    asks: list[Array]
+
+
+class Answer(NamedTuple):
+    limb: Limb  # with its search carried on
+    verdict: Verdict
+
+
+def histograms(
+    table: BinnedTable, recipe: Recipe, questions: list[Questions], rows: range, chunk_rows: int
+) -> list[Partial]:
+    """Read each tree's row of the sampling index over some chunks, and tally its open nodes."""
+    partials = [[kernels.empty_partial(len(asks), recipe.rules) for asks in each.asks] for each in questions]
+    sorter = Sorter(recipe, min(chunk_rows, len(rows)))
+    for chunk in table.chunks(rows, chunk_rows):
+        for (route, _, all_asks), sums in zip(questions, partials, strict=True):
+            bag, by_limb = sorter.sort(route, chunk)
+            for here, asks, partial in zip(by_limb, all_asks, sums, strict=True):
+                if len(here):
+                    kernels.tally(bag, here, asks, recipe.rules, sorter.work, partial)
+    return [partial for sums in partials for partial in sums]
+
+
+def combine(*results: list[Partial]) -> list[Partial]:
+    return [reduce(kernels.merge, partials) for partials in zip(*results, strict=True)]
+
+
+def choose_splits(partials: list[Partial], recipe: Recipe, questions: list[Questions]) -> list[Answer]:
+    """Choose from the merged counts. The best of the chunks' own best splits would not be the table's best."""
+    work, remaining = workspace(0, len(recipe.features), recipe.rules), iter(partials)
+    return [
+        _resume(
+            deepcopy(limb), asks.copy(), next(remaining), recipe.features_of(route.sapling.tree), recipe.rules, work
+        )
+        for route, limbs, all_asks in questions
+        for limb, asks in zip(limbs, all_asks, strict=True)
+    ]
+
+
+def _resume(limb: Limb, asks: Array, partial: Partial, features: Array, rules: Rules, work: Workspace) -> Answer:
+    """This changes `limb` and `asks`, which must be copies: a task may run again on the same inputs."""
+    limb.rows, out = int(partial.totals[-1]), Words.empty(channel_count(rules), rules)
+    if limb.rows <= CELLS:  # a root whose bag turned out small
+        return Answer(limb, Verdict(0, 0, 0))
+    out.nodes[0], out.details[0] = limb.records.nodes[0], limb.records.details[0]
+    verdict = kernels.resume(limb.search, asks, partial, limb.root, features, rules, work, out.fields())
+    limb.records = out.head(max(verdict.records, 1)).copy()
+    limb.ranges.update({feature: (low, high) for feature, low, high in asks.tolist()})
+    return Answer(limb, verdict)
+
+
+def bag_sums(
+    table: BinnedTable, recipe: Recipe, saplings: list[Sapling], step: Preparation, rows: range, chunk_rows: int
+) -> list[Array]:
+    sorter = Sorter(recipe, min(chunk_rows, len(rows)))
+    by_chunk = (
+        [step.tally(recipe, sapling, chunk, sorter.in_bag(sapling, chunk)) for sapling in saplings]
+        for chunk in table.chunks(rows, chunk_rows)
+    )
+    return reduce(combine_sums, by_chunk)
+
+
+def combine_sums(*results: list[Array]) -> list[Array]:
+    return [sum(sums[1:], sums[0]) for sums in zip(*results, strict=True)]

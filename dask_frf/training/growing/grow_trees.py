@@ -1,0 +1,79 @@
+"""From the binned table to finished trees: trunk, deal, branches and the cut back, as the plan has them."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.growing.subtree import most_records
+from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.binned_table import spans
+from dask_frf.model.forest import Trees
+from dask_frf.storage.chunked_array import Rows
+from dask_frf.storage.folder import Folder, Scratch
+from dask_frf.training.context import Stage
+from dask_frf.training.growing.shuffle import deal
+from dask_frf.training.growing.subtrees import grow_branches, grow_trees
+from dask_frf.training.growing.trunk import grow_trunks
+from dask_frf.training.pruning.prune_forest import cut_back
+from dask_frf.training.scratch.checkpoints import Checkpoints, take_over
+from dask_frf.training.scratch.tree_store import Grown, Yard
+
+
+class Resumption(NamedTuple):
+    """How a fit in a named `work_dir` finds and leaves finished trees."""
+
+    digest: str
+    forerunners: list[Folder]
+
+
+class NewTrees(NamedTuple):
+    trees: Trees
+    details: Rows
+    n_resumed: int
+
+
+def new_trees(
+    stage: Stage, trees: range, encoding: Encoding, scratch: Scratch, resumption: Resumption | None
+) -> NewTrees:
+    job, plan = stage.job, stage.plan
+    new_yard = partial(Yard, job.rules, None if plan.forest_in_memory else scratch, min(plan.bucket_rows, job.bag_rows))
+    # A task that grows a whole tree also cuts it, but an earlier fit may have had a trunk.
+    cut_later = job.cut.is_needed and (plan.trunk or bool(resumption and resumption.forerunners))
+    name = "uncut" if cut_later else "trees"
+    yard, checkpoints, grown = new_yard(name), None, {}
+    if resumption:
+        checkpoints, longest = Checkpoints(scratch.folder, name, resumption.digest), most_records(job.bag_rows)
+        grown = take_over(resumption.forerunners, trees, checkpoints, yard, longest, stage.runner)
+    n_resumed = len(grown)
+    if wanted := [tree for tree in trees if tree not in grown]:
+        grow = partial(_grow_in_waves, scratch=scratch) if plan.trunk else grow_trees
+        grown |= dict(zip(wanted, grow(stage, wanted, yard, checkpoints), strict=True))
+
+    bounds = np.cumsum([0, *(sum(part.length for part in grown[tree].parts) for tree in trees)])
+    nodes, details = yard.join([part for tree in trees for part in grown[tree].parts], stage.runner)
+    forest = Trees(encoding, nodes, bounds, np.stack([grown[tree].ranks for tree in trees]))
+    if cut_later:
+        forest, details = cut_back(
+            forest, details, job.cut, stage.recipe.rules, stage.runner, new_yard(), plan.bucket_rows
+        )
+        if not plan.forest_in_memory:
+            (scratch.folder / name).remove()
+    return NewTrees(forest, details, n_resumed)
+
+
+def _grow_in_waves(
+    stage: Stage, trees: list[int], yard: Yard, checkpoints: Checkpoints | None, scratch: Scratch
+) -> Iterator[Grown]:
+    trunks, waves = grow_trunks(stage, trees), spans(range(len(trees)), stage.plan.wave_trees)
+    for number, wave in enumerate(waves, 1):
+        some, of_all = trunks[wave.start : wave.stop], f"{number} of {len(waves)}"
+        folder = None if stage.plan.table_in_memory else scratch.folder / f"buckets-{number}"
+        buckets = deal(stage, some, folder, f"Dealing, {of_all}") if folder else None
+        for trunk, grown in zip(some, grow_branches(stage, some, buckets, yard, f"Branches, {of_all}"), strict=True):
+            if checkpoints:
+                checkpoints.write(trunk.sapling.tree, grown)
+            yield grown
+        if folder:
+            folder.remove()

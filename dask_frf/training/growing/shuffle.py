@@ -1,0 +1,109 @@
+"""Sort each tree's in-bag rows into buckets, one for each branch, through files in the scratch folder.
+
+A deal task writes one object for each tree. It holds a run for each bucket: the rows' bins, their
+labels or targets, their counts, for regression their numbers, and a checksum. A branch reads its run of
+every object.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.growing.gather import copy_rows
+from dask_frf.kernels.layouts import Array, Binned
+from dask_frf.model.binned_table import BinnedTable, spans
+from dask_frf.runtime.tasks import task
+from dask_frf.storage.checksums import fill_checked, write_checked
+from dask_frf.storage.folder import Folder, StoreError
+from dask_frf.training.context import Stage
+from dask_frf.training.growing.trunk_nodes import Route, Sorter, Trunk
+from dask_frf.training.spec import Recipe
+
+_RUNS_AT_ONCE = 32  # an object store serves these together
+_PIECE_BYTES = 1 << 18
+
+
+class Bucket(NamedTuple):
+    """Where one node's rows are."""
+
+    folder: Folder
+    tree: int
+    runs: Array  # [deal task, (offset, rows)]
+
+    def read(self, table: BinnedTable, n_features: int) -> tuple[Binned, Array, Array]:
+        """The rows, in the table's order and with the tree's own features, their weights in its bag, and numbers."""
+        size = int(self.runs[:, 1].sum())
+        bins, outcomes = np.empty((size, n_features), table.bins.dtype), np.empty(size, _outcomes(table).dtype)
+        counts, numbers = np.empty(size, np.float32), np.empty(size if len(table.targets) else 0, np.uint32)
+        parts, reads, filled = (bins, outcomes, counts, numbers), [], 0
+        for number, (start, length) in enumerate(self.runs.tolist()):
+            if length:
+                into = [part[filled : filled + length] for part in parts]
+                reads.append(partial(fill_checked, self.folder, _name(self.tree, number), start, into))
+                filled += length
+        try:
+            self.folder.overlap(reads, _RUNS_AT_ONCE)
+        except ValueError as error:
+            remedy = "Check that disk, or choose another work_dir."
+            raise StoreError(f"The scratch folder {self.folder.path} is damaged: {error}. {remedy}") from error
+        empty = table.chunk(range(0))._replace(bins=bins)
+        chunk = empty._replace(labels=outcomes) if len(table.labels) else empty._replace(targets=outcomes)
+        return chunk, counts, numbers
+
+
+def deal(stage: Stage, trunks: list[Trunk], folder: Folder, phase: str) -> dict[tuple[int, int], Bucket]:
+    """Return each bucket, by its tree and its place in the trunk."""
+    places = {trunk.sapling.tree: found for trunk in trunks if (found := trunk.places("bucket"))}
+    if not places:
+        return {}
+    folder.make()
+    routes = stage.runner.share(
+        "trunks", [trunk.route(places[trunk.sapling.tree]) for trunk in trunks if trunk.sapling.tree in places]
+    )
+    tasks = [
+        task("deal", _deal_rows, *stage.shared, routes, rows=rows, folder=folder, number=number)
+        for number, rows in enumerate(spans(range(stage.job.n_rows), stage.plan.deal_rows))
+    ]
+    buckets = {}
+    for tree, runs in zip(places, zip(*stage.runner.compute(tasks, phase), strict=True), strict=True):
+        for place, of_bucket in zip(places[tree], np.stack(runs, axis=1), strict=True):
+            buckets[tree, place] = Bucket(folder, tree, of_bucket)
+    return buckets
+
+
+def _name(tree: int, number: int) -> str:
+    return f"{tree}-{number}"
+
+
+def _outcomes(rows: Binned | BinnedTable) -> Any:
+    return rows.labels if len(rows.labels) else rows.targets
+
+
+def _deal_rows(
+    table: BinnedTable, recipe: Recipe, routes: list[Route], rows: range, folder: Folder, number: int
+) -> list[Array]:
+    chunk, sorter, all_runs = table.chunk(rows), Sorter(recipe, len(rows)), []
+    spare = np.empty(max(min(_PIECE_BYTES, chunk.bins.nbytes), chunk.bins[0].nbytes, 8), np.uint8)
+    for route in routes:
+        tree, runs = route.sapling.tree, np.zeros((len(route.places), 2), np.int64)
+        bins = chunk.bins if recipe.dealt is None else chunk.bins.take(recipe.dealt[tree], axis=1)
+        with folder.writing(_name(tree, number)) as file:
+            for slot, here in enumerate(sorter.sort(route, chunk)[1]):
+                runs[slot] = file.tell(), len(here)
+                write_checked(file, _pieces(chunk._replace(bins=bins), here, spare))
+        all_runs.append(runs)
+    return all_runs
+
+
+def _pieces(chunk: Binned, rows: Array, spare: Array) -> Iterator[Array]:
+    """A run, in pieces that are small enough to stay in the cache until they are written."""
+    for part in chunk.bins, _outcomes(chunk)[:, None]:
+        for some in spans(range(len(rows)), len(spare) // part[0].nbytes):
+            piece = np.ndarray((len(some), part.shape[1]), part.dtype, spare)
+            copy_rows(part, rows[some.start : some.stop], piece)
+            yield piece
+    yield rows["weight"].copy()
+    if len(chunk.targets):  # for the leaves' lottery
+        yield rows["index"] + np.uint32(chunk.first % 2**32)

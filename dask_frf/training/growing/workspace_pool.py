@@ -1,0 +1,56 @@
+"""Run the growing kernel, with scratch arrays that last from tree to tree and from task to task."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dask_frf.kernels.growing.gather import Bag
+from dask_frf.kernels.growing.subtree import Root, grow, most_records, workspace
+from dask_frf.kernels.layouts import Array, Words
+from dask_frf.training.pruning.prune_subtree import Cut, cut_subtree
+from dask_frf.training.spec import Recipe
+
+
+class Grower:
+    def __init__(self, recipe: Recipe, cut: Cut) -> None:
+        self.recipe, self.cut = recipe, cut
+        self._allocate(0)
+
+    def _allocate(self, capacity: int) -> None:
+        self.capacity, rules = capacity, self.recipe.rules
+        self.work = workspace(capacity, len(self.recipe.features), rules)
+        self.out = Words.empty(most_records(capacity), rules)
+        self.out_fields = self.out.fields()
+
+    def room_for(self, n_rows: int) -> Array:
+        """Where the next branch's rows go."""
+        if n_rows > self.capacity:
+            del self.work, self.out, self.out_fields  # before the larger ones are made
+            self._allocate(n_rows + 4 * int(n_rows**0.5))  # so that the next bag is likely to fit too
+        return self.work.rows[0]
+
+    def grow(self, bag: Bag, n_rows: int, root: Root) -> Words:
+        """The records last until the next call."""
+        rules = self.recipe.rules
+        records = self.out.head(grow(bag, n_rows, root, rules, self.work, self.out_fields))
+        return cut_subtree(records, self.cut, rules, root.bag_weight).records if self.cut.is_needed else records
+
+
+class Growers:
+    """Lends growers to the tasks of one phase. Touching fresh memory would take a tenth of each task's time."""
+
+    def __init__(self, cut: Cut) -> None:
+        self.cut = cut
+        self.idle: list[Grower] = []
+
+    def __reduce__(self) -> Any:
+        return Growers, (self.cut,)  # each process has its own
+
+    @contextmanager
+    def lend(self, recipe: Recipe) -> Iterator[Grower]:
+        try:
+            grower = self.idle.pop()
+        except IndexError:
+            grower = Grower(recipe, self.cut)
+        yield grower
+        self.idle.append(grower)

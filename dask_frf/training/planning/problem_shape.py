@@ -1,0 +1,107 @@
+"""The shapes that decide how much memory a fit needs."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dask_frf.kernels.growing.histogram import PADDED_CELLS
+from dask_frf.kernels.growing.histogram_batch import BATCH
+from dask_frf.kernels.growing.subtree import most_records
+from dask_frf.kernels.layouts import ROW, Rules, record_bytes
+from dask_frf.kernels.targets.criteria import channel_count
+from dask_frf.model.bin_mapper import Encoding
+from dask_frf.table.table import Table
+from dask_frf.training.binning.summarize import Outline, sample_size
+from dask_frf.training.params import Settings
+from dask_frf.training.pruning.prune_subtree import CUTTING_BYTES, Cut
+from dask_frf.training.sampling.rates import expected_draws
+
+
+@dataclass(frozen=True)
+class Job:
+    n_rows: int
+    n_features: int
+    n_trees: int
+    rules: Rules
+    bag_rows: int  # distinct rows in a tree's bag, at most
+    block_rows: int  # in the source's largest block
+    source_row_bytes: int
+    binned_row_bytes: int
+    n_cuts: int  # at most
+    n_ranks: int
+    category_bytes: int = 0  # of their names
+    text_row_bytes: int = 0  # on average, which `source_row_bytes` does not include
+    cut: Cut = field(default_factory=Cut)
+    cut_as_grown: bool = True  # else a tree is held uncut until all its branches are grown
+
+    @property
+    def table_bytes(self) -> int:
+        return self.n_rows * self.binned_row_bytes
+
+    @property
+    def record_bytes(self) -> int:
+        return record_bytes(self.rules)
+
+    @property
+    def growing_bytes(self) -> int:
+        """For each in-bag row: two ROWs, its gathered bins, its draws and number, and the records it may end in."""
+        per_record = self.record_bytes + CUTTING_BYTES * self.cut.is_needed
+        return 2 * ROW.itemsize + 2 * (min(self.rules.max_features, BATCH) + 1) + 16 + most_records(1) * per_record
+
+    @property
+    def histogram_bytes(self) -> int:
+        return PADDED_CELLS * (8 * (channel_count(self.rules) + 1) + 4)
+
+    @property
+    def level_bytes(self) -> int:
+        return self.n_ranks * 8 * (channel_count(self.rules) + 1)
+
+    @property
+    def tree_records(self) -> int:
+        """At most."""
+        leaves = min(self.bag_rows // self.rules.min_samples_leaf + 1, 2 ** min(self.rules.max_depth, 62))
+        if self.cut_as_grown and self.cut.max_splits is not None:
+            leaves = min(leaves, self.cut.max_splits + 1)
+        return leaves + min(self.bag_rows, leaves * (self.rules.n_classes or 1))
+
+
+def job_for(
+    table: Table,
+    settings: Settings,
+    encoding: Encoding | None = None,
+    outline: Outline | None = None,
+    n_classes: int = 2,
+) -> Job:
+    """Before the survey there is no encoding or outline, and we assume `n_classes` and two bytes for a bin."""
+    n_rows, n_features = table.n_rows, table.schema.n_features
+    n_classes = encoding.n_classes if encoding else n_classes * table.reader.classifies
+    bag_rows = n_rows
+    if settings.bootstrap and not table.has("groups"):
+        # A share of the total weight, which is not known yet, may be any number of draws.
+        by_weight = isinstance(settings.max_samples, float) and (table.has("sample_weight") or settings.class_weight)
+        class_rows = outline.class_rows if outline else np.array([n_rows])
+        draws = n_rows if by_weight else expected_draws(settings, n_rows, class_rows, n_rows)
+        bag_rows = _distinct_rows(n_rows, draws)
+    extra_bytes = (2 if n_classes else 8) + 8 * table.has("sample_weight") + 8 * table.has("groups")
+    return Job(
+        n_rows=n_rows,
+        n_features=n_features,
+        n_trees=settings.n_estimators,
+        rules=settings.rules(n_rows, n_features, n_classes),
+        bag_rows=bag_rows,
+        block_rows=max(table.lengths or ()) if table.lazy else 1,
+        source_row_bytes=table.row_bytes,
+        binned_row_bytes=n_features * (encoding.dtype.itemsize if encoding else 2) + extra_bytes,
+        n_cuts=n_features * min(sample_size(n_rows, n_features), settings.bins(n_features).most),
+        n_ranks=int(encoding.level_bounds[-1]) if encoding else 0,
+        category_bytes=encoding.category_bytes if encoding else 0,
+        text_row_bytes=max(outline.text_row_bytes if outline else 0, table.text_row_bytes),
+        cut=settings.cut,
+    )
+
+
+def _distinct_rows(n_rows: int, draws: float) -> int:
+    """Equal weights give the most. The margin is six standard deviations."""
+    expected = -n_rows * math.expm1(-min(draws / n_rows, 1))
+    return min(n_rows, math.ceil(expected + 6 * math.sqrt(expected)) + 6)

@@ -1,0 +1,1 @@
+"""Prune grown trees, for `max_leaf_nodes`, `ccp_alpha` and `prune`."""

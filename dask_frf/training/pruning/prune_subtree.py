@@ -1,0 +1,64 @@
+"""The rules for cutting back, and the cut of a subtree that is all in memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_frf.kernels.layouts import Array, Nodes, Rules, Words
+from dask_frf.kernels.pruning import charge_splits, collapse, collapsing, rank_splits
+from dask_frf.kernels.targets.criteria import gain_scale
+
+CUTTING_BYTES = 17  # of scratch, for each record
+
+
+class Cut(NamedTuple):
+    """Which splits stay. The rules apply in this order."""
+
+    max_splits: int | None = None  # taken best first
+    min_rows: int = 0  # in a node that stays split
+    alpha: float = 0.0  # the price of a split, in the user's units of impurity
+
+    @property
+    def is_needed(self) -> bool:
+        return self != Cut()
+
+    @property
+    def below_trunk(self) -> "Cut":
+        """What can be cut from a branch without seeing the rest of its tree.
+
+        A tree takes a branch's splits in the branch's own order. But how many it takes must be known
+        before the other rules apply.
+        """
+        return self if self.max_splits is None else Cut(self.max_splits)
+
+
+class Trimmed(NamedTuple):
+    records: Words
+    profit: float  # the gain of its splits, less their price
+    moved: Array  # the new place of each old node, or DROPPED
+
+
+def best_first(tree: Nodes, most: int) -> Array:
+    """The places of the first splits that best-first growth would make, in that order."""
+    order = np.empty(min(most, len(tree.nodes) // 2), np.int32)
+    return order[: rank_splits(tree, np.empty(len(order) + 1, np.int32), order)]
+
+
+def cut_subtree(records: Words, cut: Cut, rules: Rules, bag_weight: int = 0) -> Trimmed:
+    """Cut in place. `bag_weight` may be 0 for a whole tree."""
+    tree = records.fields()
+    keep = tree.nodes["link"] > 0
+    if cut.max_splits is not None and cut.max_splits < np.count_nonzero(keep):
+        keep[:] = False
+        keep[best_first(tree, cut.max_splits)] = True
+    return trim(records, keep, np.zeros(len(keep)), cut, rules, bag_weight)
+
+
+def trim(records: Words, keep: Array, profits: Array, cut: Cut, rules: Rules, bag_weight: int = 0) -> Trimmed:
+    """The rest of a cut, given the splits that `max_splits` keeps and the `profits` that the leaves stand for."""
+    tree, work = records.fields(), collapsing(len(keep), rules)
+    keep &= tree.details["rows"] >= cut.min_rows
+    if cut.alpha:
+        price = cut.alpha * gain_scale(rules) * (bag_weight or int(tree.details["weight"][0]))
+        charge_splits(tree, price, keep, profits)
+    return Trimmed(records.head(collapse(tree, keep, rules, work)), float(profits[0]), work.moved)

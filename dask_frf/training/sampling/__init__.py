@@ -1,0 +1,1 @@
+"""Choose the rates at which the bootstrap draws rows. `model/sampler.py` does the drawing."""

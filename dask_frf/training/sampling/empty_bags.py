@@ -1,0 +1,91 @@
+"""Give a row, or a group, to each tree that drew none.
+
+Draws are independent, so with few groups or a tiny `max_samples` a bag can come out empty. Its tree could only vote
+for the table's mean, and would pull every prediction toward it.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dask_frf.kernels.hashing import hash_rows
+from dask_frf.kernels.layouts import Array, Binned
+from dask_frf.model.binned_table import BinnedTable, spans
+from dask_frf.model.random_streams import FALLBACKS, key_of
+from dask_frf.model.sampler import Draws, units_of
+from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.tasks import reduction, task
+from dask_frf.training.binning.bin_table import Totals
+from dask_frf.training.planning.plan import Plan
+
+_FIRST_ROWS = 1024
+_SURE_DRAWS = 64  # a bag that expects as many is empty less than once in 10^27 times
+
+# By tree: the priority and the name of its best row or group. The lowest priority wins.
+Candidates = dict[int, tuple[float, int]]
+
+
+def may_be_empty(draws: Draws, totals: Totals, heaviest: float) -> bool:
+    """Say whether the totals leave a real chance of an empty bag. They do not tell how many groups there are."""
+    bootstrap, rates, factors = draws.sampling
+    if not bootstrap or len(factors):
+        return bootstrap
+    # No row is drawn at a rate above 1.
+    highest_rate = rates.max() * math.ldexp(heaviest, totals.weight_exponent)
+    return bool((rates * totals.weights).sum() / max(highest_rate, 1.0) < _SURE_DRAWS)
+
+
+def fallbacks_for(draws: Draws, trees: range, binned: Any, n_rows: int, plan: Plan, runner: Runner) -> dict[int, int]:
+    """Return `Draws.fallbacks`. The first rows often show that no tree needs one, which saves a pass."""
+    head = range(min(n_rows, _FIRST_ROWS))
+    (found,) = runner.compute([task("check-bags", _candidates, binned, draws=draws, trees=list(trees), rows=head)])
+    if found and n_rows > len(head):
+        call = {"draws": draws, "trees": list(found)}
+        parts = [
+            task("check-bags", _candidates, binned, rows=rows, **call) for rows in spans(range(n_rows), plan.chunk_rows)
+        ]
+        (found,) = runner.compute([reduction("merge-bags", _merge, parts)], "Checking the bags", parts)
+    return {tree: unit for tree, (_, unit) in found.items()}
+
+
+def _candidates(table: BinnedTable, draws: Draws, trees: list[int], rows: range) -> Candidates:
+    """Choose among these rows for each tree that drew none of them, in proportion to their rates."""
+    chunk = table._replace(bins=np.empty((len(table.bins), 0))).chunk(rows)  # the draws do not depend on features
+    rates = _rates(draws, chunk)
+    units, unit_rates = _by_unit(chunk, rates)
+    if unit_rates.sum() >= _SURE_DRAWS:
+        return {}
+    found = {}
+    for tree in trees:
+        if not draws.index_row(tree, chunk).any():
+            if draws.subsamples:
+                units, unit_rates = _by_unit(chunk, np.sign(rates) * draws.in_subsample(tree, chunk))
+            priorities = _exponentials(key_of(draws.seed, FALLBACKS, tree), units) / unit_rates
+            found[tree] = (priorities.min(), int(units[priorities.argmin()])) if len(units) else (np.inf, 0)
+    return found
+
+
+def _by_unit(chunk: Binned, rates: Array) -> tuple[Array, Array]:
+    """Return the rows or groups that can be drawn, and the highest rate in each."""
+    units, places = np.unique(units_of(chunk)[rates > 0], return_inverse=True)
+    highest = np.zeros(len(units))
+    np.maximum.at(highest, places, rates[rates > 0])
+    return units, highest
+
+
+def _rates(draws: Draws, chunk: Binned) -> Array:
+    """Return the rate at which each row is drawn, which is 0 for one that would count for nothing."""
+    rates, factors = (each[chunk.labels] if len(each) > 1 else each for each in draws.sampling[1:])
+    weights = np.ldexp(chunk.weights, draws.weight_exponent) if len(chunk.weights) else np.ones(len(chunk.bins))
+    return np.minimum(rates * (weights * factors > 0 if len(factors) else weights), 1.0)
+
+
+def _exponentials(key: Any, units: Array) -> Array:
+    hashes = np.full(len(units), key, np.uint64)
+    hash_rows(units[:, None], np.ones(1, np.uint64), hashes)
+    return -np.log((hashes + 1.0) / 2.0**64)
+
+
+def _merge(*parts: Candidates) -> Candidates:
+    return {tree: min(part[tree] for part in parts) for tree in parts[0] if all(tree in part for part in parts)}
