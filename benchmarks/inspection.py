@@ -41,7 +41,7 @@ def out_of_bag_pass(forest, X, y):
     trees, draws = forest.forest_.trees, forest.forest_.draws
 
     def score(block, first):
-        votes = out_of_bag_votes(trees, draws, trees.encoding.training_rows(block, first), allowed.window)
+        votes = out_of_bag_votes(trees, draws, trees.bin_mapper.training_rows(block, first), allowed.window)
         return tally_block(trees, votes, block, ranking=False)
 
     return source.runner.compute(source.map("out-of-bag", score))

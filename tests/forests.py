@@ -30,8 +30,8 @@ def mixed_table(n_rows=2000, seed=0, n_classes=3):
 def assert_same_forest(first, second):
     """Bit for bit."""
     a, b = first.forest_, second.forest_
-    assert a.encoding.matches(b.encoding)
+    assert a.bin_mapper.matches(b.bin_mapper)
     np.testing.assert_array_equal(a.trees.bounds, b.trees.bounds)
-    np.testing.assert_array_equal(a.trees.ranks, b.trees.ranks)
+    np.testing.assert_array_equal(a.trees.category_order, b.trees.category_order)
     np.testing.assert_array_equal(a.trees.nodes[:], b.trees.nodes[:])
     np.testing.assert_array_equal(a.details[:], b.details[:])

@@ -33,10 +33,10 @@ def shuffled(features, key):
     return features
 
 
-def cells_of(bins, one_level):
+def cells_of(bins, one_vs_rest):
     """The cell of each bin. Missing values, bin 0, have cell 0."""
     present = [b for b in bins if b]
-    if len(bins) <= 32 or one_level or not present:
+    if len(bins) <= 32 or one_vs_rest or not present:
         return {b: b for b in bins}
     most, shift = min(2 ** math.ceil(math.log2(len(bins))), 256), 0
     while ((max(present) - 1) >> shift) - ((min(present) - 1) >> shift) >= most:
@@ -45,8 +45,8 @@ def cells_of(bins, one_level):
 
 
 class Tree:
-    def __init__(self, rules, bag, features, one_level, bonus, rival):
-        self.rules, self.features, self.one_level, self.bonus = rules, features, one_level, bonus
+    def __init__(self, rules, bag, features, one_vs_rest, bonus, rival):
+        self.rules, self.features, self.one_vs_rest, self.bonus = rules, features, one_vs_rest, bonus
         self.bag_weight, self.grown = sum(row.weight for row in bag), 0
         self.rival, self.slack = rival, 1e-12 * sum(abs(amount) for row in bag for amount in row.sums)
 
@@ -73,9 +73,9 @@ class Tree:
 
     def candidates(self, rows, feature):
         """(first, last) for each way to split, in the order that settles ties."""
-        cells = cells_of([row.bins[feature] for row in rows], feature in self.one_level)
+        cells = cells_of([row.bins[feature] for row in rows], feature in self.one_vs_rest)
         bins = sorted(cells)
-        if feature in self.one_level:
+        if feature in self.one_vs_rest:
             return [(b, b) for b in bins]
         gaps = [(a, b) for a, b in pairwise(bins) if cells[a] != cells[b]]
         cuts = [(a + b - 1) // 2 if a else 0 for a, b in gaps]
@@ -130,12 +130,12 @@ class Tree:
         return {0: rows[0].outcome if pure else self.rules.centre + float(totals[0]) / float(weight) / self.rules.scale}
 
 
-def bag(chunk, counts, ranks, rank_starts, rules):
+def bag(chunk, counts, category_order, category_starts, rules):
     rows = []
     for i in np.flatnonzero(counts):
         bins = [
-            int(ranks[start + b]) if start >= 0 and len(ranks) else b
-            for b, start in zip(chunk.bins[i].tolist(), rank_starts.tolist(), strict=True)
+            int(category_order[start + b]) if start >= 0 and len(category_order) else b
+            for b, start in zip(chunk.bins[i].tolist(), category_starts.tolist(), strict=True)
         ]
         weight = int(counts[i])
         if rules.n_classes:
@@ -147,16 +147,16 @@ def bag(chunk, counts, ranks, rank_starts, rules):
     return rows
 
 
-def grow_tree(forest, tree, chunk, one_level=(), bonus=None):
+def grow_tree(forest, tree, chunk, one_vs_rest=(), bonus=None):
     """The tree's nodes, depth first."""
     n_features, rules = chunk.bins.shape[1], forest.rules
     dealt = forest.draws.tree_features(tree + 1, n_features)
     counts = forest.draws.index_row(tree, chunk)
-    rows = bag(chunk, counts, forest.trees.ranks[tree], forest.encoding.rank_starts, rules)
+    rows = bag(chunk, counts, forest.trees.category_order[tree], forest.bin_mapper.category_starts, rules)
     # Logarithms round differently here and in the kernels, so under those criteria a tie may fall either way.
     rival = nodes_of(forest, tree) if rules.criterion in (ENTROPY, POISSON) else []
     features = dealt[tree].tolist() if dealt else range(n_features)
-    grower = Tree(rules, rows, features, one_level, bonus or [0.0] * n_features, rival)
+    grower = Tree(rules, rows, features, one_vs_rest, bonus or [0.0] * n_features, rival)
     return grower.grow(rows, int(forest.draws.root_key(tree)), 0)
 
 

@@ -33,12 +33,12 @@ def read_for(forest: Any, data: Data, others: dict[str, Collection[str | None]],
 
 
 def check_has(forest: Any, data: Data, others: dict[str, Collection[str | None]]) -> list[str]:
-    return data.check_has({"The model": forest.forest_.encoding.schema.names or (), **others})
+    return data.check_has({"The model": forest.forest_.bin_mapper.schema.names or (), **others})
 
 
 def features_among(forest: Any, names: list[str], others: Collection[str]) -> list[str]:
     """A model that was trained on an array has no names, and takes every column but the `others`, in order."""
-    schema = forest.forest_.encoding.schema
+    schema = forest.forest_.bin_mapper.schema
     features = list(schema.names or (name for name in names if name not in others))
     if len(features) == schema.n_features:
         return features
@@ -52,8 +52,8 @@ def read_typed(
     forest: Any, data: Data, columns: list[str], text: Collection[str] = (), labels: dict[str, Any] | None = None
 ) -> "Parts":
     """Read categorical features as text. A level or a label that the model knows, such as NA, is not missing."""
-    encoding = forest.forest_.encoding
-    levels = {encoding.schema.names[j]: known for j, known in encoding.levels.items() if encoding.schema.names}
+    encoding = forest.forest_.bin_mapper
+    levels = {encoding.schema.names[j]: known for j, known in encoding.category_names.items() if encoding.schema.names}
     return data.read(columns, [*text, *levels], levels=levels | (labels or {}))
 
 

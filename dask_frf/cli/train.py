@@ -183,7 +183,7 @@ def _summary(forest: Any, report: Any, task: str, target: str) -> str:
 
     from dask_frf.table.schema import some
 
-    model, schema = forest.forest_, forest.forest_.encoding.schema
+    model, schema = forest.forest_, forest.forest_.bin_mapper.schema
     classes = f", {forest.n_classes_} classes: {some(forest.classes_.tolist())}" if task == "classification" else ""
     categorical = [schema.label(j) for j in schema.categorical]
     numeric = [schema.label(j) for j in sorted(set(range(schema.n_features)) - set(schema.categorical))]

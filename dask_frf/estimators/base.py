@@ -219,7 +219,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
             runner = runner.for_lazy_results
         small = trees.in_memory and _job_bytes(X, _BYTES_PER_VALUE * (width or trees.n_outputs)) <= SMALL_JOB
         allowed = _AMPLE if small and self.memory_budget is None else allowance(trees, self._resources(runner), width)
-        schema = trees.encoding.schema
+        schema = trees.bin_mapper.schema
         block_bytes = min(BLOCK_BYTES // 2 if trees.in_memory else 2 * BLOCK_BYTES, allowed.rows * schema.n_features)
         table = as_table(
             X, parts, runner, classifies=self._classifies, schema=schema, ignored=ignored, block_bytes=block_bytes
@@ -255,7 +255,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
         """
         trees, X = self._fitted.trees, familiar(X)
         layout = checked_layout(trees, X, keep, proba)
-        table, allowed = self._read(X, {}, ignored=non_features(trees.encoding.schema, X, layout.keep))
+        table, allowed = self._read(X, {}, ignored=non_features(trees.bin_mapper.schema, X, layout.keep))
         return predict_frame(trees, X, table, layout, allowed)
 
     def apply(self, X: Any) -> Any:
@@ -309,7 +309,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
         Precision, recall, F1, ROC AUC and average precision describe the class `pos_label`. With two classes the
         default is 1 or True if the labels are such, and otherwise the rarer class. With more, they are macro means.
         """
-        classes = self._fitted.encoding.classes
+        classes = self._fitted.bin_mapper.classes
         pos_label = checked_pos_label(pos_label, classes)
         table, allowed = self._read(X, self._outcomes(y, sample_weight))
         tally = tally_table(self.forest_.trees, table, allowed, ranking=True)

@@ -103,24 +103,24 @@ class FittedForest(BaseEstimator):
         """Become a fitted estimator, with nothing left of an earlier fit."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
-        schema = forest.encoding.schema
+        schema = forest.bin_mapper.schema
         self.forest_, self.seed_ = forest, forest.draws.seed
         self._training_rows = self._votes = self._views = None
         self.n_features_in_, self.n_outputs_ = schema.n_features, 1
         self.is_categorical_ = np.isin(np.arange(schema.n_features), schema.categorical)
         if schema.names:
             self.feature_names_in_ = np.array(schema.names, object)
-        if forest.encoding.classes is not None:
-            self.classes_, self.n_classes_ = forest.encoding.classes, forest.encoding.n_classes
+        if forest.bin_mapper.classes is not None:
+            self.classes_, self.n_classes_ = forest.bin_mapper.classes, forest.bin_mapper.n_classes
 
     def _adopt_out_of_bag(self, result: OutOfBag) -> None:
         trees, unscored = self.forest_.trees, self.forest_.n_rows - result.tally.n_rows
-        self.oob_evaluation_ = evaluation_of(result.tally, trees.encoding.classes, unscored)
+        self.oob_evaluation_ = evaluation_of(result.tally, trees.bin_mapper.classes, unscored)
         self.oob_score_, self._votes = self.oob_evaluation_.score, result.votes
         if callable(self.oob_score) and result.votes is not None and result.outcomes is not None:
             scored = ~np.isnan(result.votes[:, 0])
             truth = (
-                result.outcomes[scored] if trees.encoding.classes is None else self.classes_[result.outcomes[scored]]
+                result.outcomes[scored] if trees.bin_mapper.classes is None else self.classes_[result.outcomes[scored]]
             )
             self.oob_score_ = self.oob_score(truth, best(trees, result.votes[scored], NO_BLOCK))
         if unscored:

@@ -68,7 +68,7 @@ def load(
         return 4 * nbytes <= resources(runner, asked, 4 * nbytes).budget
 
     forest, state = load_forest(Folder.at(path, storage_options), runner, fits)
-    kind = RandomForestRegressor if forest.encoding.classes is None else RandomForestClassifier
+    kind = RandomForestRegressor if forest.bin_mapper.classes is None else RandomForestClassifier
     parameters = state["parameters"]
     if isinstance(parameters.get("class_weight"), list):
         parameters["class_weight"] = dict(parameters["class_weight"])

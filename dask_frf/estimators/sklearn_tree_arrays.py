@@ -30,7 +30,7 @@ class TreeWithCategories(Tree):
 
 def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
     records, details = forest.tree(tree).fields()
-    encoding, n_outputs = forest.encoding, forest.trees.n_outputs
+    bin_mapper, n_outputs = forest.bin_mapper, forest.trees.n_outputs
     numbers, sides, is_split = node_numbers(records)[:-1], children(records), records["link"] > 0
     splits, inner, levels = records[is_split], numbers[is_split], _splits_by_depth(sides)
 
@@ -43,7 +43,7 @@ def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
     nodes = np.zeros(len(weights), NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = sides
     nodes["feature"] = nodes["threshold"] = TREE_UNDEFINED
-    nodes["feature"][inner], nodes["threshold"][inner] = splits["feature"], thresholds(splits, encoding)
+    nodes["feature"][inner], nodes["threshold"][inner] = splits["feature"], thresholds(splits, bin_mapper)
     nodes["missing_go_to_left"][inner] = splits["offset"] == MISSING
     nodes["impurity"] = _impurities(values, gains / weights.clip(min=1), forest.rules)
     nodes["n_node_samples"][numbers] = details["rows"]
@@ -51,7 +51,7 @@ def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
     nodes["weighted_n_node_samples"] = weights / (_weight_unit(forest, class_weight) or mean_weight)
 
     kind = TreeWithCategories if np.isnan(nodes["threshold"]).any() else Tree
-    arrays = kind(encoding.schema.n_features, np.array([n_outputs], np.intp), 1)
+    arrays = kind(bin_mapper.schema.n_features, np.array([n_outputs], np.intp), 1)
     arrays.__setstate__({"max_depth": len(levels), "node_count": len(nodes), "nodes": nodes, "values": values[:, None]})
     return arrays
 
@@ -78,7 +78,7 @@ def _impurities(values: Array, mean_gains: Array, rules: Rules) -> Array:
 
 def _weight_unit(forest: Forest, class_weight: Any) -> float | None:
     """What a weight of 1 is in fixed point, or None where balancing the classes has left only ratios."""
-    factors, classes = forest.draws.sampling.factors, forest.encoding.classes
+    factors, classes = forest.draws.sampling.factors, forest.bin_mapper.classes
     if len(factors) and isinstance(class_weight, dict) and classes is not None:
         return float(factors.sum() / sum(class_weight.get(label, 1.0) for label in classes.tolist()))
     if len(factors) > 1 or class_weight == "balanced_subsample":

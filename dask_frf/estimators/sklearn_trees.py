@@ -60,10 +60,10 @@ class _View:
             raise ValueError(f"Node {node} is not a split on categories. Those have NaN in tree_.threshold.")
         trees, records = self._alone.forest_.trees, self._alone.forest_.tree(0).fields().nodes
         split = records[np.searchsorted(node_numbers(records), node)]
-        names = np.array(trees.encoding.levels[int(split["feature"])], object)
+        names = np.array(trees.bin_mapper.category_names[int(split["feature"])], object)
         bins = RARE + np.arange(len(names) + 1)
-        if trees.ranks.size:
-            bins = trees.ranks[0, trees.encoding.rank_starts[split["feature"]] + bins]
+        if trees.category_order.size:
+            bins = trees.category_order[0, trees.bin_mapper.category_starts[split["feature"]] + bins]
         left = np.isin(bins, int(split["offset"]) + np.arange(int(split["span"]) + 1))
         return LevelSplit(names[left[1:]].tolist(), names[~left[1:]].tolist(), bool(left[0]))
 
@@ -98,7 +98,7 @@ class RegressorTree(_View, DecisionTreeRegressor):
 
 def view_of(kind: type, parameters: dict[str, Any], forest: Forest, tree: int) -> ClassifierTree | RegressorTree:
     """`kind` and `parameters` are those of the forest's estimator. The view holds its tree in memory."""
-    forest, n_classes = _only(forest, tree), forest.encoding.n_classes
+    forest, n_classes = _only(forest, tree), forest.bin_mapper.n_classes
     shared = {name: parameters[name] for name in _SHARED_PARAMETERS}
     if shared["max_features"] == "fastrf":  # which scikit-learn does not know
         shared["max_features"] = forest.rules.max_features
@@ -115,5 +115,7 @@ def view_of(kind: type, parameters: dict[str, Any], forest: Forest, tree: int) -
 def _only(forest: Forest, tree: int) -> Forest:
     nodes, details = forest.tree(tree)
     bounds = np.array([0, len(nodes)])
-    trees = forest.trees._replace(nodes=nodes, bounds=bounds, ranks=forest.trees.ranks[tree : tree + 1], majority=False)
+    trees = forest.trees._replace(
+        nodes=nodes, bounds=bounds, category_order=forest.trees.category_order[tree : tree + 1], majority=False
+    )
     return replace(forest, trees=trees, details=details)

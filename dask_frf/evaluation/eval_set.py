@@ -45,7 +45,7 @@ def extras_for(forest: Forest, X: Any, extras: dict[str, Any], terms: Terms) -> 
 def open_study(forest: Forest, table: Table, resources: Resources, terms: Terms) -> Study:
     """Read the table once, and refuse it before any tree is walked."""
     judge = Judge(
-        loss_for(terms.scoring, forest.encoding.n_classes),
+        loss_for(terms.scoring, forest.bin_mapper.n_classes),
         None if terms.held_out else forest.draws,
         forest.draws.seed if terms.seed is None else terms.seed,
     )
@@ -57,9 +57,9 @@ def open_study(forest: Forest, table: Table, resources: Resources, terms: Terms)
             f"X has {table.n_rows:,} rows and the forest was trained on {forest.n_rows:,}. Out-of-bag measures need "
             f"the training data. {terms.otherwise}"
         )
-    binned_bytes = table.n_rows * (table.schema.n_features * forest.encoding.dtype.itemsize + _OTHER_BYTES)
+    binned_bytes = table.n_rows * (table.schema.n_features * forest.bin_mapper.dtype.itemsize + _OTHER_BYTES)
     keep = not table.lazy and binned_bytes <= resources.budget // 16  # so little that later passes need not count it
-    census = take_census(table, forest.encoding, judge, terms.n_donors, keep)
+    census = take_census(table, forest.bin_mapper, judge, terms.n_donors, keep)
     if not terms.held_out and combined(census.fingerprints) != forest.fingerprint:
         raise ValueError(
             "This is not the data that the forest was trained on: its values, labels, weights, groups or row order "

@@ -8,8 +8,8 @@ import numpy as np
 
 from dask_frf.evaluation.scorer import DONORS, Judge, classes_of, stream_key, weights_of
 from dask_frf.kernels.hashing import derive_range
-from dask_frf.kernels.layouts import Array, Binned
-from dask_frf.model.bin_mapper import Encoding
+from dask_frf.kernels.layouts import Array, BinnedChunk
+from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.binned_table import fingerprint
 from dask_frf.runtime.tasks import reduction
 from dask_frf.table.block import Block
@@ -22,24 +22,24 @@ class Census(NamedTuple):
     target_sum: float  # weighted, and 0 for classes
     donors: Array  # [donor, feature]: of the rows that have a weight, those with the lowest hashes, in that order
     hashes: Array
-    kept: list[Binned]  # the blocks, if they were to be kept for the next pass
+    kept: list[BinnedChunk]  # the blocks, if they were to be kept for the next pass
 
 
-def take_census(table: Table, encoding: Encoding, judge: Judge, n_donors: int, keep: bool) -> Census:
-    shared = table.runner.share("encoding", encoding)
+def take_census(table: Table, bin_mapper: BinMapper, judge: Judge, n_donors: int, keep: bool) -> Census:
+    shared = table.runner.share("encoding", bin_mapper)
     blocks = table.map("check-rows", _count, shared, judge=judge, n_donors=n_donors, keep=keep)
     whole = reduction("merge-checks", partial(_merge, n_donors=n_donors), blocks)
     census: Census = table.runner.compute([whole], "Checking the rows", blocks)[0]
     return census
 
 
-def _count(block: Block, first: int, encoding: Encoding, judge: Judge, n_donors: int, keep: bool) -> Census:
-    chunk = judge.binned(block, first, encoding)
+def _count(block: Block, first: int, bin_mapper: BinMapper, judge: Judge, n_donors: int, keep: bool) -> Census:
+    chunk = judge.binned(block, first, bin_mapper)
     weights = weights_of(chunk)
     hashes = derive_range(stream_key(judge.seed, DONORS), first, len(weights))
     weighted = np.flatnonzero(weights)
     chosen = weighted[_lowest(hashes[weighted], n_donors)]
-    class_weights = np.bincount(classes_of(chunk), weights, encoding.n_classes + 1)
+    class_weights = np.bincount(classes_of(chunk), weights, bin_mapper.n_classes + 1)
     target_sum = float((weights * chunk.targets).sum()) if len(chunk.targets) else 0.0
     kept = [chunk] if keep else []
     return Census([fingerprint(chunk)], class_weights, target_sum, chunk.bins[chosen], hashes[chosen], kept)

@@ -10,7 +10,7 @@ from dask_frf.evaluation.eval_chunks import binned_packs, end_to_end
 from dask_frf.evaluation.eval_set import Study
 from dask_frf.evaluation.scorer import Judge
 from dask_frf.kernels.evaluating.losses import Ledger, Truth
-from dask_frf.kernels.layouts import Array, Binned
+from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.kernels.predicting.traverse import COPY_BYTES, Walkers, Window, walkers
 from dask_frf.model.binned_table import BinnedTable, spans
 from dask_frf.model.forest import Trees
@@ -56,7 +56,7 @@ class Batch(NamedTuple):
     trees: Trees
     judge: Judge
     window: int
-    chunk: Binned
+    chunk: BinnedChunk
     truth: Truth
 
     def walks(self, bins: Array, most_rows: int = sys.maxsize) -> Iterator[tuple[int, Walkers, Iterator[Window]]]:
@@ -140,7 +140,7 @@ def _row_bytes(experiment: Experiment, trees: Trees, width: int) -> int:
     return _ROW_BYTES + COPY_BYTES * trees.in_memory + experiment.row_bytes(trees, width)
 
 
-def _measure(trees: Trees, experiment: Experiment, *chunks: Binned, judge: Judge, limits: _Limits) -> Totals:
+def _measure(trees: Trees, experiment: Experiment, *chunks: BinnedChunk, judge: Judge, limits: _Limits) -> Totals:
     first, table = chunks[0].first, BinnedTable(*end_to_end(chunks)[1:])
     ledger = Ledger(experiment.terms, experiment.signs, np.zeros((limits.n_pools, 2, experiment.terms.shape[1])))
     influences, done = np.zeros((trees.n_trees, 2)), 0

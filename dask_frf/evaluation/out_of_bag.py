@@ -9,7 +9,7 @@ from dask.delayed import Delayed
 from dask_frf.evaluation.eval_chunks import binned_packs, end_to_end
 from dask_frf.evaluation.eval_set import Study
 from dask_frf.evaluation.score import tally_block
-from dask_frf.kernels.layouts import Array, Binned
+from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.binned_table import BinnedTable, spans
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.model.sampler import Draws
@@ -43,7 +43,7 @@ def keeps_votes(oob_score: object, table: Table) -> bool:
     return callable(oob_score) or (bool(oob_score) and not table.lazy)
 
 
-def out_of_bag_votes(trees: Trees, draws: Draws, chunk: Binned, window: int) -> Array:
+def out_of_bag_votes(trees: Trees, draws: Draws, chunk: BinnedChunk, window: int) -> Array:
     return mean_votes(trees, chunk.bins, window, lambda tree: draws.out_of_bag(tree, chunk))
 
 
@@ -72,7 +72,7 @@ def _gather(parts: list[Delayed], forest: Forest, runner: Runner, keep_votes: bo
     if not keep_votes:
         return OutOfBag(runner.compute([reduction("merge-scores", total, parts)], _PHASE, parts)[0])
     votes = np.empty((forest.n_rows, forest.trees.n_outputs))
-    outcomes = np.empty(forest.n_rows, np.uint16 if forest.encoding.n_classes else np.float64)
+    outcomes = np.empty(forest.n_rows, np.uint16 if forest.bin_mapper.n_classes else np.float64)
 
     def collect(part: _Part) -> Tally:
         votes[part.rows], outcomes[part.rows] = part.votes, part.outcomes
@@ -88,18 +88,18 @@ def _score_rows(table: BinnedTable, trees: Trees, rows: range, **call: Any) -> T
     return _score_chunks(trees, table.chunk(rows), **call)
 
 
-def _score_chunks(trees: Trees, *chunks: Binned, draws: Draws, window: int, keep_votes: bool) -> Tally | _Part:
+def _score_chunks(trees: Trees, *chunks: BinnedChunk, draws: Draws, window: int, keep_votes: bool) -> Tally | _Part:
     chunk = end_to_end(chunks)
     votes = out_of_bag_votes(trees, draws, chunk, window)
     runs = spans(range(len(votes)), min(_TALLIED_ROWS, max(_TALLIED_VOTES // trees.n_outputs, 1))) or [range(0)]
     tally = reduce(total, (_tally(trees, votes[run.start : run.stop], chunk.part(run)) for run in runs))
-    outcomes = chunk.labels if trees.encoding.n_classes else chunk.targets
+    outcomes = chunk.labels if trees.bin_mapper.n_classes else chunk.targets
     return _Part(slice(chunk.first, chunk.first + len(votes)), tally, votes, outcomes) if keep_votes else tally
 
 
-def _tally(trees: Trees, votes: Array, chunk: Binned) -> Tally:
+def _tally(trees: Trees, votes: Array, chunk: BinnedChunk) -> Tally:
     """Score the rows on which some tree voted."""
-    scored, classes = ~np.isnan(votes[:, 0]), trees.encoding.classes
+    scored, classes = ~np.isnan(votes[:, 0]), trees.bin_mapper.classes
     if classes is None:
         return tally_block(trees, votes[scored], Block(None, {}, targets=chunk.targets[scored]))
     return tally_block(trees, votes[scored], Block(None, {}, labels=Coded(chunk.labels[scored], classes)))

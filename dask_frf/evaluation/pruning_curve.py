@@ -76,6 +76,6 @@ class _Sizes(NamedTuple):
             runs = runs_for(self.sizes, trees.n_outputs, walk.rows, walk.at)
             for some in spans(range(*trees.bounds[tree : tree + 2]), page):
                 records = Words(trees.nodes[some.start : some.stop], self.details[some.start : some.stop]).fields()
-                vote_by_size(records, some.start, runs, trees.encoding.n_classes > 0, trees.majority, votes)
+                vote_by_size(records, some.start, runs, trees.bin_mapper.n_classes > 0, trees.majority, votes)
         score_sizes(votes, counts, batch.truth, ledger, np.empty((3, width)))
         return width

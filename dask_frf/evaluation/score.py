@@ -14,13 +14,13 @@ from dask_frf.targets.classification.metrics import Tally, tally_classes, tally_
 
 
 def tally_block(trees: Trees, votes: Array, block: Block, ranking: bool = True) -> Tally:
-    encoding = trees.encoding
-    if encoding.classes is None:
+    bin_mapper = trees.bin_mapper
+    if bin_mapper.classes is None:
         assert block.targets is not None
         return tally_regression(votes[:, 0], block.targets, block.weights)
     assert block.labels is not None
-    numbers = encoding.class_numbers(block.labels.distinct)
-    return tally_classes(votes, block.labels, numbers, encoding.classes, block.weights, ranking)
+    numbers = bin_mapper.class_numbers(block.labels.distinct)
+    return tally_classes(votes, block.labels, numbers, bin_mapper.classes, block.weights, ranking)
 
 
 def tally_table(trees: Trees, table: Table, allowed: Allowance, ranking: bool) -> Tally:

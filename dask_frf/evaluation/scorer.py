@@ -6,8 +6,8 @@ import numpy as np
 
 from dask_frf.kernels.evaluating.losses import BRIER, ERROR, SQUARED_ERROR, Truth
 from dask_frf.kernels.hashing import derive_range, hash_rows
-from dask_frf.kernels.layouts import Array, Binned, Key
-from dask_frf.model.bin_mapper import Encoding
+from dask_frf.kernels.layouts import Array, BinnedChunk, Key
+from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.sampler import Draws
 from dask_frf.table.block import Block
 
@@ -30,12 +30,12 @@ def stream_key(seed: int, stream: int) -> Key:
     return derive_range(seed, stream, 1)[0]
 
 
-def classes_of(chunk: Binned) -> Array:
+def classes_of(chunk: BinnedChunk) -> Array:
     """Class numbers, which are all 0 for regression."""
     return chunk.labels if len(chunk.labels) else np.zeros(len(chunk.bins), np.uint16)
 
 
-def weights_of(chunk: Binned) -> Array:
+def weights_of(chunk: BinnedChunk) -> Array:
     return chunk.weights if len(chunk.weights) else np.ones(len(chunk.bins))
 
 
@@ -45,21 +45,21 @@ class Judge(NamedTuple):
     seed: int
     divisors: Array = np.empty(0)  # of the weights, by class
 
-    def binned(self, block: Block, first: int, encoding: Encoding) -> Binned:
+    def binned(self, block: Block, first: int, bin_mapper: BinMapper) -> BinnedChunk:
         """Held-out classes that training did not see all get the number after the last."""
         if self.draws is not None or block.labels is None:
-            return encoding.training_rows(block, first)
-        numbers = encoding.class_numbers(block.labels.distinct) % (encoding.n_classes + 1)
-        chunk = encoding.training_rows(block._replace(labels=None), first)
+            return bin_mapper.training_rows(block, first)
+        numbers = bin_mapper.class_numbers(block.labels.distinct) % (bin_mapper.n_classes + 1)
+        chunk = bin_mapper.training_rows(block._replace(labels=None), first)
         return chunk._replace(labels=numbers.astype(np.uint16)[block.labels.codes])
 
-    def rows_for(self, tree: int, chunk: Binned) -> Array:
+    def rows_for(self, tree: int, chunk: BinnedChunk) -> Array:
         """The rows that a tree votes on."""
         if self.draws is None:
             return np.arange(len(chunk.bins), dtype=np.uint32)
         return np.flatnonzero(self.draws.out_of_bag(tree, chunk)).astype(np.uint32)
 
-    def truth(self, chunk: Binned, n_pools: int, n_outputs: int) -> Truth:
+    def truth(self, chunk: BinnedChunk, n_pools: int, n_outputs: int) -> Truth:
         """A group's rows share a pool, so the pools are independent where the rows are not."""
         hashes = derive_range(stream_key(self.seed, POOLS), chunk.first, len(chunk.bins))
         if len(chunk.groups):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_frf.evaluation.out_of_bag import out_of_bag_votes
-from dask_frf.kernels.layouts import Array, Binned
-from dask_frf.model.bin_mapper import Encoding
+from dask_frf.kernels.layouts import Array, BinnedChunk
+from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.binned_table import fingerprint, spans
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.model.sampler import Draws
@@ -33,9 +33,9 @@ def sampling_index(forest: Forest, rows: TrainingRows | None, which: range | Non
         blocks = [task("sampling-index", _plain_index, draws=forest.draws, which=which, rows=run) for run in runs]
         return lazy_array("sampling-index", blocks, list(map(len, runs)), like).T
     table, own = rows.table, {"expected": rows.fingerprints}
-    encoding = table.runner.share("encoding", forest.encoding)
+    bin_mapper = table.runner.share("encoding", forest.bin_mapper)
     blocks = table.map(
-        "sampling-index", _index, encoding, by_block=own, draws=forest.draws, which=which, lazy=table.lazy
+        "sampling-index", _index, bin_mapper, by_block=own, draws=forest.draws, which=which, lazy=table.lazy
     )
     return lazy_array("sampling-index", blocks, table.lengths, like).T
 
@@ -61,7 +61,7 @@ def lazy_out_of_bag_votes(forest: Forest, rows: TrainingRows, allowed: Allowance
     return lazy_array("out-of-bag", blocks, lengths, like)
 
 
-def _unchanged(chunk: Binned, expected: int) -> Binned:
+def _unchanged(chunk: BinnedChunk, expected: int) -> BinnedChunk:
     if fingerprint(chunk) != expected:
         raise ValueError(
             "The training rows have changed since the fit, or come in another order each time that Dask computes "
@@ -70,25 +70,25 @@ def _unchanged(chunk: Binned, expected: int) -> Binned:
     return chunk
 
 
-def _counts(draws: Draws, which: range, chunk: Binned) -> Array:
+def _counts(draws: Draws, which: range, chunk: BinnedChunk) -> Array:
     return np.array([draws.times_drawn(tree, chunk) for tree in which], np.int64).T
 
 
 def _plain_index(draws: Draws, which: range, rows: range) -> Array:
     nothing = np.empty(0, np.uint16), np.empty(0), np.empty(0), np.empty(0, np.uint64)
-    return _counts(draws, which, Binned(rows.start, np.empty((len(rows), 0), np.uint8), *nothing))
+    return _counts(draws, which, BinnedChunk(rows.start, np.empty((len(rows), 0), np.uint8), *nothing))
 
 
 def _index(
-    block: Block, first: int, encoding: Encoding, expected: int, draws: Draws, which: range, lazy: bool
+    block: Block, first: int, bin_mapper: BinMapper, expected: int, draws: Draws, which: range, lazy: bool
 ) -> Array:
-    chunk = encoding.training_rows(block, first, features=lazy)
+    chunk = bin_mapper.training_rows(block, first, features=lazy)
     return _counts(draws, which, _unchanged(chunk, expected) if lazy else chunk)
 
 
-def _training_rows(block: Block, first: int, trees: Trees, expected: int) -> Binned:
-    return _unchanged(trees.encoding.training_rows(block, first), expected)
+def _training_rows(block: Block, first: int, trees: Trees, expected: int) -> BinnedChunk:
+    return _unchanged(trees.bin_mapper.training_rows(block, first), expected)
 
 
-def _votes(trees: Trees, chunk: Binned, run: range, draws: Draws, window: int, owner: Any) -> Array:
+def _votes(trees: Trees, chunk: BinnedChunk, run: range, draws: Draws, window: int, owner: Any) -> Array:
     return out_of_bag_votes(trees, draws, chunk.part(run), window)

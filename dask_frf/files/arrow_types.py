@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_frf.table.block import level_name
+from dask_frf.table.block import category_name
 
 FLOAT_DIGITS = 15  # So many decimal digits always survive in a float.
 LONG_INTEGER = pa.decimal128(38, 0)  # For whole numbers beyond 64 bits, which floats would merge.
@@ -71,7 +71,7 @@ def to_plain(values: pa.ChunkedArray, type: pa.DataType) -> pa.ChunkedArray:
     except pa.ArrowInvalid:
         if not is_bytes(values.type):
             raise
-        return _spell(values, level_name)
+        return _spell(values, category_name)
 
 
 def to_text(values: pa.ChunkedArray) -> pa.ChunkedArray:

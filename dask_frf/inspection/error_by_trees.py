@@ -33,7 +33,7 @@ def error_by_trees(
     """
     trees = forest_of(forest).trees
     if scoring is None:
-        scoring = "error" if trees.encoding.n_classes else "squared_error"
+        scoring = "error" if trees.bin_mapper.n_classes else "squared_error"
     study = prepare(forest, Given(X, y, sample_weight, groups, scoring))
     sizes = _sizes(trees.n_trees)
     totals = sweep(study, _Growth(sizes, np.zeros((1, len(sizes)), np.uint32), np.ones(1)), "error-by-trees")

@@ -97,7 +97,7 @@ def permutation_interactions(
     -------
     DataFrame with `interaction` and `std_error`, indexed by pair, largest first.
     """
-    chosen = chosen_features(forest_of(forest).encoding.schema, features)
+    chosen = chosen_features(forest_of(forest).bin_mapper.schema, features)
     study = _prepare(forest, Given(X, y, sample_weight, groups, scoring), held_out, random_state)
     pairs = pairs_of(study.table.schema, chosen, partial(shuffled_estimates, study))
     return frame(study.table.schema, pairs, shuffled_estimates(study, pairs))
@@ -106,7 +106,7 @@ def permutation_interactions(
 def _prepare(forest: "BaseForest", given: Given, held_out: bool, seed: Any) -> Study:
     if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
         raise ValueError(f"random_state={seed!r} is not a seed. Give a whole number from 0 up, or None.")
-    n_donors = donor_count(forest_of(forest).encoding.schema)
+    n_donors = donor_count(forest_of(forest).bin_mapper.schema)
     return prepare(forest, given, held_out, None if seed is None else int(seed), n_donors)
 
 

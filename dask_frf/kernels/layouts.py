@@ -41,14 +41,14 @@ MAX_ROWS = 2**32 - 1
 ROW = np.dtype([("index", "u4"), ("weight", "f4"), ("value", "i8")], align=True)
 
 # One of a tree's features: its number in the table, its `column` in the rows at hand, where its
-# levels start in the tree's `ranks`, whether it splits one level against the rest, and its
+# levels start in the tree's `category_order`, whether it splits one level against the rest, and its
 # redundancy term.
 FEATURE = np.dtype(
     [("number", "u4"), ("column", "u4"), ("ranks", "i4"), ("one_level", "?"), ("bonus", "f8")], align=True
 )
 
 
-class Binned(NamedTuple):
+class BinnedChunk(NamedTuple):
     """Consecutive rows of the binned table. Parts that a fit does not have are empty."""
 
     first: int  # the table's number for the first of these rows
@@ -58,12 +58,12 @@ class Binned(NamedTuple):
     weights: Array  # float64
     groups: Array  # uint64 hashes
 
-    def part(self, rows: range) -> "Binned":
+    def part(self, rows: range) -> "BinnedChunk":
         """Return some of the rows, counted from the first of these."""
-        return Binned(self.first + rows.start, *(each[rows.start : rows.stop] for each in self[1:]))
+        return BinnedChunk(self.first + rows.start, *(each[rows.start : rows.stop] for each in self[1:]))
 
 
-class Entries(NamedTuple):
+class SparseIndex(NamedTuple):
     """Where a very sparse table in memory is not 0. It changes no result, and is empty for other tables."""
 
     starts: Array = np.empty(0, np.int64)  # column j has `rows[starts[j]:starts[j + 1]]`

@@ -11,7 +11,7 @@ import numpy as np
 
 from dask_frf.kernels.hashing import derive
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
-from dask_frf.kernels.layouts import Array, Binned, Key, Rules
+from dask_frf.kernels.layouts import Array, BinnedChunk, Key, Rules
 
 MAX_DRAWS = 15  # more than 32 bits of chance can give at a rate of 1; it bounds the fixed-point sums
 _USUAL_DRAWS = 3  # 2% of rows get more
@@ -44,7 +44,7 @@ def _poisson(bits: Key, rate: float, none: float, unasked: int) -> int:
 
 
 @kernel
-def index_row(chunk: Binned, sampling: Sampling, key: Key, counts: Array) -> None:
+def index_row(chunk: BinnedChunk, sampling: Sampling, key: Key, counts: Array) -> None:
     """One tree's entries for the rows of `chunk`, as whole float32 numbers.
 
     A rate above 1 draws at 1 and multiplies the count, so that heavy rows too are sometimes out of bag.
@@ -80,7 +80,7 @@ def _whole(weight: float) -> float:
 
 
 @kernel
-def fill_bag(chunk: Binned, counts: Array, class_factors: Array, rules: Rules, rows: Array) -> int:
+def fill_bag(chunk: BinnedChunk, counts: Array, class_factors: Array, rules: Rules, rows: Array) -> int:
     """Write a ROW for each row with a count, and return how many. `rows` needs one to spare."""
     size = 0
     for i in range(len(counts)):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.binning.map_to_bins import Guide, guide_to, is_single, sparse_to_bins, to_bins
-from dask_frf.kernels.layouts import MISSING, NUMERIC, RARE, Array, Binned
+from dask_frf.kernels.binning.map_to_bins import EdgeIndex, build_edge_index, is_single, sparse_to_bins, to_bins
+from dask_frf.kernels.layouts import MISSING, NUMERIC, RARE, Array, BinnedChunk
 from dask_frf.model.categories import NAME_BYTES, Categories, value_kind
 from dask_frf.table.block import Block, Coded
 from dask_frf.table.schema import NUMBERS, TEXT, Kinds, Schema, in_words
@@ -19,21 +19,21 @@ _PLAIN = frozenset([NUMBERS])
 
 
 @dataclass(frozen=True, eq=False)
-class Encoding:
+class BinMapper:
     schema: Schema
-    cuts: Array  # of all the columns, end to end
-    cut_bounds: Array  # column j has `cuts[cut_bounds[j]:cut_bounds[j + 1]]`
-    levels: dict[int, list[str]]  # of each categorical column, in the order of their bins after RARE
+    edges: Array  # of all the columns, end to end
+    edge_bounds: Array  # column j has `edges[edge_bounds[j]:edge_bounds[j + 1]]`
+    category_names: dict[int, list[str]]  # of each categorical column, in the order of their bins after RARE
     classes: Array | None  # sorted; None for regression
     kinds: Kinds = field(default_factory=dict)
     nearest: frozenset[int] = frozenset()  # columns in which an unseen number or date follows the nearest category
 
     def __sizeof__(self) -> int:
-        return self.cuts.nbytes + self.cut_bounds.nbytes + self.category_bytes
+        return self.edges.nbytes + self.edge_bounds.nbytes + self.category_bytes
 
     @cached_property
     def category_bytes(self) -> int:
-        return sum(NAME_BYTES * len(names) + sum(map(len, names)) for names in self.levels.values())
+        return sum(NAME_BYTES * len(names) + sum(map(len, names)) for names in self.category_names.values())
 
     @property
     def n_classes(self) -> int:
@@ -41,8 +41,8 @@ class Encoding:
 
     @cached_property
     def last_bins(self) -> Array:
-        last = np.diff(self.cut_bounds) + 1
-        for column, names in self.levels.items():
+        last = np.diff(self.edge_bounds) + 1
+        for column, names in self.category_names.items():
             last[column] = RARE + len(names)
         return last
 
@@ -51,36 +51,43 @@ class Encoding:
         return np.dtype(np.uint8 if self.last_bins.max() <= 255 else np.uint16)
 
     @cached_property
-    def level_bounds(self) -> Array:
+    def category_bounds(self) -> Array:
         """Where each categorical column's bins start in a tree's ranks, and where the last one's end."""
         return np.cumsum([0, *(self.last_bins[column] + 1 for column in self.schema.categorical)], dtype=np.int64)
 
     @cached_property
-    def rank_starts(self) -> Array:
+    def category_starts(self) -> Array:
         starts = np.full(self.schema.n_features, NUMERIC, np.int32)
-        starts[list(self.schema.categorical)] = self.level_bounds[:-1]
+        starts[list(self.schema.categorical)] = self.category_bounds[:-1]
         return starts
 
     @cached_property
-    def _single_guide(self) -> Guide:
-        return guide_to(self.cuts, self.cut_bounds, single=True)
+    def _single_guide(self) -> EdgeIndex:
+        return build_edge_index(self.edges, self.edge_bounds, single=True)
 
     @cached_property
-    def _double_guide(self) -> Guide:
-        return guide_to(self.cuts, self.cut_bounds, single=False)
+    def _double_guide(self) -> EdgeIndex:
+        return build_edge_index(self.edges, self.edge_bounds, single=False)
 
     @cached_property
     def categories(self) -> dict[int, Categories]:
-        return {j: Categories(names, self.kinds.get(j, _PLAIN), j in self.nearest) for j, names in self.levels.items()}
+        return {
+            j: Categories(names, self.kinds.get(j, _PLAIN), j in self.nearest)
+            for j, names in self.category_names.items()
+        }
 
-    def with_nearest(self, columns: Iterable[int]) -> "Encoding":
+    def with_nearest(self, columns: Iterable[int]) -> "BinMapper":
         """Have unseen values follow the nearest category, in those of the columns whose categories have values."""
-        nearest = frozenset(column for column in columns if value_kind(self.levels[column]))
+        nearest = frozenset(column for column in columns if value_kind(self.category_names[column]))
         return self if nearest == self.nearest else replace(self, nearest=nearest)
 
-    def matches(self, other: "Encoding") -> bool:
+    def matches(self, other: "BinMapper") -> bool:
         same_arrays = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in _ARRAYS)
-        return same_arrays and (self.schema, self.levels, self.kinds) == (other.schema, other.levels, other.kinds)
+        return same_arrays and (self.schema, self.category_names, self.kinds) == (
+            other.schema,
+            other.category_names,
+            other.kinds,
+        )
 
     def bins(self, block: Block, by_column: bool = False) -> Array:
         bins = np.empty(block.values.shape, self.dtype, "F" if by_column else "C")
@@ -91,12 +98,12 @@ class Encoding:
             columns = block.values.tocsc()
             sparse_to_bins(columns.data, columns.indices, columns.indptr, guide, bins)
         kinds = block.kinds or {}
-        for column, names in block.levels.items():
+        for column, names in block.category_names.items():
             by_code, are_understood = self.categories[column].bins_of(names, kinds.get(column, _PLAIN))
             bins[:, column] = np.array([*by_code, MISSING], self.dtype)[block.codes(column)]
             if not are_understood:
                 self._check_kind(column, kinds)
-        for column in sorted((kinds.keys() | self.kinds.keys()) - self.levels.keys()):
+        for column in sorted((kinds.keys() | self.kinds.keys()) - self.category_names.keys()):
             if (bins[:, column] != MISSING).any():
                 self._check_kind(column, kinds)
         return bins
@@ -124,9 +131,9 @@ class Encoding:
         places = np.searchsorted(self.classes, labels).clip(max=len(self.classes) - 1)
         return np.where(self.classes[places] == labels, places, UNKNOWN)
 
-    def training_rows(self, block: Block, first: int, features: bool = True) -> Binned:
+    def training_rows(self, block: Block, first: int, features: bool = True) -> BinnedChunk:
         """Bin a block of the table that this encoding was made from."""
-        return Binned(
+        return BinnedChunk(
             first,
             self.bins(block) if features else np.empty((block.values.shape[0], 0), self.dtype),
             np.empty(0, np.uint16) if block.labels is None else self._known_classes(block.labels),

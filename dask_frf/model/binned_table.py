@@ -6,26 +6,26 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.hashing import derive_range, hash_rows
-from dask_frf.kernels.layouts import Binned, Entries
+from dask_frf.kernels.layouts import BinnedChunk, SparseIndex
 from dask_frf.storage.chunked_array import Rows
 
 _CACHED_ROWS = 100_000
 
 
 class BinnedTable(NamedTuple):
-    """The parts of `Binned`, for all the rows."""
+    """The parts of `BinnedChunk`, for all the rows."""
 
     bins: Rows
     labels: Rows
     targets: Rows
     weights: Rows
     groups: Rows
-    entries: Entries = Entries()
+    entries: SparseIndex = SparseIndex()
 
-    def chunk(self, rows: range) -> Binned:
-        return Binned(rows.start, *(part[rows.start : rows.stop] for part in self[:-1]))
+    def chunk(self, rows: range) -> BinnedChunk:
+        return BinnedChunk(rows.start, *(part[rows.start : rows.stop] for part in self[:-1]))
 
-    def chunks(self, rows: range, size: int) -> Iterator[Binned]:
+    def chunks(self, rows: range, size: int) -> Iterator[BinnedChunk]:
         """Read `size` rows at a time, and hand them out in runs that stay in the cache while several trees use them."""
         for read in map(self.chunk, spans(rows, size)):
             yield from map(read.part, spans(range(len(read.bins)), _CACHED_ROWS))
@@ -37,7 +37,7 @@ def spans(rows: range, size: int) -> list[range]:
     return [rows[len(rows) * k // n_spans : len(rows) * (k + 1) // n_spans] for k in range(n_spans)]
 
 
-def fingerprint(chunk: Binned) -> int:
+def fingerprint(chunk: BinnedChunk) -> int:
     """A hash of the rows and their places. Those of a table's chunks add up to the same, however it is cut."""
     hashes = derive_range(0, chunk.first, len(chunk.bins))
     for part in chunk[1:]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from dask_frf.kernels.layouts import NODE, Array, Rules, Words, fields
 from dask_frf.kernels.predicting.traverse import Window
-from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.leaf_samples import DrawnNodes
 from dask_frf.model.sampler import Draws
 from dask_frf.storage.chunked_array import Rows, Spliced
@@ -22,10 +22,10 @@ _PAGE = 1 << 19  # records
 class Trees(NamedTuple):
     """All that prediction reads."""
 
-    encoding: Encoding
+    bin_mapper: BinMapper
     nodes: Rows  # the trees' records, end to end, as words
     bounds: Array  # tree t is `nodes[bounds[t]:bounds[t + 1]]`
-    ranks: Array  # [tree, level]: each tree's order for the categorical features' levels
+    category_order: Array  # [tree, level]: each tree's order for the categorical features' levels
     majority: bool = False  # a tree votes for its favourite class alone
 
     @property
@@ -34,7 +34,7 @@ class Trees(NamedTuple):
 
     @property
     def n_outputs(self) -> int:
-        return self.encoding.n_classes or 1
+        return self.bin_mapper.n_classes or 1
 
     @property
     def in_memory(self) -> bool:
@@ -47,7 +47,7 @@ class Trees(NamedTuple):
 
     def bins(self, block: Block) -> Array:
         """A block's bins, laid out for walks of all its rows: only whole trees can sift them."""
-        return self.encoding.bins(block, by_column=self.in_memory)
+        return self.bin_mapper.bins(block, by_column=self.in_memory)
 
     def windows(self, trees: range, size: int) -> Iterator[Window]:
         """Some trees, with at most `size` records read from storage at a time."""
@@ -58,7 +58,9 @@ class Trees(NamedTuple):
             touched = slice(np.searchsorted(self.bounds, start, "right") - 1, np.searchsorted(self.bounds, stop))
             nodes = fields(self.nodes[start:stop], NODE)
             whole = stop - start == end - first
-            yield Window(nodes, start, self.bounds[touched], self.ranks[touched], self.encoding.rank_starts, whole)
+            yield Window(
+                nodes, start, self.bounds[touched], self.category_order[touched], self.bin_mapper.category_starts, whole
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +75,8 @@ class Forest:
     target: str | None  # the name of the column that y was, if it was one
 
     @property
-    def encoding(self) -> Encoding:
-        return self.trees.encoding
+    def bin_mapper(self) -> BinMapper:
+        return self.trees.bin_mapper
 
     @property
     def draws_need_rows(self) -> bool:
@@ -92,7 +94,7 @@ class Forest:
     @cached_property
     def impurity_importances(self) -> Array:
         """Each feature's share of a tree's gain, as a mean over the trees that split."""
-        n_features = self.encoding.schema.n_features
+        n_features = self.bin_mapper.schema.n_features
         shares = np.zeros(n_features)
         for first, end in pairwise(self.trees.bounds.tolist()):
             gains = np.zeros(n_features)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.hashing import derive_range
-from dask_frf.kernels.layouts import Array, Binned, Key
+from dask_frf.kernels.layouts import Array, BinnedChunk, Key
 from dask_frf.kernels.sampling import Sampling, index_row
 from dask_frf.model.feature_subsets import feature_subsets
 from dask_frf.model.random_streams import INDEX, NODES, SUBSAMPLES, key_of
 
 
-def units_of(chunk: Binned) -> Array:
+def units_of(chunk: BinnedChunk) -> Array:
     """Return what each row is drawn as: its group's hash, or else its own number."""
     return chunk.groups if len(chunk.groups) else np.arange(chunk.first, chunk.first + len(chunk.bins), dtype=np.uint64)
 
@@ -27,7 +27,7 @@ class Draws(NamedTuple):
     fallbacks: Mapping[int, int] = {}  # by tree: the row or group that it takes because it drew none
     subsamples: bool = False  # whether groups are drawn at the highest rate, and then each class's rows at their share
 
-    def index_row(self, tree: int, chunk: Binned, out: Array | None = None) -> Array:
+    def index_row(self, tree: int, chunk: BinnedChunk, out: Array | None = None) -> Array:
         """The tree's row of the forest sampling index: what each of the chunk's rows counts for."""
         counts = np.empty(len(chunk.bins), np.float32) if out is None else out[: len(chunk.bins)]
         if self.weight_exponent:
@@ -47,7 +47,7 @@ class Draws(NamedTuple):
     def _highest_rate(self) -> Array:
         return np.asarray(self.sampling.rates.max(keepdims=True))
 
-    def in_subsample(self, tree: int, chunk: Binned) -> Array:
+    def in_subsample(self, tree: int, chunk: BinnedChunk) -> Array:
         """Say which rows the tree keeps if it draws their group.
 
         Drawn whole at a common class's low rate, a few groups would often leave a tree with none of that class.
@@ -56,7 +56,7 @@ class Draws(NamedTuple):
         hashes = derive_range(key_of(self.seed, SUBSAMPLES, tree), chunk.first, len(chunk.bins))
         return np.asarray(hashes >> np.uint64(32) < (shares * 2**32)[chunk.labels])
 
-    def times_drawn(self, tree: int, chunk: Binned) -> Array:
+    def times_drawn(self, tree: int, chunk: BinnedChunk) -> Array:
         """As `index_row`, without the fixed-point weights that multiply some forests' draws."""
         if not len(self.sampling.factors):
             return self.index_row(tree, chunk)
@@ -64,7 +64,7 @@ class Draws(NamedTuple):
         unweighted = self._replace(sampling=sampling, weight_exponent=0)
         return unweighted.index_row(tree, chunk._replace(weights=np.sign(chunk.weights)))
 
-    def out_of_bag(self, tree: int, chunk: Binned) -> Array:
+    def out_of_bag(self, tree: int, chunk: BinnedChunk) -> Array:
         """Whether the tree saw nothing of each row, nor of its group."""
         if not len(chunk.groups):
             return self.index_row(tree, chunk) == 0

@@ -59,12 +59,12 @@ def log_shares(trees: Trees, votes: Array, block: Block) -> Array:
 
 
 def best(trees: Trees, votes: Array, block: Block) -> Array:
-    classes = trees.encoding.classes
+    classes = trees.bin_mapper.classes
     return votes[:, 0] if classes is None else classes[votes.argmax(axis=1)]
 
 
 def check_proba(trees: Trees, proba: bool) -> None:
-    if proba and trees.encoding.classes is None:
+    if proba and trees.bin_mapper.classes is None:
         raise ValueError("A regressor has no class probabilities. Leave proba at False.")
 
 
@@ -122,7 +122,7 @@ def lazy_array(name: str, blocks: list[Delayed], lengths: list[int] | None, like
 
 
 def _bin(block: Block, first: int, trees: Trees) -> _Ready:
-    return _Ready(trees.bins(block), block._replace(values=None, levels={}))
+    return _Ready(trees.bins(block), block._replace(values=None, category_names={}))
 
 
 def predict_block(block: Block, first: int, trees: Trees, **call: Any) -> Any:

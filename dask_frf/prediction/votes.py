@@ -41,8 +41,8 @@ def allowance(trees: Trees, resources: Resources, width: int = 0) -> Allowance:
     `width` is the number of results for each row, if they are not the trees' outputs.
     """
     per_task = task_room(trees, resources)
-    encoding = trees.encoding
-    bin_bytes = encoding.schema.n_features * encoding.dtype.itemsize
+    bin_mapper = trees.bin_mapper
+    bin_bytes = bin_mapper.schema.n_features * bin_mapper.dtype.itemsize
     per_row = voting_bytes(bin_bytes, width or trees.n_outputs, trees.in_memory)
     window = min(per_task // 16, 32 << 20) // NODE.itemsize
     return Allowance(max(per_task // per_row, 1), max(window, 1))

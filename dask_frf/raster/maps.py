@@ -39,7 +39,7 @@ def predict_map(
         values = _in_chunks_of(values, allowed.rows)
     columns = _columns(table.schema, stacked)
     # The first release read a mask's False as missing, so its forests have no cut between False and True.
-    blanked = stacked.masks[columns] & (trees.encoding.last_bins == 1)
+    blanked = stacked.masks[columns] & (trees.bin_mapper.last_bins == 1)
     painted = values.map_blocks(
         _Painter(table.reader, columns, blanked, allowed, proba, empty_if, dtype, trees.owner).paint,
         table.runner.share("forest", trees),
@@ -49,7 +49,7 @@ def predict_map(
     )
     grid = stacked.grid.expand_dims({"class": forest.classes_}, -1) if proba else stacked.grid
     found = grid.copy(deep=False, data=painted if proba else painted[..., 0])
-    found.encoding = stacked.grid.encoding | _no_data_encoding(trees.encoding.classes, dtype)
+    found.encoding = stacked.grid.encoding | _no_data_encoding(trees.bin_mapper.classes, dtype)
     return found.rename("probability" if proba else "prediction")
 
 
@@ -114,7 +114,7 @@ def _no_data_encoding(classes: Array | None, dtype: np.dtype[Any]) -> dict[str, 
 
 def _map_dtype(trees: Trees, proba: bool) -> np.dtype[Any]:
     """The smallest that holds NaN and every prediction."""
-    classes = trees.encoding.classes
+    classes = trees.bin_mapper.classes
     if proba or classes is None:
         return np.dtype(np.float64)
     for dtype in (np.float32, np.float64) if classes.dtype.kind in "biuf" else ():

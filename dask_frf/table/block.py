@@ -23,7 +23,7 @@ class Coded(NamedTuple):
 
 class Block(NamedTuple):
     values: Any  # [row, feature], NumPy or CSR, of any real dtype with NaN for missing; categories hold codes
-    levels: dict[int, list[str]]  # what the codes of each categorical column stand for, in this block alone
+    category_names: dict[int, list[str]]  # what the codes of each categorical column stand for, in this block alone
     labels: Coded | None = None
     targets: Array | None = None
     weights: Array | None = None
@@ -35,12 +35,12 @@ class Block(NamedTuple):
 
     def take(self, rows: Array) -> "Block":
         """A copy of some rows' features, targets and weights that holds on to nothing else."""
-        values, levels = self.values[rows], {}
-        for column, names in self.levels.items():
+        values, category_names = self.values[rows], {}
+        for column, names in self.category_names.items():
             used, codes = np.unique(np.append(values[:, column], -1), return_inverse=True)
-            values[:, column], levels[column] = codes[:-1] - 1, [names[int(code)] for code in used[1:]]
+            values[:, column], category_names[column] = codes[:-1] - 1, [names[int(code)] for code in used[1:]]
         targets, weights = (None if part is None else part[rows] for part in (self.targets, self.weights))
-        return Block(values, levels, targets=targets, weights=weights, kinds=self.kinds)
+        return Block(values, category_names, targets=targets, weights=weights, kinds=self.kinds)
 
     def outcomes(self, rows: slice) -> "Block":
         """Return the labels, targets and weights of some rows."""
@@ -130,7 +130,7 @@ def kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
 
 
-def level_name(value: Any) -> str:
+def category_name(value: Any) -> str:
     """Name a category, so that 7, 7.0 and "7" are one level however a chunk stores them."""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")

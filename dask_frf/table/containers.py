@@ -222,7 +222,7 @@ def _schema_of(X: Any, others: list[str], categorical: Any, runner: Runner) -> t
     declared = set() if categorical is None else set(schema.positions(categorical, "categorical_features"))
     text: set[int] = set()
     if not (is_plain(example) or is_sparse(example)):
-        from dask_frf.table.frames import as_frame, level_columns, object_kinds
+        from dask_frf.table.frames import as_frame, category_columns, object_kinds
 
         frame = as_frame(example if is_frame(X) else np.empty((0, n_features), X.dtype))
         objects = object_kinds(frame.iloc[:0] if is_lazy(X) or is_frame(X) else X[:0])
@@ -233,6 +233,6 @@ def _schema_of(X: Any, others: list[str], categorical: Any, runner: Runner) -> t
         elif objects:
             runs = (rows_of(X, start, start + _TYPED_AT_ONCE) for start in range(0, X.shape[0], _TYPED_AT_ONCE))
             objects = all_kinds(object_kinds(features(run)) for run in runs)
-        categories, text = level_columns(frame, objects)
+        categories, text = category_columns(frame, objects)
         declared |= categories
     return schema._replace(categorical=tuple(sorted(declared | text))), tuple(sorted(text - declared))

@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api import types
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.table.block import Block, Coded, hashes_of, kernel_dtype, level_name
+from dask_frf.table.block import Block, Coded, category_name, hashes_of, kernel_dtype
 from dask_frf.table.schema import DATES, DURATIONS, NUMBERS, TEXT, Kinds, Schema, some
 
 _KINDS = {  # by pandas's words for them. Any other value can only be a level, as text is
@@ -70,7 +70,7 @@ def kinds_of_each(X: Any, columns: tuple[Any, ...] | None) -> list[frozenset[str
     return [kinds_in(column) for _, column in as_frame(X, columns).items()]
 
 
-def level_columns(frame: pd.DataFrame, objects: Kinds) -> tuple[set[int], set[int]]:
+def category_columns(frame: pd.DataFrame, objects: Kinds) -> tuple[set[int], set[int]]:
     """The positions of the columns that have a category dtype, and of those that hold text."""
     categories, text = set(), set()
     for j, dtype in enumerate(frame.dtypes):
@@ -155,7 +155,7 @@ def group_hashes(values: Any) -> Array | None:
 
 
 def _level_names(distinct: Any) -> list[str]:
-    return [str(each) if type(each) in (str, int) else level_name(each) for each in distinct.tolist()]
+    return [str(each) if type(each) in (str, int) else category_name(each) for each in distinct.tolist()]
 
 
 def features_of(frame: pd.DataFrame, schema: Schema) -> Block:
@@ -169,13 +169,13 @@ def features_of(frame: pd.DataFrame, schema: Schema) -> Block:
     only_codes = (~plain).sum() == len(schema.categorical) and len(frame) < 2**24
     values = np.empty(frame.shape, kernel_dtype(np.result_type(dtype, "f4" if only_codes else "f8")), order="F")
     values[:, plain] = frame.iloc[:, plain].to_numpy(values.dtype)
-    levels: dict[int, list[str]] = {j: [] for j in schema.categorical}
+    category_names: dict[int, list[str]] = {j: [] for j in schema.categorical}
     kinds: Kinds = {}
     for j in np.flatnonzero(~plain).tolist():
         column = frame.iloc[:, j]
-        if j in levels:
+        if j in category_names:
             values[:, j], distinct = pd.factorize(column.array)
-            levels[j], kinds[j] = _level_names(distinct), kinds_in(pd.Series(distinct))
+            category_names[j], kinds[j] = _level_names(distinct), kinds_in(pd.Series(distinct))
         else:
             held = kinds_in(column)
             if TEXT in held and j in schema.text_dates:
@@ -183,4 +183,4 @@ def features_of(frame: pd.DataFrame, schema: Schema) -> Block:
             values[:, j] = _numbers(column, held, f"Column {schema.label(j)!r}")
             if held & {DATES, DURATIONS}:
                 kinds[j] = held
-    return Block(values, levels, kinds=kinds)
+    return Block(values, category_names, kinds=kinds)

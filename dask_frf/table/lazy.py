@@ -168,13 +168,13 @@ def _realigned(chunks: _Chunks, wanted: list[int], role: str, runner: Runner) ->
         start = stop - length
         first = min(bisect_right(bounds, start), len(lengths)) - 1
         touched = range(first, max(bisect_left(bounds, stop), first + 1))
-        cuts = [(max(start - bounds[k], 0), stop - bounds[k]) for k in touched]
-        pieces.append(task(f"align-{role}", _cut_and_join, *(chunks.pieces[k] for k in touched), cuts=cuts))
+        edges = [(max(start - bounds[k], 0), stop - bounds[k]) for k in touched]
+        pieces.append(task(f"align-{role}", _cut_and_join, *(chunks.pieces[k] for k in touched), edges=edges))
     return pieces
 
 
-def _cut_and_join(*chunks: Any, cuts: list[tuple[int, int]]) -> Any:
-    runs = [rows_of(chunk, *cut) for chunk, cut in zip(chunks, cuts, strict=True)]
+def _cut_and_join(*chunks: Any, edges: list[tuple[int, int]]) -> Any:
+    runs = [rows_of(chunk, *cut) for chunk, cut in zip(chunks, edges, strict=True)]
     if isinstance(runs[0], np.ndarray):
         return _side_by_side(*runs)
     import pandas as pd

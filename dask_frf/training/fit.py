@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from dask_frf.evaluation.out_of_bag import OutOfBag, keeps_votes, score_out_of_bag
-from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.binned_table import combined
 from dask_frf.model.forest import Forest
 from dask_frf.runtime.budget import Resources
@@ -15,7 +15,7 @@ from dask_frf.table.containers import no_rows
 from dask_frf.table.table import Table
 from dask_frf.training.binning.bin_table import bin_in_memory, bin_to_zarr
 from dask_frf.training.binning.category_counts import chosen_names
-from dask_frf.training.binning.summarize import Outline, choose_bins, count_classes, feature_redundancy, survey
+from dask_frf.training.binning.summarize import TableStats, choose_bins, count_classes, feature_redundancy, summarize
 from dask_frf.training.context import Stage
 from dask_frf.training.growing.grow_trees import Resumption, new_trees
 from dask_frf.training.params import Settings
@@ -48,9 +48,9 @@ def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Reso
         settings, own_scratch, forerunners = stack.enter_context(workplace(settings, table, runner))
         table = table.holding(room) if is_counted else table
 
-        table, encoding, outline, redundancy = _survey(table, settings, runner, resources)
-        encoding = with_earlier_bins(encoding, earlier.encoding) if earlier else encoding
-        job = job_for(table, settings, encoding, outline)
+        table, bin_mapper, stats, redundancy = _survey(table, settings, runner, resources)
+        bin_mapper = with_earlier_bins(bin_mapper, earlier.bin_mapper) if earlier else bin_mapper
+        job = job_for(table, settings, bin_mapper, stats)
         plan = _plan(job, resources, settings)
         scratch = own_scratch or stack.enter_context(scratch_space(None, runner, plan.needs_scratch))
         if scratch:
@@ -58,26 +58,26 @@ def fit_forest(table: Table, settings: Settings, runner: Runner, resources: Reso
             stack.enter_context(explaining_a_full_disk(scratch.folder))
 
         if plan.table_in_memory:
-            binned, totals = bin_in_memory(table, outline, encoding, runner)
+            binned, totals = bin_in_memory(table, stats, bin_mapper, runner)
         else:
-            binned, totals = bin_to_zarr(table, outline, encoding, runner, scratch.folder / "bins", plan.chunk_rows)
+            binned, totals = bin_to_zarr(table, stats, bin_mapper, runner, scratch.folder / "bins", plan.chunk_rows)
         table.held.clear()
-        encoding = encoding.with_nearest(outline.well_populated - totals.with_rare)
-        recipe = make_recipe(settings, table, encoding, totals, outline, redundancy)
+        bin_mapper = bin_mapper.with_nearest(stats.well_populated - totals.with_rare)
+        recipe = make_recipe(settings, table, bin_mapper, totals, stats, redundancy)
         fingerprint = combined(totals.fingerprints)
         if earlier:
-            check_same_fit(earlier, encoding, recipe, fingerprint)
+            check_same_fit(earlier, bin_mapper, recipe, fingerprint)
 
         forest, n_resumed = earlier, 0
         if wanted := range(earlier.trees.n_trees if earlier else 0, settings.n_estimators):
-            if may_be_empty(recipe.draws, totals, outline.heaviest):
+            if may_be_empty(recipe.draws, totals, stats.heaviest):
                 fallbacks = fallbacks_for(recipe.draws, wanted, binned, table.n_rows, plan, runner)
                 recipe = recipe._replace(draws=recipe.draws._replace(fallbacks=fallbacks))
             stage = Stage(runner, job, plan, recipe, (binned, runner.share("recipe", recipe)))
             resumption = (
                 Resumption(digest_of(fingerprint, job.cut, *recipe.shaping), forerunners) if own_scratch else None
             )
-            trees, details, n_resumed = new_trees(stage, wanted, encoding, scratch, resumption)
+            trees, details, n_resumed = new_trees(stage, wanted, bin_mapper, scratch, resumption)
             forest = Forest(trees, details, recipe.draws, recipe.rules, table.n_rows, fingerprint, *_roles(table))
             forest = joined(earlier, forest) if earlier else forest
         assert forest is not None
@@ -99,8 +99,8 @@ def forecast_fit(table: Table, settings: Settings, resources: Resources) -> Fore
     source_passes = 2 + (table.lengths is None)
     if table.schema.categorical:
         table = _with_rows(table.counted())
-        table, encoding, outline, _ = _survey(table, settings, table.runner, resources)
-        job = job_for(table, settings, encoding, outline)
+        table, bin_mapper, stats, _ = _survey(table, settings, table.runner, resources)
+        job = job_for(table, settings, bin_mapper, stats)
     else:
         table, n_classes = count_classes(table) if table.reader.classifies else (table.counted(), 0)
         job = job_for(_with_rows(table), settings, n_classes=n_classes)
@@ -123,24 +123,24 @@ def _roles(table: Table) -> tuple[dict[str, str | None], str | None]:
 
 def _survey(
     table: Table, settings: Settings, runner: Runner, resources: Resources
-) -> tuple[Table, Encoding, Outline, Any]:
+) -> tuple[Table, BinMapper, TableStats, Any]:
     """All that comes from the sample, which is not small and goes when this returns."""
-    found = survey(table, settings.seed, resources.budget)
+    found = summarize(table, settings.seed, resources.budget)
     if text_dates := found.text_dates(table):
         del found
         return _survey(table.with_text_dates(text_dates), settings, runner, resources)
-    outline = found.outline(table.n_rows)
+    stats = found.stats(table.n_rows)
     if settings.criterion == "poisson":
-        if outline.lowest < 0:
+        if stats.lowest < 0:
             raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
-        if outline.highest == 0:
+        if stats.highest == 0:
             raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
-        outline = outline._replace(centre=0.0)
+        stats = stats._replace(centre=0.0)
     bins = settings.bins(table.schema.n_features)
-    names = chosen_names(table, found.categories, settings.most_levels, resources.budget)
-    encoding = choose_bins(found, table.schema, bins, names, runner.local)
+    names = chosen_names(table, found.categories, settings.max_categories, resources.budget)
+    bin_mapper = choose_bins(found, table.schema, bins, names, runner.local)
     redundancy = feature_redundancy(found, table.schema, settings.seed, runner.local) if settings.redundancy else 0.0
-    return table, encoding, outline, redundancy
+    return table, bin_mapper, stats, redundancy
 
 
 def _plan(job: Job, resources: Resources, settings: Settings) -> Plan:

@@ -69,7 +69,7 @@ class Settings:
         return self.categorical_split == "one_vs_rest"
 
     @property
-    def most_levels(self) -> int:
+    def max_categories(self) -> int:
         """A level can stand against the rest only if it has a histogram cell to itself."""
         return (min(self._most_bins, CELLS - 1) if self.one_vs_rest else self._most_bins) - RARE
 

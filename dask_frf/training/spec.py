@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.growing.category_order import rank_levels, tally_levels
+from dask_frf.kernels.growing.category_order import order_categories, sum_by_category
 from dask_frf.kernels.growing.gather import Bag
-from dask_frf.kernels.layouts import FEATURE, NUMERIC, Array, Binned, Rules
+from dask_frf.kernels.layouts import FEATURE, NUMERIC, Array, BinnedChunk, Rules
 from dask_frf.kernels.sampling import MAX_DRAWS, fill_bag
 from dask_frf.kernels.targets.criteria import channel_count, gain_scale
 from dask_frf.kernels.targets.leaf_sample import Lottery
-from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.sampler import Draws
 from dask_frf.table.table import Table
 from dask_frf.targets.regression.fixed_point import check_resolution
-from dask_frf.training.binning.bin_table import Totals, power_of_two_over
-from dask_frf.training.binning.summarize import Outline
+from dask_frf.training.binning.bin_table import TableTotals, power_of_two_over
+from dask_frf.training.binning.summarize import TableStats
 from dask_frf.training.params import Settings
 from dask_frf.training.sampling.rates import LARGEST_SUM, class_weights, sampling_for
 
@@ -28,14 +28,14 @@ class Sapling(NamedTuple):
 
     tree: int
     class_factors: Array = np.empty(0)
-    ranks: Array = np.empty(0, np.uint16)
+    category_order: Array = np.empty(0, np.uint16)
 
 
 class Preparation(NamedTuple):
     """A step toward a `Sapling`: integer sums over its bag, which chunks can add up, and what follows from them."""
 
     name: str
-    tally: Callable[["Recipe", Sapling, Binned, Array], Array]
+    tally: Callable[["Recipe", Sapling, BinnedChunk, Array], Array]
     apply: Callable[["Recipe", Sapling, Array], Sapling]
 
 
@@ -45,12 +45,12 @@ class Recipe(NamedTuple):
     features: Array  # FEATURE
     dealt: list[Array] | None  # each tree's features, unless all have all
     last_bins: Array
-    level_bounds: Array  # of a tree's ranks
+    category_bounds: Array  # of a tree's ranks
     preparations: tuple[Preparation, ...]
 
     @property
-    def n_ranks(self) -> int:
-        return int(self.level_bounds[-1]) if any(step.apply is _rank for step in self.preparations) else 0
+    def n_category_bins(self) -> int:
+        return int(self.category_bounds[-1]) if any(step.apply is _rank for step in self.preparations) else 0
 
     @property
     def shaping(self) -> tuple[Any, ...]:
@@ -62,16 +62,16 @@ class Recipe(NamedTuple):
     def features_of(self, tree: int) -> Array:
         return self.features if self.dealt is None else self.features[self.dealt[tree]]
 
-    def bag(self, sapling: Sapling, chunk: Binned) -> Bag:
+    def bag(self, sapling: Sapling, chunk: BinnedChunk) -> Bag:
         lottery = Lottery(self.draws.root_key(sapling.tree), chunk.first)
-        return Bag(chunk.bins, chunk.targets, self.features_of(sapling.tree), sapling.ranks, lottery)
+        return Bag(chunk.bins, chunk.targets, self.features_of(sapling.tree), sapling.category_order, lottery)
 
-    def fill_bag(self, sapling: Sapling, chunk: Binned, counts: Array, out: Array) -> Array:
+    def fill_bag(self, sapling: Sapling, chunk: BinnedChunk, counts: Array, out: Array) -> Array:
         """The ROWs of a chunk that have a count, at the front of `out`."""
         return out[: fill_bag(chunk, counts, sapling.class_factors, self.rules, out)]
 
 
-def _class_totals(recipe: Recipe, sapling: Sapling, chunk: Binned, rows: Array) -> Array:
+def _class_totals(recipe: Recipe, sapling: Sapling, chunk: BinnedChunk, rows: Array) -> Array:
     totals = np.zeros(recipe.rules.n_classes, np.int64)
     np.add.at(totals, rows["value"], rows["weight"].astype(np.int64))
     return totals
@@ -81,42 +81,47 @@ def _balance(recipe: Recipe, sapling: Sapling, totals: Array) -> Sapling:
     return sapling._replace(class_factors=_BALANCED_CLASS / totals.clip(min=1))
 
 
-def _level_sums(recipe: Recipe, sapling: Sapling, chunk: Binned, rows: Array) -> Array:
-    sums = np.zeros((channel_count(recipe.rules) + 1, recipe.level_bounds[-1]), np.int64)
-    tally_levels(chunk.bins, rows, recipe.features_of(sapling.tree), recipe.rules, sums)
+def _level_sums(recipe: Recipe, sapling: Sapling, chunk: BinnedChunk, rows: Array) -> Array:
+    sums = np.zeros((channel_count(recipe.rules) + 1, recipe.category_bounds[-1]), np.int64)
+    sum_by_category(chunk.bins, rows, recipe.features_of(sapling.tree), recipe.rules, sums)
     return sums
 
 
 def _rank(recipe: Recipe, sapling: Sapling, sums: Array) -> Sapling:
-    return sapling._replace(ranks=rank_levels(sums.copy(), recipe.level_bounds, recipe.rules))
+    return sapling._replace(category_order=order_categories(sums.copy(), recipe.category_bounds, recipe.rules))
 
 
 def make_recipe(
-    settings: Settings, table: Table, encoding: Encoding, totals: Totals, outline: Outline, redundancy: Array | float
+    settings: Settings,
+    table: Table,
+    bin_mapper: BinMapper,
+    totals: TableTotals,
+    stats: TableStats,
+    redundancy: Array | float,
 ) -> Recipe:
     n_rows, n_features = table.n_rows, table.schema.n_features
-    by_class = class_weights(settings, encoding.classes, totals.weights)
+    by_class = class_weights(settings, bin_mapper.classes, totals.weights)
     extras = table.has("sample_weight"), table.has("groups")
-    sampling = sampling_for(settings, by_class, totals, n_rows, outline.class_rows, *extras)
+    sampling = sampling_for(settings, by_class, totals, n_rows, stats.class_rows, *extras)
     subsamples = settings.sampling == "balanced" and table.has("groups")
     tree_features = settings.tree_features(n_features)
     draws = Draws(settings.seed, sampling, tree_features, totals.weight_exponent, subsamples=subsamples)
 
-    rules = settings.rules(n_rows, n_features, encoding.n_classes)
-    if not encoding.n_classes:
+    rules = settings.rules(n_rows, n_features, bin_mapper.n_classes)
+    if not bin_mapper.n_classes:
         # No row counts for more than its weight in these units, plus 1, times the most draws.
         unit = (sampling.factors if len(sampling.factors) else sampling.rates)[0]
         scale = LARGEST_SUM / power_of_two_over((totals.magnitude + unit * totals.weighted_magnitude) * MAX_DRAWS)
-        usual_count = max(unit * totals.weights.sum() / outline.class_rows.sum(), 1.0)
-        check_resolution(outline.outlier, scale * usual_count)
+        usual_count = max(unit * totals.weights.sum() / stats.class_rows.sum(), 1.0)
+        check_resolution(stats.outlier, scale * usual_count)
         rules = rules._replace(centre=totals.centre, scale=scale, reach=totals.reach)
     if settings.min_impurity_decrease:
         rules = rules._replace(min_gain=float(settings.min_impurity_decrease) * gain_scale(rules))
 
     features = np.zeros(n_features, FEATURE)
     features["number"] = features["column"] = np.arange(n_features)
-    features["ranks"] = NUMERIC if settings.one_vs_rest else encoding.rank_starts
-    features["one_level"] = settings.one_vs_rest & (encoding.rank_starts != NUMERIC)
+    features["ranks"] = NUMERIC if settings.one_vs_rest else bin_mapper.category_starts
+    features["one_level"] = settings.one_vs_rest & (bin_mapper.category_starts != NUMERIC)
     features["bonus"] = settings.redundancy * redundancy
 
     preparations = []
@@ -125,4 +130,4 @@ def make_recipe(
     if table.schema.categorical and not settings.one_vs_rest:
         preparations.append(Preparation("level-sums", _level_sums, _rank))
     dealt = draws.tree_features(settings.n_estimators, n_features)
-    return Recipe(draws, rules, features, dealt, encoding.last_bins, encoding.level_bounds, tuple(preparations))
+    return Recipe(draws, rules, features, dealt, bin_mapper.last_bins, bin_mapper.category_bounds, tuple(preparations))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.forest import Forest
 from dask_frf.storage.chunked_array import Spliced
 from dask_frf.training.spec import Recipe
@@ -14,14 +14,14 @@ from dask_frf.training.spec import Recipe
 _REMEDY = "Set warm_start=False to start afresh."
 
 
-def with_earlier_bins(encoding: Encoding, earlier: Encoding) -> Encoding:
+def with_earlier_bins(bin_mapper: BinMapper, earlier: BinMapper) -> BinMapper:
     """Keep the earlier cuts and levels, as another release may have chosen others from the same sample."""
-    same_shape = encoding.schema == earlier.schema and np.array_equal(encoding.last_bins, earlier.last_bins)
-    return replace(encoding, cuts=earlier.cuts, levels=earlier.levels) if same_shape else encoding
+    same_shape = bin_mapper.schema == earlier.schema and np.array_equal(bin_mapper.last_bins, earlier.last_bins)
+    return replace(bin_mapper, edges=earlier.edges, category_names=earlier.category_names) if same_shape else bin_mapper
 
 
-def check_same_fit(earlier: Forest, encoding: Encoding, recipe: Recipe, fingerprint: int) -> None:
-    if fingerprint != earlier.fingerprint or not encoding.matches(earlier.encoding):
+def check_same_fit(earlier: Forest, bin_mapper: BinMapper, recipe: Recipe, fingerprint: int) -> None:
+    if fingerprint != earlier.fingerprint or not bin_mapper.matches(earlier.bin_mapper):
         raise ValueError(
             "warm_start needs the same rows, in the same order and with the same weights, groups and bins, as the "
             f"forest was trained on, and these differ. {_REMEDY}"
@@ -30,7 +30,10 @@ def check_same_fit(earlier: Forest, encoding: Encoding, recipe: Recipe, fingerpr
     pairs: Iterable[Any] = zip(old.sampling, new.sampling, strict=True)
     same_draws = all(np.array_equal(*pair) for pair in pairs) and old.features_per_tree == new.features_per_tree
     same_draws &= old.subsamples == new.subsamples
-    same_kind = earlier.rules.criterion == recipe.rules.criterion and earlier.trees.ranks.shape[1] == recipe.n_ranks
+    same_kind = (
+        earlier.rules.criterion == recipe.rules.criterion
+        and earlier.trees.category_order.shape[1] == recipe.n_category_bins
+    )
     if not (same_draws and same_kind):
         raise ValueError(
             "warm_start cannot change the criterion, how rows or a tree's features are drawn, or how categories "
@@ -43,7 +46,7 @@ def joined(first: Forest, second: Forest) -> Forest:
     trees = second.trees._replace(
         nodes=nodes[:] if first.trees.in_memory and second.trees.in_memory else nodes,
         bounds=np.append(first.trees.bounds, first.trees.bounds[-1] + second.trees.bounds[1:]),
-        ranks=np.concatenate([first.trees.ranks, second.trees.ranks]),
+        category_order=np.concatenate([first.trees.category_order, second.trees.category_order]),
     )
     draws = second.draws._replace(fallbacks={**first.draws.fallbacks, **second.draws.fallbacks})
     return replace(second, trees=trees, draws=draws, details=Spliced.join([first.details, second.details]))

@@ -34,12 +34,12 @@ def assert_served_alike(forest, X):
 
 def awkward_rows(forest):
     """New rows with unseen levels, missing values, infinities, and values on and beside the cuts."""
-    X, random, encoding = mixed_table(1500, seed=1)[0], np.random.default_rng(0), forest.forest_.encoding
+    X, random, bin_mapper = mixed_table(1500, seed=1)[0], np.random.default_rng(0), forest.forest_.bin_mapper
     for j, name in enumerate(X):
-        cuts = encoding.cuts[slice(*encoding.cut_bounds[j : j + 2])]
-        near = [*cuts, *np.nextafter(cuts, np.inf), *np.nextafter(cuts, -np.inf), 1.0]
-        usual = X[name].to_numpy(object) if j in encoding.levels else random.choice(near, len(X))
-        odd = random.choice(["unseen", None] if j in encoding.levels else [np.nan, np.inf, -np.inf], len(X))
+        edges = bin_mapper.edges[slice(*bin_mapper.edge_bounds[j : j + 2])]
+        near = [*edges, *np.nextafter(edges, np.inf), *np.nextafter(edges, -np.inf), 1.0]
+        usual = X[name].to_numpy(object) if j in bin_mapper.category_names else random.choice(near, len(X))
+        odd = random.choice(["unseen", None] if j in bin_mapper.category_names else [np.nan, np.inf, -np.inf], len(X))
         X[name] = np.where(random.random(len(X)) < 0.2, odd, usual)
     return X
 

@@ -40,7 +40,7 @@ class Slow:
         X, y, weights = mixed_table(500, seed=int(held_out), n_classes=n_classes)
         self.X, self.y, self.weights, self.held_out = X, y, weights, held_out
         self.study = prepare(self.forest, Given(X, y, weights, None, None), held_out, n_donors=500)
-        self.chunk = self.study.judge.binned(self.study.table.block(0), 0, self.forest.forest_.encoding)
+        self.chunk = self.study.judge.binned(self.study.table.block(0), 0, self.forest.forest_.bin_mapper)
 
     def measure(self, function, **options):
         return function(self.forest, self.X, self.y, sample_weight=self.weights, scoring=self.scoring, **options)

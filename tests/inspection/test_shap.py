@@ -48,8 +48,12 @@ def worth(forest, tree, bins, known, at=0):
         )
         return details["weight"][at:end].sum(), votes
     feature, offset, span, link = (int(nodes[at][name]) for name in ("feature", "offset", "span", "link"))
-    column, levels = bins[:, feature].astype(int), forest.encoding.rank_starts[feature]
-    column = column if levels == NUMERIC or not forest.trees.ranks.size else forest.trees.ranks[tree, levels + column]
+    column, levels = bins[:, feature].astype(int), forest.bin_mapper.category_starts[feature]
+    column = (
+        column
+        if levels == NUMERIC or not forest.trees.category_order.size
+        else forest.trees.category_order[tree, levels + column]
+    )
     (left_weight, left), (right_weight, right) = (worth(forest, tree, bins, known, at + step) for step in (1, link))
     weight = left_weight + right_weight
     share = np.where(known[:, [feature]], (offset <= column) & (column <= offset + span), left_weight / weight)
@@ -59,7 +63,7 @@ def worth(forest, tree, bins, known, at=0):
 def brute_force(estimator, X):
     """Shapley's definition, over every coalition."""
     forest, n = estimator.forest_, X.shape[1]
-    bins = forest.encoding.bins(estimator._read(X, {})[0].block(0))
+    bins = forest.bin_mapper.bins(estimator._read(X, {})[0].block(0))
     known = (np.arange(2**n)[:, None] >> np.arange(n) & 1).astype(bool)
     worths = np.mean([worth(forest, tree, bins, known)[1] for tree in range(forest.trees.n_trees)], axis=0)
     values = np.zeros((len(X), n, forest.trees.n_outputs))
@@ -138,7 +142,7 @@ def test_a_path_of_more_than_a_hundred_features_stays_exact():
 
 def test_a_window_may_end_anywhere():
     forest, X = fitted(n_classes=5, min_samples_leaf=6)
-    bins = forest.forest_.encoding.bins(forest._read(X[:9], {})[0].block(0))
+    bins = forest.forest_.bin_mapper.bins(forest._read(X[:9], {})[0].block(0))
     whole = shap_values(forest, X[:9])
     for window in 5, 6, 17:
         explainer = Explainer.of(forest.forest_, window)
@@ -153,7 +157,7 @@ def test_names_and_data_for_plots():
     assert explanation.output_names == ["0", "1", "2"]
     np.testing.assert_array_equal(explanation.data[:, 1], X["gappy"])
     assert explanation.display_data[:, 5].tolist() == X["colour"].fillna("missing").tolist()
-    levels = forest.forest_.encoding.levels[5]
+    levels = forest.forest_.bin_mapper.category_names[5]
     np.testing.assert_array_equal(explanation.data[:, 5], X["colour"].map(levels.index, na_action="ignore"))
 
 

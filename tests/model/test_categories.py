@@ -60,7 +60,7 @@ def test_equal_values_are_one_category(name, with_rare):
     for trained, given in SPELLINGS[name], SPELLINGS[name][::-1]:
         forest = fit(trained, max_bins=8 if with_rare else "auto")
         np.testing.assert_array_equal(predict(forest, given), predict(forest, trained))
-        assert bool(forest.forest_.encoding.nearest) == (not with_rare and name not in ("durations", "intervals"))
+        assert bool(forest.forest_.bin_mapper.nearest) == (not with_rare and name not in ("durations", "intervals"))
         assert with_rare or (predict(forest, given) == TARGETS).all()
 
 
@@ -108,7 +108,7 @@ def test_a_value_that_the_sample_missed_is_rare_and_not_its_neighbour(monkeypatc
     monkeypatch.setattr(survey, "_MOST_ROWS", 50)
     codes = np.r_[np.zeros(20_000), np.ones(8)]
     forest = fit(codes, codes)
-    assert forest.forest_.encoding.levels == {0: ["0"]}
+    assert forest.forest_.bin_mapper.category_names == {0: ["0"]}
     assert predict(forest, [0, 1]).tolist() == [0, 1]
 
 

@@ -28,7 +28,7 @@ def test_every_batch_size_gives_the_same_votes(columns, n_classes, tmp_path):
 def test_the_last_possible_bin_stays_at_its_leaf():
     X = np.arange(70_000.0)[:, None]
     forest = RandomForestRegressor(1, max_depth=6, bootstrap=False).fit(X, X[:, 0] ** 2)
-    assert forest.forest_.encoding.last_bins[0] == 65_535
+    assert forest.forest_.bin_mapper.last_bins[0] == 65_535
     expected = reference.predict(reference.nodes_of(forest.forest_, 0), [65_535])[0]
     assert forest.predict(X)[-1] == expected
 

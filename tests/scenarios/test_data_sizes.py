@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
-from dask_frf.kernels.layouts import Binned
+from dask_frf.kernels.layouts import BinnedChunk
 from dask_frf.kernels.sampling import Sampling
 from dask_frf.model.binned_table import combined, fingerprint
 from dask_frf.model.random_streams import sample_hashes
@@ -50,7 +50,7 @@ def test_as_many_classes_as_the_limit():
 
 def rows(first, n_rows):
     nothing = np.empty(0, np.uint16), np.empty(0), np.empty(0), np.empty(0, np.uint64)
-    return Binned(first, np.zeros((n_rows, 1), np.uint8), *nothing)
+    return BinnedChunk(first, np.zeros((n_rows, 1), np.uint8), *nothing)
 
 
 @pytest.mark.parametrize("edge", [2**31, 2**32, 2**40])

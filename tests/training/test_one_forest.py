@@ -57,23 +57,23 @@ def refit(forest, *args, **kwargs):
 def test_the_forest_equals_the_reference(problem):
     estimator, X, y, extras = problem
     forest = estimator.fit(X, y, **extras).forest_
-    table = as_table(X, {"y": y, **extras}, Runner(1), classifies=forest.encoding.n_classes > 0)
-    chunk = forest.encoding.training_rows(table.block(0), 0)
-    one_level = table.schema.categorical if estimator.categorical_split == "one_vs_rest" else ()
+    table = as_table(X, {"y": y, **extras}, Runner(1), classifies=forest.bin_mapper.n_classes > 0)
+    chunk = forest.bin_mapper.training_rows(table.block(0), 0)
+    one_vs_rest = table.schema.categorical if estimator.categorical_split == "one_vs_rest" else ()
 
     votes = np.zeros((len(y), forest.trees.n_outputs))
     for tree in range(2):
         if not forest.draws.index_row(tree, chunk).any():
             return
-        nodes = reference.grow_tree(forest, tree, chunk, one_level)
+        nodes = reference.grow_tree(forest, tree, chunk, one_vs_rest)
         assert reference.nodes_of(forest, tree) == nodes
         everyone = reference.bag(
-            chunk, np.ones(len(y)), forest.trees.ranks[tree], forest.encoding.rank_starts, forest.rules
+            chunk, np.ones(len(y)), forest.trees.category_order[tree], forest.bin_mapper.category_starts, forest.rules
         )
         for row, row_votes in zip(everyone, votes, strict=True):
             for output, value in reference.predict(nodes, row.bins).items():
                 row_votes[output] += value
-    predicted = estimator.predict_proba(X) if forest.encoding.n_classes else estimator.predict(X)[:, None]
+    predicted = estimator.predict_proba(X) if forest.bin_mapper.n_classes else estimator.predict(X)[:, None]
     np.testing.assert_array_equal(predicted, votes / 2)
 
 

@@ -9,7 +9,7 @@ import pytest
 from dask_frf import RandomForestClassifier
 from dask_frf.runtime.runner import Runner
 from dask_frf.table.containers import as_table
-from dask_frf.training.binning.summarize import feature_redundancy, survey
+from dask_frf.training.binning.summarize import feature_redundancy, summarize
 from tests.forests import mixed_table
 
 CREDIT = pd.DataFrame(  # its Table 1
@@ -40,7 +40,7 @@ def gini_after_split(forest, y):
 
 def redundancy(X):
     table = as_table(X, {"y": APPROVED}, Runner(1), classifies=True)
-    return feature_redundancy(survey(table, seed=0), table.schema, 0, Runner(1))
+    return feature_redundancy(summarize(table, seed=0), table.schema, 0, Runner(1))
 
 
 @pytest.mark.parametrize(
@@ -91,9 +91,9 @@ def test_table_1_scores_of_the_losers(weight, column, score):
 def test_table_2_sweep():
     X, y = np.array([[0.1], [0.3], [0.7], [0.7], [1.2]]), np.array([1, 2, 1, 1, 3])
     forest = stump(X, y)
-    cuts = forest.forest_.encoding.cuts
-    assert cuts == pytest.approx([0.2, 0.5, 0.95])
-    assert [exactly(gini_after_split(stump(cut < X, y), y)) for cut in cuts] == ["1/2", "7/15", "3/10"]
+    edges = forest.forest_.bin_mapper.edges
+    assert edges == pytest.approx([0.2, 0.5, 0.95])
+    assert [exactly(gini_after_split(stump(cut < X, y), y)) for cut in edges] == ["1/2", "7/15", "3/10"]
     assert exactly(gini_after_split(forest, y)) == "3/10"
 
 
@@ -110,9 +110,9 @@ def test_table_2_sweep():
         ([7, 7, 7], "sqrt", []),
     ],
 )
-def test_algorithm_1(values, max_bins, cuts):
+def test_algorithm_1(values, max_bins, edges):
     forest = stump(np.array(values)[:, None], np.arange(len(values)) % 2, max_bins=max_bins)
-    assert forest.forest_.encoding.cuts.tolist() == cuts
+    assert forest.forest_.bin_mapper.edges.tolist() == edges
 
 
 def test_majority_voting_counts_each_trees_favourite():

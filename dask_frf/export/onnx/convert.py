@@ -8,7 +8,7 @@ import numpy as np
 from dask_frf.export.onnx.categories import category_bins
 from dask_frf.export.onnx.graph import DOUBLE, INT64, ML, Graph
 from dask_frf.export.onnx.size_limit import check_size
-from dask_frf.export.onnx.tree_ensemble import ensemble_of, level_ranks
+from dask_frf.export.onnx.tree_ensemble import category_order_of, ensemble_of
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
 
@@ -22,10 +22,10 @@ def onnx_model(trees: Trees) -> "ModelProto":
     check_size(trees)
     graph = Graph("forest")
     votes = _mean_votes(graph, trees, _matrix(graph, trees))
-    if trees.encoding.classes is None:
+    if trees.bin_mapper.classes is None:
         graph.output("prediction", graph.add("Squeeze", votes, _SECOND_AXIS), float)
         return graph.model
-    classes = _labels(trees.encoding.classes)
+    classes = _labels(trees.bin_mapper.classes)
     best = graph.add("Gather", classes, graph.add("ArgMax", votes, axis=1, keepdims=0))
     graph.output("prediction", best, classes.dtype)
     graph.output("probabilities", votes, float, len(classes))
@@ -35,14 +35,14 @@ def onnx_model(trees: Trees) -> "ModelProto":
 
 def _matrix(graph: Graph, trees: Trees) -> str:
     """Declare the inputs, and lay them out as the ensemble reads them."""
-    schema, levels = trees.encoding.schema, trees.encoding.levels
-    if not schema.names and not levels:
+    schema, category_names = trees.bin_mapper.schema, trees.bin_mapper.category_names
+    if not schema.names and not category_names:
         return graph.input("X", float, schema.n_features)
-    inputs = [graph.input(schema.label(j), object if j in levels else float) for j in range(schema.n_features)]
-    columns = [graph.add("Unsqueeze", name, _SECOND_AXIS) for j, name in enumerate(inputs) if j not in levels]
+    inputs = [graph.input(schema.label(j), object if j in category_names else float) for j in range(schema.n_features)]
+    columns = [graph.add("Unsqueeze", name, _SECOND_AXIS) for j, name in enumerate(inputs) if j not in category_names]
     for j in schema.categorical:
-        bins = category_bins(graph, inputs[j], trees.encoding.categories[j])
-        columns.append(graph.add("Cast", graph.add("Gather", level_ranks(trees, j), bins), to=DOUBLE))
+        bins = category_bins(graph, inputs[j], trees.bin_mapper.categories[j])
+        columns.append(graph.add("Cast", graph.add("Gather", category_order_of(trees, j), bins), to=DOUBLE))
     return graph.add("Concat", *columns, axis=1)
 
 

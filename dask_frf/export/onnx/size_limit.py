@@ -26,15 +26,20 @@ def check_size(trees: Trees) -> None:
 
 def size_of(trees: Trees, counts: Counts) -> int:
     """The file's bytes, a little overstated."""
-    encoding, schema = trees.encoding, trees.encoding.schema
+    bin_mapper, schema = trees.bin_mapper, trees.bin_mapper.schema
     n_columns = schema.n_features + len(schema.categorical) * n_orders(trees)
     split = _integer(n_columns) + 1 + 8 + 3 * _integer(1) + 2 * _integer(counts.leaves)
     leaf = _integer(trees.n_trees) + 8
     nodes = (counts.splits + trees.n_trees) * split + counts.leaves * leaf
     table = 8 * trees.n_outputs * (trees.n_outputs + counts.rows)
-    names = [*(schema.names or ()), *(name for levels in encoding.levels.values() for name in levels)]
+    names = [
+        *(schema.names or ()),
+        *(name for category_names in bin_mapper.category_names.values() for name in category_names),
+    ]
     text = sum(2 * len(name.encode()) + 16 for name in names)
-    return nodes + table + 4 * int(encoding.level_bounds[-1]) * n_orders(trees) + text + 500 * (schema.n_features + 4)
+    return (
+        nodes + table + 4 * int(bin_mapper.category_bounds[-1]) * n_orders(trees) + text + 500 * (schema.n_features + 4)
+    )
 
 
 def _integer(largest: int) -> int:

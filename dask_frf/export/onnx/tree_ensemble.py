@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.layouts import MISSING, NODE, NUMERIC, Array, fields
-from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.apply import NO_NODE, children, node_numbers
 
@@ -52,23 +52,25 @@ def ensemble_of(trees: Trees) -> tuple[Ensemble, Array]:
         if not len(splits):  # ONNX spells a lone leaf as a split with that leaf on both sides
             splits, links = np.zeros(1, NODE), [np.array([True]), np.array([before.leaves])] * 2
         reads = columns[splits["feature"]] + tree * strides[splits["feature"]]
-        tests = _comparisons(splits, trees.encoding)
+        tests = _comparisons(splits, trees.bin_mapper)
         parts.append(([before.splits], reads, *tests, *links, np.full(len(rows), tree), rows))
         tables.append(table)
         before = Counts(before.splits + len(splits), before.leaves + len(rows), before.rows + len(table))
     return Ensemble(*map(np.concatenate, zip(*parts, strict=True))), np.concatenate(tables)
 
 
-def level_ranks(trees: Trees, feature: int) -> Array:
+def category_order_of(trees: Trees, feature: int) -> Array:
     """What stands for a categorical feature in the matrix, as `[bin, column]`."""
-    start, n_bins = trees.encoding.rank_starts[feature], trees.encoding.last_bins[feature] + 1
-    ranks = trees.ranks[:, start : start + n_bins].T if trees.ranks.size else np.arange(n_bins)[:, None]
-    return np.where(ranks == MISSING, np.nan, ranks).astype(np.float32)
+    start, n_bins = trees.bin_mapper.category_starts[feature], trees.bin_mapper.last_bins[feature] + 1
+    category_order = (
+        trees.category_order[:, start : start + n_bins].T if trees.category_order.size else np.arange(n_bins)[:, None]
+    )
+    return np.where(category_order == MISSING, np.nan, category_order).astype(np.float32)
 
 
 def n_orders(trees: Trees) -> int:
     """The matrix's columns for each categorical feature."""
-    return trees.n_trees if trees.ranks.size else 1
+    return trees.n_trees if trees.category_order.size else 1
 
 
 def needs_a_row(records: Array, trees: Trees) -> Array:
@@ -76,13 +78,13 @@ def needs_a_row(records: Array, trees: Trees) -> Array:
     return np.asarray((records["link"] <= 0) & (records["value"] != 1) & (not trees.majority))
 
 
-def thresholds(splits: Array, encoding: Encoding) -> Array:
+def thresholds(splits: Array, bin_mapper: BinMapper) -> Array:
     """The cut above the last bin that goes left. It is infinite where only missing values are split off."""
     features, last = splits["feature"], _last_bins(splits)
     found = np.where(last == MISSING, -np.inf, np.inf)
-    numeric = encoding.rank_starts[features] == NUMERIC
-    cut = numeric & (last > MISSING) & (last < encoding.last_bins[features])
-    found[cut] = encoding.cuts[encoding.cut_bounds[features[cut]] + last[cut] - 1]
+    numeric = bin_mapper.category_starts[features] == NUMERIC
+    cut = numeric & (last > MISSING) & (last < bin_mapper.last_bins[features])
+    found[cut] = bin_mapper.edges[bin_mapper.edge_bounds[features[cut]] + last[cut] - 1]
     return np.where(numeric, found, np.nan)
 
 
@@ -93,19 +95,19 @@ def _last_bins(splits: Array) -> Array:
 
 def _columns(trees: Trees) -> tuple[Array, Array]:
     """Each feature's column in the matrix for the first tree, and how far on the next tree's is."""
-    categorical = trees.encoding.rank_starts != NUMERIC
+    categorical = trees.bin_mapper.category_starts != NUMERIC
     order, widths = np.argsort(categorical, kind="stable"), np.where(categorical, n_orders(trees), 1)
     columns = np.empty_like(order)
     columns[order] = widths[order].cumsum() - widths[order]
     return columns, widths > 1
 
 
-def _comparisons(splits: Array, encoding: Encoding) -> tuple[Array, Array, Array]:
+def _comparisons(splits: Array, bin_mapper: BinMapper) -> tuple[Array, Array, Array]:
     """Each split's mode and threshold, and whether missing values go left."""
-    cuts, last = thresholds(splits, encoding), _last_bins(splits)
-    only_missing, one_level = last == MISSING, splits["offset"] > MISSING + 1
-    modes = np.select([only_missing, one_level], [_BELOW, _EQUAL], _AT_MOST)  # not even -inf is below -inf
-    return modes.astype(np.uint8), np.where(np.isnan(cuts), last, cuts), splits["offset"] == MISSING
+    edges, last = thresholds(splits, bin_mapper), _last_bins(splits)
+    only_missing, one_vs_rest = last == MISSING, splits["offset"] > MISSING + 1
+    modes = np.select([only_missing, one_vs_rest], [_BELOW, _EQUAL], _AT_MOST)  # not even -inf is below -inf
+    return modes.astype(np.uint8), np.where(np.isnan(edges), last, edges), splits["offset"] == MISSING
 
 
 def _links(records: Array, before: Counts) -> list[Array]:

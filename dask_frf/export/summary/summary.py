@@ -38,13 +38,13 @@ def summary_of(forest: Forest, title: str, out_of_bag: Evaluation | None, read_a
 
 
 def _data(forest: Forest) -> dict[str, str]:
-    encoding, schema = forest.encoding, forest.encoding.schema
-    numeric = [schema.label(j) for j in range(schema.n_features) if j not in encoding.levels]
-    task = "regression" if encoding.classes is None else "classification"
+    bin_mapper, schema = forest.bin_mapper, forest.bin_mapper.schema
+    numeric = [schema.label(j) for j in range(schema.n_features) if j not in bin_mapper.category_names]
+    task = "regression" if bin_mapper.classes is None else "classification"
     facts = {
         "task": task + (f" of {printable(forest.target)}" if forest.target else ""),
         "rows": f"{forest.n_rows:,}",
-        "classes": "" if encoding.classes is None else _listed(list(encoding.classes)),
+        "classes": "" if bin_mapper.classes is None else _listed(list(bin_mapper.classes)),
         "numeric features": _listed(numeric),
         "categorical features": _listed([schema.label(j) for j in schema.categorical]),
         **{role.replace("_", " "): printable(name or "given") for role, name in forest.extras.items()},
@@ -86,6 +86,6 @@ def _top_features(forest: Forest, read_all: bool) -> Ranking:
             return Ranking("Top features need a pass over the stored trees: call describe(read_all=True)", [])
         forest = replace(forest, trees=trees._replace(bounds=bounds))
         heading += f" in the first {len(bounds) - 1:,} of {trees.n_trees:,} trees"
-    shares, label = forest.impurity_importances, forest.encoding.schema.label
+    shares, label = forest.impurity_importances, forest.bin_mapper.schema.label
     top = [(printable(label(j)), float(shares[j])) for j in np.argsort(-shares, kind="stable")[:_TOP] if shares[j] > 0]
     return Ranking(heading if top else "No tree has a split", top)

@@ -46,7 +46,7 @@ def dropout_importance(
     -------
     DataFrame with `importance` and `std_error`, indexed by feature, largest first.
     """
-    schema = forest_of(forest).encoding.schema
+    schema = forest_of(forest).bin_mapper.schema
     measure = _measure(forest, Given(X, y, sample_weight, groups, scoring), adjusted)
     return frame(schema, each_feature(schema), measure(each_feature(schema)))
 
@@ -72,7 +72,7 @@ def dropout_interactions(
     -------
     DataFrame with `interaction` and `std_error`, indexed by pair, largest first.
     """
-    schema = forest_of(forest).encoding.schema
+    schema = forest_of(forest).bin_mapper.schema
     chosen = chosen_features(schema, features)
     measure = _measure(forest, Given(X, y, sample_weight, groups, scoring), adjusted)
     pairs = pairs_of(schema, chosen, measure)
@@ -86,7 +86,7 @@ def _measure(forest: "BaseForest", given: Given, adjusted: bool) -> Measure:
 
     @cache
     def study() -> Study:  # on first use, so that a forest with too few trees is refused before the data is read
-        return prepare(forest, given, n_donors=donor_count(model.encoding.schema) if shuffles else 0)
+        return prepare(forest, given, n_donors=donor_count(model.bin_mapper.schema) if shuffles else 0)
 
     def measure(features: Array) -> Estimates:
         holdings = holdings_for(model, features, adjusted)

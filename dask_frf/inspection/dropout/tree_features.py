@@ -28,7 +28,7 @@ class Holdings(NamedTuple):
 
 def holdings_for(forest: Forest, features: Array, adjusted: bool) -> Holdings:
     """Return the trees' features, or say what to refit with. `features` is `[measure, 1]` or `[measure, 2]`."""
-    schema, fewest = forest.encoding.schema, _FEWEST_TREES[features.shape[1]]
+    schema, fewest = forest.bin_mapper.schema, _FEWEST_TREES[features.shape[1]]
     if schema.n_features <= features.shape[1]:
         raise ValueError(
             "Dropout needs other features for the trees that lack these, and there are none. Use permutation."

@@ -36,13 +36,13 @@ class Explainer(NamedTuple):
     @property
     def n_values(self) -> int:
         """For each row."""
-        return self.trees.encoding.schema.n_features * self.trees.n_outputs
+        return self.trees.bin_mapper.schema.n_features * self.trees.n_outputs
 
     @property
     def row_bytes(self) -> int:
         """What `values` takes for each row: its result and its part of a tile."""
         steps = (self.depth + 1) * (8 + STEP.itemsize // WORD_LANES)
-        return 16 * self.n_values + 2 * self.trees.encoding.schema.n_features + steps
+        return 16 * self.n_values + 2 * self.trees.bin_mapper.schema.n_features + steps
 
     @property
     def fixed_bytes(self) -> int:
@@ -52,14 +52,16 @@ class Explainer(NamedTuple):
     @property
     def _n_distinct(self) -> int:
         """A bound on the distinct features of a path."""
-        return min(self.depth, self.trees.encoding.schema.n_features)
+        return min(self.depth, self.trees.bin_mapper.schema.n_features)
 
     def values(self, bins: Array, window: int) -> Array:
         """As `[row, feature, output]`."""
         trees, values = self.trees, np.empty((*bins.shape, self.trees.n_outputs))
         if not len(bins):
             return values
-        method = Method(trees.ranks, trees.encoding.rank_starts, trees.majority, *_rules(self._n_distinct))
+        method = Method(
+            trees.category_order, trees.bin_mapper.category_starts, trees.majority, *_rules(self._n_distinct)
+        )
         terms = new_terms(self._n_distinct, method.points.shape[1])
         width = whole_lanes(min(max(_CACHE // (8 * self.n_values), _TILE // 4), _TILE))
         runs = [slice(start, start + width) for start in range(0, len(bins), width)]

@@ -29,7 +29,7 @@ def window_for(forest: Forest, resources: Resources) -> int:
 
 def plan_for(forest: Forest, explainer: Explainer, resources: Resources, kept_rows: int) -> Plan:
     """`kept_rows` counts the rows whose results must all be in memory at once."""
-    schema = forest.encoding.schema
+    schema = forest.bin_mapper.schema
     data_bytes = schema.n_features * (48 if schema.categorical else 8)  # `display_data` is of Python objects
     held = _held(forest, resources) + kept_rows * (8 * (explainer.n_values + forest.trees.n_outputs) + data_bytes)
     row_bytes, share = explainer.row_bytes + data_bytes, _share(held, resources)

@@ -67,7 +67,7 @@ def shap_values(forest: "BaseForest", X: Any) -> Explanation:
         `shap.Explanation(**explanation._asdict())` is what the shap package plots.
     """
     model, X = forest_of(forest), familiar(X)
-    schema, classes = model.encoding.schema, model.encoding.classes
+    schema, classes = model.bin_mapper.schema, model.bin_mapper.classes
     runner = current_runner(forest.n_jobs, bool(forest.verbose))
     runner = runner if is_lazy(X) else runner.local
     resources = forest._resources(runner)
@@ -127,12 +127,12 @@ def _at_once(fields: list[Field], explainer: Explainer, table: Table, plan: Plan
 
 
 def _like(field: Field, explainer: Explainer, plan: Plan) -> Array:
-    nothing = np.empty((0, explainer.trees.encoding.schema.n_features))
+    nothing = np.empty((0, explainer.trees.bin_mapper.schema.n_features))
     return field(explainer, _Rows(nothing, Block(nothing, {})), plan)
 
 
 def _bin(block: Block, first: int, explainer: Explainer) -> _Rows:
-    return _Rows(explainer.trees.encoding.bins(block), block)
+    return _Rows(explainer.trees.bin_mapper.bins(block), block)
 
 
 def _field_of(explainer: Explainer, rows: _Rows, field: Field, run: _Run, plan: Plan, owner: Any = None) -> Array:
@@ -146,7 +146,7 @@ def _field_of(explainer: Explainer, rows: _Rows, field: Field, run: _Run, plan: 
 
 
 def _by_class(explainer: Explainer, array: Array) -> Array:
-    return array if explainer.trees.encoding.n_classes else array[..., 0]
+    return array if explainer.trees.bin_mapper.n_classes else array[..., 0]
 
 
 def _values(explainer: Explainer, rows: _Rows, plan: Plan) -> Array:
@@ -161,13 +161,13 @@ def _data(explainer: Explainer, rows: _Rows, plan: Plan) -> Array:
     """A block's codes are its own, so a category gets its place among the forest's levels, or -1."""
     values = rows.block.values
     data = np.array(values.toarray() if is_sparse(values) else values, np.float64)
-    for column in rows.block.levels:
+    for column in rows.block.category_names:
         data[:, column] = np.where(rows.bins[:, column] == MISSING, np.nan, rows.bins[:, column] - (RARE + 1.0))
     return data
 
 
 def _display_data(explainer: Explainer, rows: _Rows, plan: Plan) -> Array:
     shown = rows.block.values.astype(object)
-    for column, names in rows.block.levels.items():
+    for column, names in rows.block.category_names.items():
         shown[:, column] = np.array([*names, "missing"], object)[rows.block.codes(column)]
     return shown

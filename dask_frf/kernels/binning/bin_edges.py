@@ -117,7 +117,7 @@ def _stepped(value: float, steps: int) -> float:
 
 
 @inlined
-def _equal_frequency(values: Array, counts: Array, n_bins: int, cuts: Array) -> int:
+def _equal_frequency(values: Array, counts: Array, n_bins: int, edges: Array) -> int:
     """The paper's Algorithm 1, where a heavy value also ends the bin before it."""
     one_each = len(values) <= n_bins
     rows_left = size = found = 0
@@ -128,27 +128,27 @@ def _equal_frequency(values: Array, counts: Array, n_bins: int, cuts: Array) -> 
         bins_left = n_bins - found
         full = max(size, counts[i + 1]) * bins_left >= rows_left
         if one_each or (full and bins_left > 1):
-            cuts[found] = _halfway(values[i], values[i + 1])
+            edges[found] = _halfway(values[i], values[i + 1])
             rows_left, size, found = rows_left - size, 0, found + 1
     return found
 
 
 @kernel
-def _find_cuts(ordered: Array, bins: BinCount, values: Array, counts: Array, cuts: Array, sizes: Array) -> int:
+def _find_cuts(ordered: Array, bins: BinCount, values: Array, counts: Array, edges: Array, sizes: Array) -> int:
     total = 0
     for j in range(len(ordered)):
         distinct = _count_distinct(ordered[j], values, counts)
         n_bins = min(max(int(math.sqrt(distinct)), 2), bins.most) if bins.square_root else bins.most
-        sizes[j] = _equal_frequency(values[:distinct], counts[:distinct], n_bins, cuts[total:])
+        sizes[j] = _equal_frequency(values[:distinct], counts[:distinct], n_bins, edges[total:])
         total += sizes[j]
     return total
 
 
-def find_cuts(sample: Array, bins: BinCount) -> tuple[Array, Array]:
+def find_bin_edges(sample: Array, bins: BinCount) -> tuple[Array, Array]:
     """Equal-frequency cuts for `sample[row, column]`, end to end, and the number in each column."""
     ordered = np.array(sample.T, np.promote_types(sample.dtype, np.float32), order="C")
     ordered.sort()
     room = ordered.shape[1]
-    cuts, sizes = np.empty(len(ordered) * room), np.empty(len(ordered), np.int64)
-    total = _find_cuts(ordered, bins, np.empty(room), np.empty(room, np.int64), cuts, sizes)
-    return cuts[:total].copy(), sizes
+    edges, sizes = np.empty(len(ordered) * room), np.empty(len(ordered), np.int64)
+    total = _find_cuts(ordered, bins, np.empty(room), np.empty(room, np.int64), edges, sizes)
+    return edges[:total].copy(), sizes

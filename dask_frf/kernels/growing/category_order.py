@@ -12,14 +12,14 @@ from dask_frf.kernels.jit.compiler import inlined, kernel, uint64
 from dask_frf.kernels.layouts import MISSING, NUMERIC, RARE, SQUARES, Array, Rules
 from dask_frf.kernels.targets.criteria import Node, add_row, channel_count, describe
 
-MANY_LEVELS = 32  # past this, a level needs MIN_ROWS for a place of its own: the rest are pooled with RARE
+MANY_CATEGORIES = 32  # past this, a level needs MIN_ROWS for a place of its own: the rest are pooled with RARE
 MIN_ROWS = 20
 PRIOR_ROWS = 10  # a level's mean is smoothed toward the tree's by this many rows
 _POWER_STEPS = 10
 
 
 @kernel
-def tally_levels(bins: Array, rows: Array, features: Array, rules: Rules, sums: Array) -> None:
+def sum_by_category(bins: Array, rows: Array, features: Array, rules: Rules, sums: Array) -> None:
     """Add rows to `sums[channel, level]`, whose last channel counts them."""
     for k in range(len(features)):
         column, start = features[k]["column"], features[k]["ranks"]
@@ -71,7 +71,7 @@ def _principal_axis(sums: Array, tree: Node, axis: Array, lean: Array, pull: Arr
 @inlined
 def _pool(sums: Array) -> None:
     rows = sums[len(sums) - 1]
-    needed = MIN_ROWS if len(rows) - RARE - 1 > MANY_LEVELS else 1
+    needed = MIN_ROWS if len(rows) - RARE - 1 > MANY_CATEGORIES else 1
     for level in range(RARE + 1, len(rows)):
         for channel in range(len(sums) if rows[level] < needed else 0):
             sums[channel, RARE] += sums[channel, level]
@@ -97,13 +97,13 @@ def _score_levels(all_sums: Array, bounds: Array, rules: Rules, words: Array, fl
             scores[start + level] = np.inf if pooled else _project(sums, level, tree, floats[0], floats[1])
 
 
-def rank_levels(sums: Array, bounds: Array, rules: Rules) -> Array:
+def order_categories(sums: Array, bounds: Array, rules: Rules) -> Array:
     """A tree's bin for each level, from its tallies, which are used up. `bounds` separates the features."""
     channels = channel_count(rules) + 1
     scores = np.zeros(sums.shape[1])
     rules = rules._replace(criterion=SQUARES)  # the order is by means, whatever the criterion
     _score_levels(sums, bounds, rules, np.empty((2, channels), np.int64), np.empty((3, channels)), scores)
     starts = np.repeat(bounds[:-1], np.diff(bounds))
-    ranks = np.empty(len(scores), np.uint16)
-    ranks[np.lexsort((scores, starts))] = np.arange(len(scores)) - starts
-    return np.where(scores == np.inf, ranks[starts + RARE], ranks)
+    category_order = np.empty(len(scores), np.uint16)
+    category_order[np.lexsort((scores, starts))] = np.arange(len(scores)) - starts
+    return np.where(scores == np.inf, category_order[starts + RARE], category_order)

@@ -8,7 +8,7 @@ from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.jit.lanes import BIN_LANES, choose, prefetch, store
 from dask_frf.kernels.jit.loops import rolled
 from dask_frf.kernels.jit.unroll import four, in_fours
-from dask_frf.kernels.layouts import NUMERIC, Array, Entries
+from dask_frf.kernels.layouts import NUMERIC, Array, SparseIndex
 from dask_frf.kernels.targets.leaf_sample import Lottery
 
 # One of the tree's features, where its bins are in a row, and the column of scratch that they go to.
@@ -25,9 +25,9 @@ class Bag(NamedTuple):
     bins: Array  # [row, column]
     targets: Array
     features: Array  # FEATURE
-    ranks: Array  # the tree's order for the levels of categorical features
+    category_order: Array  # the tree's order for the levels of categorical features
     lottery: Lottery
-    entries: Entries = Entries()
+    entries: SparseIndex = SparseIndex()
 
 
 @inlined
@@ -62,7 +62,7 @@ def _copy(first: int, width: int, bins: Array, rows: Array, top: int, picks: Arr
 
 
 @inlined
-def _has_few_entries(entries: Entries, picks: Array, n_rows: int) -> bool:
+def _has_few_entries(entries: SparseIndex, picks: Array, n_rows: int) -> bool:
     total = 0
     for k in range(len(picks)):
         total += entries.starts[picks[k]["source"] + 1] - entries.starts[picks[k]["source"]]
@@ -70,7 +70,7 @@ def _has_few_entries(entries: Entries, picks: Array, n_rows: int) -> bool:
 
 
 @inlined
-def _scatter(entries: Entries, rows: Array, picks: Array, columns: Array) -> None:
+def _scatter(entries: SparseIndex, rows: Array, picks: Array, columns: Array) -> None:
     """Start from zeros, and add the entries of the node's rows."""
     for i in range(len(rows)):
         entries.places[rows[i]["index"]] = i
@@ -96,10 +96,10 @@ def gather(bag: Bag, rows: Array, picks: Array, columns: Array) -> None:
     else:
         for top in rolled(0, len(rows), _TILE):
             in_fours(_copy, len(picks), (bag.bins, rows, top, picks, columns))
-    for k in rolled(len(picks) if len(bag.ranks) else 0):
+    for k in rolled(len(picks) if len(bag.category_order) else 0):
         levels, column = picks[k]["ranks"], columns[picks[k]["slot"]]
         for i in rolled(len(rows) if levels != NUMERIC else 0):
-            column[i] = bag.ranks[uint64(levels) + column[i]]
+            column[i] = bag.category_order[uint64(levels) + column[i]]
     for k in rolled(len(picks)):
         store(columns[picks[k]["slot"]], len(rows), columns[picks[k]["slot"], 0])
 

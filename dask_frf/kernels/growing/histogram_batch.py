@@ -55,9 +55,9 @@ def _add_strip(sheet: Sheet, laid: Laid, feature: int, n_cells: int, side: int, 
 @inlined
 def lay(sheet: Sheet, laid: Laid, features: Array, feature: int, n_cells: int, has_missing: bool) -> Laid:
     """Set aside a feature's strips. Its histogram goes where the first one starts."""
-    one_level = features[uint64(feature)]["one_level"]
-    laid = _add_strip(sheet, laid, feature, n_cells, ONE_CELL if one_level else MISSING_LEFT, has_missing)
-    if has_missing and not one_level:
+    one_vs_rest = features[uint64(feature)]["one_level"]
+    laid = _add_strip(sheet, laid, feature, n_cells, ONE_CELL if one_vs_rest else MISSING_LEFT, has_missing)
+    if has_missing and not one_vs_rest:
         return _add_strip(sheet, laid, feature, n_cells, MISSING_RIGHT, has_missing)
     return laid
 

@@ -39,8 +39,8 @@ PLACE = np.dtype([("tree", "i8"), ("depth", "i8")])
 class Method(NamedTuple):
     """What stays the same from tile to tile. Rule r has 2r points, which is enough for 4r features."""
 
-    ranks: Array  # [tree, level], with no levels where categories split one against the rest
-    rank_starts: Array  # [feature]
+    category_order: Array  # [tree, level], with no levels where categories split one against the rest
+    category_starts: Array  # [feature]
     majority: bool
     points: Array  # [rule, point], padded to whole lanes
     weights: Array  # [rule, point]
@@ -104,13 +104,13 @@ def _go_left(split: Record, weight: int, method: Method, tile: Tile) -> None:
     step["right"], step["repeated"], tile.steps[earlier]["repeated"] = False, False, True
 
     bins, before, follows = tile.bins[feature], tile.follows[earlier], tile.follows[place["depth"]]
-    if method.rank_starts[feature] == NUMERIC or not method.ranks.shape[1]:
+    if method.category_starts[feature] == NUMERIC or not method.category_order.shape[1]:
         for row in range(len(bins)):
             follows[row] = before[row] * goes_left(bins[row], split)
     else:
-        ranks = method.ranks[place["tree"], method.rank_starts[feature] :]
+        category_order = method.category_order[place["tree"], method.category_starts[feature] :]
         for row in range(len(bins)):
-            follows[row] = before[row] * goes_left(ranks[bins[row]], split)
+            follows[row] = before[row] * goes_left(category_order[bins[row]], split)
 
 
 @inlined

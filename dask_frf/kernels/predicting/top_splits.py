@@ -55,14 +55,14 @@ def _is_busy(heaps: Array, heap: int) -> bool:
 
 
 @inlined
-def weave(sieve: Sieve, nodes: Array, root: int, rank_starts: Array, bins: Array, column_length: int) -> None:
+def weave(sieve: Sieve, nodes: Array, root: int, category_starts: Array, bins: Array, column_length: int) -> None:
     """As `sift`, but choose the splits on the way."""
     sieve.heaps[:] = 0
     sieve.places[0], heap, n_splits = root, 0, 0
     while heap <= n_splits < _MOST_HEAPS - 1:
         place, split = sieve.places[heap], sieve.splits[n_splits]
         node = nodes[place]
-        if node["link"] > 0 and rank_starts[node["feature"]] == NUMERIC and _is_busy(sieve.heaps, heap):
+        if node["link"] > 0 and category_starts[node["feature"]] == NUMERIC and _is_busy(sieve.heaps, heap):
             split["column"], split["heap"] = node["feature"] * column_length, heap
             split["offset"], split["span"] = node["offset"] + _SIGN, node["span"] + 1 - _SIGN
             n_splits += 1

@@ -26,8 +26,8 @@ class Window(NamedTuple):
     nodes: Array
     first: int  # the forest's number for `nodes[0]`
     roots: Array  # [tree], in the same numbering
-    ranks: Array  # [tree, level]
-    rank_starts: Array  # [feature]: where its levels start in `ranks`, or NUMERIC
+    category_order: Array  # [tree, level]
+    category_starts: Array  # [feature]: where its levels start in `category_order`, or NUMERIC
     whole: bool  # whether it has all of its trees
 
 
@@ -70,18 +70,18 @@ def step(window: Window, tree: int, bins: Array, start: int, stride: int, place:
     """
     node = node_at(window, place, whole)
     link = max(int64(node["link"]), 0) * (whole or place < uint64(len(window.nodes)))
-    feature = uint64(min(node["feature"], np.uint32(len(window.rank_starts) - 1)))  # a leaf has anything there
+    feature = uint64(min(node["feature"], np.uint32(len(window.category_starts) - 1)))  # a leaf has anything there
     bin_ = int64(bins[start + feature * uint64(stride)])
     if ranked:
-        levels = int64(window.rank_starts[feature])
-        rank = int64(window.ranks[uint64(tree), uint64(choose(levels == NUMERIC, 0, levels + bin_))])
+        levels = int64(window.category_starts[feature])
+        rank = int64(window.category_order[uint64(tree), uint64(choose(levels == NUMERIC, 0, levels + bin_))])
         bin_ = choose(levels == NUMERIC, bin_, rank)
     return place + uint64(min(link, choose(goes_left(bin_, node), 1, MAX_LINK)))
 
 
 @inlined
 def is_ranked(window: Window) -> bool:
-    return bool(window.ranks.shape[1])
+    return bool(window.category_order.shape[1])
 
 
 @inlined
@@ -148,7 +148,7 @@ def _go_down_looped(walk: Walkers, n_moving: int, n_levels: int, is_large: bool)
 
 @inlined
 def _descend_looped(tree: Window, walk: Walkers, n_moving: int) -> None:
-    copy = Window(walk.looped, tree.first, tree.roots, tree.ranks, tree.rank_starts, True)
+    copy = Window(walk.looped, tree.first, tree.roots, tree.category_order, tree.category_starts, True)
     # Few rows stop above a balanced tree's leaves.
     n_levels = 63 - leading_zeros(len(tree.nodes)) - (_SIFTED_LEVELS if len(walk.sieve.heaps) else 0)
     while n_moving:
@@ -163,7 +163,7 @@ def _descend_looped(tree: Window, walk: Walkers, n_moving: int) -> None:
 def _skip_the_top(window: Window, root: int, walk: Walkers, start: int, stop: int) -> None:
     first = stop - ABREAST  # a short last batch overlaps the one before
     if start % _ROWS_TO_A_SIEVE == 0:
-        weave(walk.sieve, window.nodes, root, window.rank_starts, walk.bins[first:], walk.column_stride)
+        weave(walk.sieve, window.nodes, root, window.category_starts, walk.bins[first:], walk.column_stride)
     else:
         sift(walk.sieve, walk.bins[first:])
     heaps, places = walk.sieve.heaps[start - first :], walk.moving[2]
@@ -178,7 +178,10 @@ def descend_some(window: Window, tree: int, walk: Walkers, start: int, stop: int
     end = window.roots[tree + 1] - window.first if tree + 1 < len(window.roots) else len(window.nodes)
     is_looped = window.whole and not is_ranked(window) and end - root <= len(walk.looped)
     if is_looped:
-        window, root = Window(window.nodes[root:end], first, window.roots, window.ranks, window.rank_starts, True), 0
+        window, root = (
+            Window(window.nodes[root:end], first, window.roots, window.category_order, window.category_starts, True),
+            0,
+        )
     if is_looped and start == 0:
         _loop_leaves(window.nodes, walk.column_stride, walk.looped)
     line_up(window, root, walk, start, stop)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dask_frf.kernels.layouts import Array, Rules
 from dask_frf.kernels.sampling import Sampling
-from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.model.sampler import Draws
 from dask_frf.storage.chunked_array import Rows
@@ -28,21 +28,21 @@ def arrays_of(forest: Forest) -> dict[str, Rows]:
         "nodes": forest.trees.nodes,
         "details": forest.details,
         "tree_bounds": forest.trees.bounds,
-        "ranks": forest.trees.ranks.reshape(-1),
-        "cuts": forest.encoding.cuts,
-        "cut_bounds": forest.encoding.cut_bounds,
+        "ranks": forest.trees.category_order.reshape(-1),
+        "cuts": forest.bin_mapper.edges,
+        "cut_bounds": forest.bin_mapper.edge_bounds,
     }
 
 
 def facts_of(forest: Forest) -> dict[str, Any]:
-    encoding, sampling = forest.encoding, forest.draws.sampling
+    bin_mapper, sampling = forest.bin_mapper, forest.draws.sampling
     return {
-        "feature_names": encoding.schema.names,
-        "levels": [[column, names] for column, names in encoding.levels.items()],
-        "kinds": [[column, sorted(kinds)] for column, kinds in encoding.kinds.items()],
-        "nearest": sorted(encoding.nearest),
-        "text_dates": encoding.schema.text_dates,
-        "classes": None if encoding.classes is None else array_to_json(encoding.classes),
+        "feature_names": bin_mapper.schema.names,
+        "levels": [[column, names] for column, names in bin_mapper.category_names.items()],
+        "kinds": [[column, sorted(kinds)] for column, kinds in bin_mapper.kinds.items()],
+        "nearest": sorted(bin_mapper.nearest),
+        "text_dates": bin_mapper.schema.text_dates,
+        "classes": None if bin_mapper.classes is None else array_to_json(bin_mapper.classes),
         "majority": forest.trees.majority,
         "seed": forest.draws.seed,
         "bootstrap": sampling.bootstrap,
@@ -62,17 +62,17 @@ def facts_of(forest: Forest) -> dict[str, Any]:
 
 def forest_of(facts: dict[str, Any], arrays: dict[str, Any]) -> Forest:
     facts = _ADDED_IN_2 | facts
-    levels, names = dict(facts["levels"]), facts["feature_names"]
+    category_names, names = dict(facts["levels"]), facts["feature_names"]
     schema = Schema(
-        len(arrays["cut_bounds"]) - 1, names and tuple(names), tuple(sorted(levels)), tuple(facts["text_dates"])
+        len(arrays["cut_bounds"]) - 1, names and tuple(names), tuple(sorted(category_names)), tuple(facts["text_dates"])
     )
     classes = facts["classes"] and array_from_json(facts["classes"])
     kinds = {column: frozenset(held) for column, held in facts["kinds"]}
-    encoding = Encoding(
-        schema, arrays["cuts"], arrays["cut_bounds"], levels, classes, kinds, frozenset(facts["nearest"])
+    bin_mapper = BinMapper(
+        schema, arrays["cuts"], arrays["cut_bounds"], category_names, classes, kinds, frozenset(facts["nearest"])
     )
     bounds = arrays["tree_bounds"]
-    trees = Trees(encoding, arrays["nodes"], bounds, arrays["ranks"].reshape(len(bounds) - 1, -1), facts["majority"])
+    trees = Trees(bin_mapper, arrays["nodes"], bounds, arrays["ranks"].reshape(len(bounds) - 1, -1), facts["majority"])
     sampling = Sampling(facts["bootstrap"], *(np.array(facts[name], np.float64) for name in ("rates", "factors")))
     draws = Draws(
         facts["seed"],

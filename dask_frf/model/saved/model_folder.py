@@ -119,7 +119,7 @@ def _checked_forest(folder: Folder, content: dict[str, Any], runner: Runner, fit
     forest = forest_of(content["forest"], {**of_small, **large, **of_large})
     _check_shapes(forest)
     trees = forest.trees
-    check = partial(_check_links, trees.bounds, trees.encoding.schema.n_features, trees.n_outputs)
+    check = partial(_check_links, trees.bounds, trees.bin_mapper.schema.n_features, trees.n_outputs)
     read_arrays(large, entries, runner, of_large, {"nodes": check})
     return forest
 
@@ -148,7 +148,7 @@ def _digest(content: dict[str, Any]) -> str:
 
 def _check_shapes(forest: Forest) -> None:
     """Kernels check no bounds, so a model with correct checksums must still be checked before they walk it."""
-    trees, encoding = forest.trees, forest.encoding
+    trees, bin_mapper = forest.trees, forest.bin_mapper
 
     def divides(bounds: Array, rows: Rows, least: int) -> bool:
         steps_ok = bounds.dtype == np.int64 and len(bounds) > 1 and np.diff(bounds).min() >= least
@@ -156,15 +156,15 @@ def _check_shapes(forest: Forest) -> None:
 
     consistent = (
         divides(trees.bounds, trees.nodes, 1)
-        and divides(encoding.cut_bounds, encoding.cuts, 0)
+        and divides(bin_mapper.edge_bounds, bin_mapper.edges, 0)
         and all(
             (rows.dtype, rows.shape) == (like.dtype, (len(trees.nodes), *like.shape[1:]))
             for rows, like in zip((trees.nodes, forest.details), Words.empty(0, forest.rules), strict=True)
         )
-        and trees.ranks.shape[1] in (0, encoding.level_bounds[-1])
-        and min(encoding.levels, default=0) >= 0
-        and encoding.last_bins.max() < 2**16
-        and forest.rules.n_classes == encoding.n_classes
+        and trees.category_order.shape[1] in (0, bin_mapper.category_bounds[-1])
+        and min(bin_mapper.category_names, default=0) >= 0
+        and bin_mapper.last_bins.max() < 2**16
+        and forest.rules.n_classes == bin_mapper.n_classes
         and len(forest.draws.sampling.rates) in (1, trees.n_outputs)
         and len(forest.draws.sampling.factors) in (0, 1, trees.n_outputs)
     )

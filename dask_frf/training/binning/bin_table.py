@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import RARE, Array, Binned
-from dask_frf.model.bin_mapper import Encoding
+from dask_frf.kernels.layouts import RARE, Array, BinnedChunk
+from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.binned_table import BinnedTable, fingerprint
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
@@ -19,7 +19,7 @@ from dask_frf.storage.folder import Folder
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
 from dask_frf.training.binning.sparse_index import Pattern, entries_of, pattern_of
-from dask_frf.training.binning.summarize import Outline
+from dask_frf.training.binning.summarize import TableStats
 
 _PAGE_BYTES = 4 << 20
 _EXTRAS = ("weights", "sample_weight"), ("groups", "groups")
@@ -29,7 +29,7 @@ _TINY_WEIGHT = 2.0**-300  # the rates and factors of smaller weights could overf
 _ONE = _HALF_WORD**2
 
 
-class Totals(NamedTuple):
+class TableTotals(NamedTuple):
     """Sums over the table, the same on any chunking. Deviations are a regression target's from `centre`."""
 
     fingerprints: list[int]  # by block
@@ -57,10 +57,10 @@ class _Sums(NamedTuple):
     with_rare: frozenset[int]
 
 
-def bin_in_memory(table: Table, outline: Outline, encoding: Encoding, runner: Runner) -> tuple[Any, Totals]:
+def bin_in_memory(table: Table, stats: TableStats, bin_mapper: BinMapper, runner: Runner) -> tuple[Any, TableTotals]:
     """Return a dependency that gives the `BinnedTable`, and the totals."""
-    scales = _scales(outline)
-    blocks = table.map("bin", _bin_to_keep, table.runner.share("encoding", encoding), scales=scales)
+    scales = _scales(stats)
+    blocks = table.map("bin", _bin_to_keep, table.runner.share("encoding", bin_mapper), scales=scales)
     whole = task("join-bins", _join, *blocks)
     if table.lazy and not table.unordered:
         (binned,), (sums,) = runner.keep("binned-table", [whole], "Binning", blocks)
@@ -71,23 +71,27 @@ def bin_in_memory(table: Table, outline: Outline, encoding: Encoding, runner: Ru
 
 
 def bin_to_zarr(
-    table: Table, outline: Outline, encoding: Encoding, runner: Runner, folder: Folder, chunk_rows: int
-) -> tuple[Any, Totals]:
+    table: Table, stats: TableStats, bin_mapper: BinMapper, runner: Runner, folder: Folder, chunk_rows: int
+) -> tuple[Any, TableTotals]:
     """As `bin_in_memory`. Each block gets pages of its own, because blocks come in any sizes."""
-    scales, lengths = _scales(outline), table.lengths or []
-    like = _no_rows(encoding)
+    scales, lengths = _scales(stats), table.lengths or []
+    like = _no_rows(bin_mapper)
     # No less than the mean, so that padding at most doubles the table.
     usual_length = max(np.median(lengths), np.mean(lengths))
-    most = max(min(_PAGE_BYTES // (encoding.schema.n_features * encoding.dtype.itemsize), chunk_rows // 2), 1)
+    most = max(min(_PAGE_BYTES // (bin_mapper.schema.n_features * bin_mapper.dtype.itemsize), chunk_rows // 2), 1)
     page = math.ceil(usual_length / math.ceil(usual_length / most))
     places = [0, *accumulate(whole_pages(length, page) for length in lengths)]
-    used = ["bins", "labels" if encoding.n_classes else "targets", *(name for name, role in _EXTRAS if table.has(role))]
+    used = [
+        "bins",
+        "labels" if bin_mapper.n_classes else "targets",
+        *(name for name, role in _EXTRAS if table.has(role)),
+    ]
     arrays = {
         name: Paged.create(folder / name, (_ADDRESSES, *part.shape[1:]), part.dtype, page)
         for name, part in like._asdict().items()
         if name in used
     }
-    shared = table.runner.share("encoding", encoding), table.runner.share("binned-arrays", arrays)
+    shared = table.runner.share("encoding", bin_mapper), table.runner.share("binned-arrays", arrays)
     tasks = table.map("bin", _bin_and_store, *shared, by_block={"place": places}, stride=places[-1], scales=scales)
     addresses, sums = zip(*table.runner.compute(tasks, "Binning"), strict=True)
     stored: dict[str, Any] = {
@@ -97,48 +101,50 @@ def bin_to_zarr(
     return runner.share("binned-table", like._replace(**stored)), _totals(sums, scales)
 
 
-def _no_rows(encoding: Encoding) -> BinnedTable:
-    return BinnedTable(*encoding.training_rows(Block(np.empty((0, encoding.schema.n_features)), {}), 0)[1:])
+def _no_rows(bin_mapper: BinMapper) -> BinnedTable:
+    return BinnedTable(*bin_mapper.training_rows(Block(np.empty((0, bin_mapper.schema.n_features)), {}), 0)[1:])
 
 
-def _bin(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple[Binned, _Sums]:
-    chunk = encoding.training_rows(block, first)
-    return chunk, _add_up(chunk, scales, encoding)
+def _bin(block: Block, first: int, bin_mapper: BinMapper, scales: _Scales) -> tuple[BinnedChunk, _Sums]:
+    chunk = bin_mapper.training_rows(block, first)
+    return chunk, _add_up(chunk, scales, bin_mapper)
 
 
-def _bin_to_keep(block: Block, first: int, encoding: Encoding, scales: _Scales) -> tuple[Binned, _Sums, Pattern | None]:
-    chunk, sums = _bin(block, first, encoding, scales)
-    return chunk, sums, pattern_of(block, chunk.bins, encoding)
+def _bin_to_keep(
+    block: Block, first: int, bin_mapper: BinMapper, scales: _Scales
+) -> tuple[BinnedChunk, _Sums, Pattern | None]:
+    chunk, sums = _bin(block, first, bin_mapper, scales)
+    return chunk, sums, pattern_of(block, chunk.bins, bin_mapper)
 
 
-def _join(*blocks: tuple[Binned, _Sums, Pattern | None]) -> tuple[BinnedTable, Sequence[_Sums]]:
+def _join(*blocks: tuple[BinnedChunk, _Sums, Pattern | None]) -> tuple[BinnedTable, Sequence[_Sums]]:
     chunks, sums, patterns = zip(*blocks, strict=True)
     parts: Any = map(np.concatenate, list(zip(*chunks, strict=True))[1:])
     return BinnedTable(*parts)._replace(entries=entries_of(patterns)), sums
 
 
 def _bin_and_store(
-    block: Block, first: int, encoding: Encoding, arrays: dict[str, Paged], place: int, stride: int, scales: _Scales
+    block: Block, first: int, bin_mapper: BinMapper, arrays: dict[str, Paged], place: int, stride: int, scales: _Scales
 ) -> tuple[int, _Sums]:
     """Each run has an address of its own: two runs may see the rows in different orders, and must not mix pages."""
-    chunk, sums = _bin(block, first, encoding, scales)
+    chunk, sums = _bin(block, first, bin_mapper, scales)
     address = place + stride * randbelow(_ADDRESSES // stride)
     for name, array in arrays.items():
         array.write(address, getattr(chunk, name))
     return address, sums
 
 
-def _scales(outline: Outline) -> _Scales:
-    farthest = max(outline.highest - outline.centre, outline.centre - outline.lowest)
-    return _Scales(outline.centre, math.ldexp(1.0, math.frexp(outline.heaviest)[1]), power_of_two_over(farthest))
+def _scales(stats: TableStats) -> _Scales:
+    farthest = max(stats.highest - stats.centre, stats.centre - stats.lowest)
+    return _Scales(stats.centre, math.ldexp(1.0, math.frexp(stats.heaviest)[1]), power_of_two_over(farthest))
 
 
 def power_of_two_over(value: float) -> float:
     return math.ldexp(1.0, max(math.frexp(value)[1], -500))
 
 
-def _add_up(chunk: Binned, scales: _Scales, encoding: Encoding) -> _Sums:
-    n_rows, n_classes = len(chunk.bins), encoding.n_classes
+def _add_up(chunk: BinnedChunk, scales: _Scales, bin_mapper: BinMapper) -> _Sums:
+    n_rows, n_classes = len(chunk.bins), bin_mapper.n_classes
     labels = chunk.labels if n_classes else np.zeros(n_rows, np.uint16)
     if len(chunk.weights):
         weights = chunk.weights / scales.weight
@@ -152,7 +158,7 @@ def _add_up(chunk: Binned, scales: _Scales, encoding: Encoding) -> _Sums:
         deviation = np.where(weights > 0, chunk.targets - scales.centre, 0.0) / scales.deviation
         terms = abs(deviation), weights * abs(deviation)
         deviations = np.concatenate([_exact_sums(term, labels, 1) for term in terms])
-    with_rare = frozenset(column for column in encoding.levels if (chunk.bins[:, column] == RARE).any())
+    with_rare = frozenset(column for column in bin_mapper.category_names if (chunk.bins[:, column] == RARE).any())
     return _Sums(fingerprint(chunk), by_class, deviations, with_rare)
 
 
@@ -166,11 +172,11 @@ def _exact_sums(fractions: Array, groups: Array, n_groups: int) -> Array:
     return sums[0].astype(object) * _HALF_WORD + sums[1].astype(object)
 
 
-def _totals(sums: Sequence[_Sums], scales: _Scales) -> Totals:
+def _totals(sums: Sequence[_Sums], scales: _Scales) -> TableTotals:
     exponent = -math.frexp(scales.weight)[1] if scales.weight < _TINY_WEIGHT else 0
     unit = math.ldexp(scales.weight, exponent)
     plain, weighted = np.sum([each.deviations for each in sums], axis=0) / _ONE * scales.deviation
-    return Totals(
+    return TableTotals(
         fingerprints=[each.fingerprint for each in sums],
         centre=scales.centre,
         reach=scales.deviation,

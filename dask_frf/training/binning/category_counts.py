@@ -83,7 +83,7 @@ def chosen_names(table: Table, counts: dict[int, Counts], limit: int, budget: in
 def _names_in(block: Block, first: int, wanted: dict[int, Array]) -> Names:
     found: Names = {}
     for column, hashes in wanted.items():
-        names = block.levels[column]
+        names = block.category_names[column]
         own = hashes_of(names)
         found |= {int(own[k]): names[k] for k in np.flatnonzero(np.isin(own, hashes))}
     return found

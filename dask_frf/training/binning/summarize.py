@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.binning.bin_edges import BinCount, extreme_rows, find_cuts, find_extremes, no_extremes
+from dask_frf.kernels.binning.bin_edges import BinCount, extreme_rows, find_bin_edges, find_extremes, no_extremes
 from dask_frf.kernels.binning.redundancy import redundancies
-from dask_frf.kernels.growing.category_order import MANY_LEVELS, MIN_ROWS
+from dask_frf.kernels.growing.category_order import MANY_CATEGORIES, MIN_ROWS
 from dask_frf.kernels.layouts import RARE, Array
-from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.categories import without_repeats
 from dask_frf.model.random_streams import redundancy_partners, sample_hashes
 from dask_frf.runtime.runner import Runner
@@ -35,7 +35,7 @@ class Classes(NamedTuple):
     rows: Array  # that have a weight
 
 
-class Outline(NamedTuple):
+class TableStats(NamedTuple):
     """What later phases need from the survey, once the bins are chosen."""
 
     centre: float  # the sample's median target. Here and in the range, rows without weight do not count
@@ -48,8 +48,8 @@ class Outline(NamedTuple):
     text_row_bytes: int  # on average
 
 
-class Survey(NamedTuple):
-    sample: list[Block]  # whose `levels` are hashes
+class DataSummary(NamedTuple):
+    sample: list[Block]  # whose `category_names` are hashes
     categories: dict[int, Counts]
     extremes: Array  # they join a sample, so that a few values among millions of zeros get a bin of their own
     classes: Classes | None
@@ -72,7 +72,7 @@ class Survey(NamedTuple):
         return frozenset(
             column
             for column, counts in self.categories.items()
-            if len(counts.rows) <= MANY_LEVELS or counts.rows.min() >= fewest
+            if len(counts.rows) <= MANY_CATEGORIES or counts.rows.min() >= fewest
         )
 
     def text_dates(self, table: Table) -> tuple[int, ...]:
@@ -80,13 +80,13 @@ class Survey(NamedTuple):
         crowded = sorted(set(table.reader.guessed) - self.well_populated(table.n_rows))
         return tuple(column for column in crowded if are_mostly_dates(self.categories[column].examples.values()))
 
-    def outline(self, n_rows: int) -> Outline:
+    def stats(self, n_rows: int) -> TableStats:
         targets = self.targets()
         centre = float(np.median(targets)) if len(targets) else self.target_range[0]
         class_rows = self.classes.rows if self.classes else np.array([self.n_weighted])
         outlier = find_outlier(np.append(targets, self.target_range))
         text = sum(counts.text_bytes for counts in self.categories.values()) // self.n_sampled
-        return Outline(
+        return TableStats(
             centre, *self.target_range, self.heaviest, class_rows, self.well_populated(n_rows), outlier, text
         )
 
@@ -101,12 +101,12 @@ def sample_size(n_rows: int, n_features: int) -> int:
     return min(n_rows, _MOST_ROWS, max(_MOST_VALUES // n_features, _FEWEST_ROWS))
 
 
-def survey(table: Table, seed: int, budget: int = sys.maxsize) -> Survey:
+def summarize(table: Table, seed: int, budget: int = sys.maxsize) -> DataSummary:
     room = budget // _NAMES_SHARE // max(len(table.schema.categorical), 1)
     share = sample_size(table.n_rows, table.schema.n_features) / table.n_rows
     blocks = table.map("survey", _survey_block, seed=seed, share=share, room=room)
     whole = reduction("merge-surveys", partial(_merge, room=room), blocks)
-    found: Survey = table.runner.compute([whole], "Surveying", blocks)[0]
+    found: DataSummary = table.runner.compute([whole], "Surveying", blocks)[0]
     if found.heaviest == 0:
         raise ValueError("Every weight is zero. sample_weight must contain at least one non-zero number.")
     check_range(*found.target_range)
@@ -117,18 +117,18 @@ def survey(table: Table, seed: int, budget: int = sys.maxsize) -> Survey:
     return found
 
 
-def _survey_block(block: Block, first: int, seed: int, share: float, room: int = sys.maxsize) -> Survey:
+def _survey_block(block: Block, first: int, seed: int, share: float, room: int = sys.maxsize) -> DataSummary:
     n_rows = block.values.shape[0]
     chosen = np.flatnonzero(sample_hashes(seed, first, n_rows) <= min(int(share * 2**64), 2**64 - 1))
     targets = np.zeros(1) if block.targets is None else block.counting(block.targets)
     sample = block.take(chosen)
-    hashes: dict[int, Any] = {column: hashes_of(names) for column, names in sample.levels.items()}
+    hashes: dict[int, Any] = {column: hashes_of(names) for column, names in sample.category_names.items()}
     categories = {
         column: Counts.of(names, hashes[column], np.bincount(sample.codes(column) + 1)[1:], room)
-        for column, names in sample.levels.items()
+        for column, names in sample.category_names.items()
     }
-    return Survey(
-        [sample._replace(levels=hashes)] if n_rows else [],
+    return DataSummary(
+        [sample._replace(category_names=hashes)] if n_rows else [],
         categories,
         find_extremes(block.values) if share < 1 else no_extremes(block.values.shape[1]),
         _classes(block) if n_rows else None,
@@ -165,11 +165,11 @@ def _tidy(labels: Array, rows: Array) -> Classes:
     return Classes(distinct, np.bincount(places, rows).astype(np.int64))
 
 
-def _merge(*surveys: Survey, room: int = sys.maxsize) -> Survey:
+def _merge(*surveys: DataSummary, room: int = sys.maxsize) -> DataSummary:
     classes = [each.classes for each in surveys if each.classes]
     if len({found.labels.dtype.kind in "OUS" for found in classes}) > 1:
         raise ValueError("y has text in some chunks and numbers in others. Convert it to one type.")
-    return Survey(
+    return DataSummary(
         [block for each in surveys for block in each.sample],
         {j: Counts.merged([each.categories[j] for each in surveys], room) for j in surveys[0].categories},
         np.min([each.extremes for each in surveys], axis=0),
@@ -180,34 +180,38 @@ def _merge(*surveys: Survey, room: int = sys.maxsize) -> Survey:
     )
 
 
-def choose_bins(found: Survey, schema: Schema, bins: BinCount, names: dict[int, list[str]], runner: Runner) -> Encoding:
+def choose_bins(
+    found: DataSummary, schema: Schema, bins: BinCount, names: dict[int, list[str]], runner: Runner
+) -> BinMapper:
     """Find the numeric columns' cuts. The categorical columns get a bin for each of their `names`."""
     step = max(SORTED_AT_ONCE // sum(block.values.shape[0] for block in found.sample), 1)
     strips = [slice(j, j + step) for j in range(0, schema.n_features, step)]
     numeric = np.isin(np.arange(schema.n_features), schema.categorical, invert=True)
     jobs = [task("find-cuts", _cuts, found=found, columns=strip, numeric=numeric[strip], bins=bins) for strip in strips]
-    cuts, sizes = map(np.concatenate, zip(*runner.compute(jobs), strict=True))
+    edges, sizes = map(np.concatenate, zip(*runner.compute(jobs), strict=True))
     kinds = found.kinds
-    levels = {column: without_repeats(each, kinds[column]) for column, each in names.items()}
+    category_names = {column: without_repeats(each, kinds[column]) for column, each in names.items()}
     classes = found.classes and found.classes.labels
-    return Encoding(schema, cuts, np.cumsum(np.append(0, sizes)), levels, classes, kinds)
+    return BinMapper(schema, edges, np.cumsum(np.append(0, sizes)), category_names, classes, kinds)
 
 
-def _cuts(found: Survey, columns: slice, numeric: Array, bins: BinCount) -> tuple[Array, Array]:
+def _cuts(found: DataSummary, columns: slice, numeric: Array, bins: BinCount) -> tuple[Array, Array]:
     strips = [block.values[:, columns] for block in found.sample]
     strips = [strip.toarray() if is_sparse(strip) else strip for strip in strips]
     exact = np.result_type(np.float32, *{strip.dtype for strip in strips})
     values = np.concatenate([*strips, extreme_rows(found.extremes[:, columns]).astype(exact)], dtype=exact)
     values[:, ~numeric] = np.nan
-    return find_cuts(values, bins)
+    return find_bin_edges(values, bins)
 
 
-def feature_redundancy(found: Survey, schema: Schema, seed: int, runner: Runner) -> Array:
+def feature_redundancy(found: DataSummary, schema: Schema, seed: int, runner: Runner) -> Array:
     """The paper's R(a) for each feature, over the sample."""
     commonest = {j: each.hashes[each.commonest(_COARSE_BINS.most - RARE)] for j, each in found.categories.items()}
     # Which category is which does not matter here, so their hashes serve as their names.
     coarse = choose_bins(found, schema, _COARSE_BINS, _spelled(commonest), runner)
-    bins = np.concatenate([coarse.bins(block._replace(levels=_spelled(block.levels))) for block in found.sample])
+    bins = np.concatenate(
+        [coarse.bins(block._replace(category_names=_spelled(block.category_names))) for block in found.sample]
+    )
     return redundancies(bins, redundancy_partners(seed, schema.n_features, _MOST_PARTNERS))
 
 

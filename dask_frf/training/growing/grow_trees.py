@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.growing.subtree import most_records
-from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
 from dask_frf.storage.chunked_array import Rows
@@ -35,7 +35,7 @@ class NewTrees(NamedTuple):
 
 
 def new_trees(
-    stage: Stage, trees: range, encoding: Encoding, scratch: Scratch, resumption: Resumption | None
+    stage: Stage, trees: range, bin_mapper: BinMapper, scratch: Scratch, resumption: Resumption | None
 ) -> NewTrees:
     job, plan = stage.job, stage.plan
     new_yard = partial(Yard, job.rules, None if plan.forest_in_memory else scratch, min(plan.bucket_rows, job.bag_rows))
@@ -53,7 +53,7 @@ def new_trees(
 
     bounds = np.cumsum([0, *(sum(part.length for part in grown[tree].parts) for tree in trees)])
     nodes, details = yard.join([part for tree in trees for part in grown[tree].parts], stage.runner)
-    forest = Trees(encoding, nodes, bounds, np.stack([grown[tree].ranks for tree in trees]))
+    forest = Trees(bin_mapper, nodes, bounds, np.stack([grown[tree].category_order for tree in trees]))
     if cut_later:
         forest, details = cut_back(
             forest, details, job.cut, stage.recipe.rules, stage.runner, new_yard(), plan.bucket_rows

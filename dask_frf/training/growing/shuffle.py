@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_frf.kernels.growing.gather import copy_rows
-from dask_frf.kernels.layouts import Array, Binned
+from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.binned_table import BinnedTable, spans
 from dask_frf.runtime.tasks import task
 from dask_frf.storage.checksums import fill_checked, write_checked
@@ -32,7 +32,7 @@ class Bucket(NamedTuple):
     tree: int
     runs: Array  # [deal task, (offset, rows)]
 
-    def read(self, table: BinnedTable, n_features: int) -> tuple[Binned, Array, Array]:
+    def read(self, table: BinnedTable, n_features: int) -> tuple[BinnedChunk, Array, Array]:
         """The rows, in the table's order and with the tree's own features, their weights in its bag, and numbers."""
         size = int(self.runs[:, 1].sum())
         bins, outcomes = np.empty((size, n_features), table.bins.dtype), np.empty(size, _outcomes(table).dtype)
@@ -77,7 +77,7 @@ def _name(tree: int, number: int) -> str:
     return f"{tree}-{number}"
 
 
-def _outcomes(rows: Binned | BinnedTable) -> Any:
+def _outcomes(rows: BinnedChunk | BinnedTable) -> Any:
     return rows.labels if len(rows.labels) else rows.targets
 
 
@@ -97,7 +97,7 @@ def _deal_rows(
     return all_runs
 
 
-def _pieces(chunk: Binned, rows: Array, spare: Array) -> Iterator[Array]:
+def _pieces(chunk: BinnedChunk, rows: Array, spare: Array) -> Iterator[Array]:
     """A run, in pieces that are small enough to stay in the cache until they are written."""
     for part in chunk.bins, _outcomes(chunk)[:, None]:
         for some in spans(range(len(rows)), len(spare) // part[0].nbytes):

@@ -69,7 +69,7 @@ def _graft(trunk: Trunk, branches: dict[tuple[int, int], Part]) -> Grown:
     parts = [branches.get((trunk.sapling.tree, place)) or Part(*limb.records) for place, limb in enumerate(trunk.limbs)]
     for place, (split, _) in trunk.linked_splits([part.length for part in parts]).items():
         parts[place] = Part(*split)
-    return Grown(parts, trunk.sapling.ranks)
+    return Grown(parts, trunk.sapling.category_order)
 
 
 def _grow_trees(
@@ -88,7 +88,7 @@ def _grow_trees(
             n_rows = len(recipe.fill_bag(sapling, everything, counts, room))
             bag = recipe.bag(sapling, everything)._replace(entries=entries)
             records = grower.grow(bag, n_rows, Root(recipe.draws.root_key(tree)))
-            grown.append(Grown([slot.put(records)], sapling.ranks))
+            grown.append(Grown([slot.put(records)], sapling.category_order))
             if checkpoints:
                 checkpoints.write(tree, grown[-1])
     return grown
@@ -115,7 +115,7 @@ def _load(table: BinnedTable, recipe: Recipe, sapling: Sapling, bucket: Bucket, 
     chunk, weights, numbers = bucket.read(table, len(features))
     recipe.fill_bag(Sapling(sapling.tree), chunk, weights, out)  # its class factors are in the weights already
     lottery = Lottery(recipe.draws.root_key(sapling.tree), numbers=numbers)
-    return Bag(chunk.bins, chunk.targets, features, sapling.ranks, lottery)
+    return Bag(chunk.bins, chunk.targets, features, sapling.category_order, lottery)
 
 
 def _collect(table: BinnedTable, recipe: Recipe, route: Route, chunk_rows: int, out: Array) -> Bag:

@@ -55,7 +55,7 @@ def _shares(job: Job, plan: Plan) -> list[range]:
 
 def _prepare(stage: Stage, saplings: list[Sapling], step: Preparation) -> list[Sapling]:
     job, plan, prepared = stage.job, stage.plan, []
-    size = max(plan.partial_bytes // max(job.level_bytes, job.histogram_bytes), 1)
+    size = max(plan.partial_bytes // max(job.category_sum_bytes, job.histogram_bytes), 1)
     for number, some in enumerate(batches(saplings, size), 1):
         shared = *stage.shared, stage.runner.share("saplings", some)
         parts = [

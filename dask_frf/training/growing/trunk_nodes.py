@@ -10,7 +10,7 @@ from dask_frf.kernels.growing.gather import Bag
 from dask_frf.kernels.growing.split_search import NONE, SEARCH
 from dask_frf.kernels.growing.subtree import Root, workspace
 from dask_frf.kernels.growing.trunk import route
-from dask_frf.kernels.layouts import MAX_LINK, NODE, Array, Binned, Words, fields
+from dask_frf.kernels.layouts import MAX_LINK, NODE, Array, BinnedChunk, Words, fields
 from dask_frf.training.spec import Recipe, Sapling
 
 
@@ -53,11 +53,11 @@ class Sorter:
         self.recipe, self.counts = recipe, np.empty(most_rows, np.float32)
         self.work = workspace(most_rows, len(recipe.features), recipe.rules)
 
-    def in_bag(self, sapling: Sapling, chunk: Binned) -> Array:
+    def in_bag(self, sapling: Sapling, chunk: BinnedChunk) -> Array:
         counts = self.recipe.draws.index_row(sapling.tree, chunk, self.counts)
         return self.recipe.fill_bag(sapling, chunk, counts, self.work.rows[0])
 
-    def sort(self, way: Route, chunk: Binned) -> tuple[Bag, list[Array]]:
+    def sort(self, way: Route, chunk: BinnedChunk) -> tuple[Bag, list[Array]]:
         """The ROWs of each wanted limb, which last until the next call."""
         bag, runs = self.recipe.bag(way.sapling, chunk), np.zeros((len(way.nodes), 3), np.int64)
         route(bag, len(self.in_bag(way.sapling, chunk)), fields(way.nodes, NODE), way.picked, self.work, runs)

@@ -59,7 +59,7 @@ def forecast(job: Job, plan: Plan, resources: Resources, peak: int, source_passe
     # Splits are uneven, so a trunk is about twice as deep as a balanced one; and a pass has room for only so much.
     histograms = job.n_trees * branches * job.rules.max_features * job.histogram_bytes
     trunk_passes = max(2 * math.log2(max(job.bag_rows / plan.bucket_rows, 1)) + 1, histograms / plan.partial_bytes)
-    passes = math.ceil(trunk_passes) + math.ceil(job.n_trees / plan.wave_trees) + bool(job.n_ranks) + out_of_bag
+    passes = math.ceil(trunk_passes) + math.ceil(job.n_trees / plan.wave_trees) + bool(job.n_category_bins) + out_of_bag
     finished = replace(job, cut_as_grown=True).tree_records
     likely_records = min(finished, _LIKELY_RECORDS[kind] * job.bag_rows)
     return Forecast(

@@ -35,9 +35,9 @@ def _reading_bytes(job: Job, resources: Resources, table: Table) -> int:
 
 
 def _growing_bytes(job: Job, plan: Plan, resources: Resources) -> int:
-    sums = 8 * (channel_count(job.rules) + 1) * SHEET_CELLS + 2 * job.level_bytes
+    sums = 8 * (channel_count(job.rules) + 1) * SHEET_CELLS + 2 * job.category_sum_bytes
     growing = min(plan.bucket_rows, job.bag_rows) * job.growing_bytes + sums
-    combining = plan.trunk * (FAN_IN + 1) * max(plan.partial_bytes, job.level_bytes)
+    combining = plan.trunk * (FAN_IN + 1) * max(plan.partial_bytes, job.category_sum_bytes)
     return resources.threads * max(growing, combining)
 
 

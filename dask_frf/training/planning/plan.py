@@ -49,13 +49,13 @@ def room_to_hold(resources: Resources) -> int:
 
 def _guide_bytes(job: Job) -> int:
     """What speeds up binning, and is held from then on."""
-    return job.n_cuts * (5 if job.source_row_bytes <= 4 * job.n_features else 10) + 128 * job.n_features
+    return job.n_edges * (5 if job.source_row_bytes <= 4 * job.n_features else 10) + 128 * job.n_features
 
 
 def held_bytes(job: Job) -> int:
     """What every process holds after the survey: cuts, features, categories and ranks."""
-    categories = job.category_bytes + 2 * job.n_ranks * job.n_trees
-    return 8 * job.n_cuts + _guide_bytes(job) + 64 * job.n_features + categories
+    categories = job.category_bytes + 2 * job.n_category_bins * job.n_trees
+    return 8 * job.n_edges + _guide_bytes(job) + 64 * job.n_features + categories
 
 
 def sample_bytes(job: Job, resources: Resources) -> int:
@@ -70,7 +70,7 @@ def _least_bytes(job: Job, resources: Resources) -> tuple[int, bool]:
     reading = job.block_rows * (4 * job.source_row_bytes + 2 * job.binned_row_bytes)
     sampling = sample_bytes(job, resources)
     growing = 2 * _FEWEST_ROWS * (job.growing_bytes + 2 * job.binned_row_bytes)
-    combining = 4 * (FAN_IN + 1) * max(job.histogram_bytes, job.level_bytes)
+    combining = 4 * (FAN_IN + 1) * max(job.histogram_bytes, job.category_sum_bytes)
     working = math.ceil(resources.threads * max(growing, combining) / USABLE)
     reading *= resources.threads
     return held_bytes(job) + max(working, sampling, reading), reading > max(working, sampling)

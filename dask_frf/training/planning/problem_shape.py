@@ -10,9 +10,9 @@ from dask_frf.kernels.growing.histogram_batch import BATCH
 from dask_frf.kernels.growing.subtree import most_records
 from dask_frf.kernels.layouts import ROW, Rules, record_bytes
 from dask_frf.kernels.targets.criteria import channel_count
-from dask_frf.model.bin_mapper import Encoding
+from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.table.table import Table
-from dask_frf.training.binning.summarize import Outline, sample_size
+from dask_frf.training.binning.summarize import TableStats, sample_size
 from dask_frf.training.params import Settings
 from dask_frf.training.pruning.prune_subtree import CUTTING_BYTES, Cut
 from dask_frf.training.sampling.rates import expected_draws
@@ -28,8 +28,8 @@ class Job:
     block_rows: int  # in the source's largest block
     source_row_bytes: int
     binned_row_bytes: int
-    n_cuts: int  # at most
-    n_ranks: int
+    n_edges: int  # at most
+    n_category_bins: int
     category_bytes: int = 0  # of their names
     text_row_bytes: int = 0  # on average, which `source_row_bytes` does not include
     cut: Cut = field(default_factory=Cut)
@@ -54,8 +54,8 @@ class Job:
         return PADDED_CELLS * (8 * (channel_count(self.rules) + 1) + 4)
 
     @property
-    def level_bytes(self) -> int:
-        return self.n_ranks * 8 * (channel_count(self.rules) + 1)
+    def category_sum_bytes(self) -> int:
+        return self.n_category_bins * 8 * (channel_count(self.rules) + 1)
 
     @property
     def tree_records(self) -> int:
@@ -69,18 +69,18 @@ class Job:
 def job_for(
     table: Table,
     settings: Settings,
-    encoding: Encoding | None = None,
-    outline: Outline | None = None,
+    bin_mapper: BinMapper | None = None,
+    stats: TableStats | None = None,
     n_classes: int = 2,
 ) -> Job:
     """Before the survey there is no encoding or outline, and we assume `n_classes` and two bytes for a bin."""
     n_rows, n_features = table.n_rows, table.schema.n_features
-    n_classes = encoding.n_classes if encoding else n_classes * table.reader.classifies
+    n_classes = bin_mapper.n_classes if bin_mapper else n_classes * table.reader.classifies
     bag_rows = n_rows
     if settings.bootstrap and not table.has("groups"):
         # A share of the total weight, which is not known yet, may be any number of draws.
         by_weight = isinstance(settings.max_samples, float) and (table.has("sample_weight") or settings.class_weight)
-        class_rows = outline.class_rows if outline else np.array([n_rows])
+        class_rows = stats.class_rows if stats else np.array([n_rows])
         draws = n_rows if by_weight else expected_draws(settings, n_rows, class_rows, n_rows)
         bag_rows = _distinct_rows(n_rows, draws)
     extra_bytes = (2 if n_classes else 8) + 8 * table.has("sample_weight") + 8 * table.has("groups")
@@ -92,11 +92,11 @@ def job_for(
         bag_rows=bag_rows,
         block_rows=max(table.lengths or ()) if table.lazy else 1,
         source_row_bytes=table.row_bytes,
-        binned_row_bytes=n_features * (encoding.dtype.itemsize if encoding else 2) + extra_bytes,
-        n_cuts=n_features * min(sample_size(n_rows, n_features), settings.bins(n_features).most),
-        n_ranks=int(encoding.level_bounds[-1]) if encoding else 0,
-        category_bytes=encoding.category_bytes if encoding else 0,
-        text_row_bytes=max(outline.text_row_bytes if outline else 0, table.text_row_bytes),
+        binned_row_bytes=n_features * (bin_mapper.dtype.itemsize if bin_mapper else 2) + extra_bytes,
+        n_edges=n_features * min(sample_size(n_rows, n_features), settings.bins(n_features).most),
+        n_category_bins=int(bin_mapper.category_bounds[-1]) if bin_mapper else 0,
+        category_bytes=bin_mapper.category_bytes if bin_mapper else 0,
+        text_row_bytes=max(stats.text_row_bytes if stats else 0, table.text_row_bytes),
         cut=settings.cut,
     )
 

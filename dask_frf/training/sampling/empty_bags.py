@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from dask_frf.kernels.hashing import hash_rows
-from dask_frf.kernels.layouts import Array, Binned
+from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.binned_table import BinnedTable, spans
 from dask_frf.model.random_streams import FALLBACKS, key_of
 from dask_frf.model.sampler import Draws, units_of
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
-from dask_frf.training.binning.bin_table import Totals
+from dask_frf.training.binning.bin_table import TableTotals
 from dask_frf.training.planning.plan import Plan
 
 _FIRST_ROWS = 1024
@@ -26,7 +26,7 @@ _SURE_DRAWS = 64  # a bag that expects as many is empty less than once in 10^27 
 Candidates = dict[int, tuple[float, int]]
 
 
-def may_be_empty(draws: Draws, totals: Totals, heaviest: float) -> bool:
+def may_be_empty(draws: Draws, totals: TableTotals, heaviest: float) -> bool:
     """Say whether the totals leave a real chance of an empty bag. They do not tell how many groups there are."""
     bootstrap, rates, factors = draws.sampling
     if not bootstrap or len(factors):
@@ -66,7 +66,7 @@ def _candidates(table: BinnedTable, draws: Draws, trees: list[int], rows: range)
     return found
 
 
-def _by_unit(chunk: Binned, rates: Array) -> tuple[Array, Array]:
+def _by_unit(chunk: BinnedChunk, rates: Array) -> tuple[Array, Array]:
     """Return the rows or groups that can be drawn, and the highest rate in each."""
     units, places = np.unique(units_of(chunk)[rates > 0], return_inverse=True)
     highest = np.zeros(len(units))
@@ -74,7 +74,7 @@ def _by_unit(chunk: Binned, rates: Array) -> tuple[Array, Array]:
     return units, highest
 
 
-def _rates(draws: Draws, chunk: Binned) -> Array:
+def _rates(draws: Draws, chunk: BinnedChunk) -> Array:
     """Return the rate at which each row is drawn, which is 0 for one that would count for nothing."""
     rates, factors = (each[chunk.labels] if len(each) > 1 else each for each in draws.sampling[1:])
     weights = np.ldexp(chunk.weights, draws.weight_exponent) if len(chunk.weights) else np.ones(len(chunk.bins))

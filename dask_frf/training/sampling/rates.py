@@ -7,7 +7,7 @@ import numpy as np
 from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.sampling import MAX_DRAWS, Sampling
 from dask_frf.table.schema import some
-from dask_frf.training.binning.bin_table import Totals, power_of_two_over
+from dask_frf.training.binning.bin_table import TableTotals, power_of_two_over
 from dask_frf.training.params import Settings
 
 LARGEST_SUM = 2.0**60  # of a bag's weights or amounts; the rest of an int64 is room for rounding
@@ -45,7 +45,13 @@ def expected_draws(settings: Settings, n_rows: int, class_rows: Array, total_wei
 
 
 def sampling_for(
-    settings: Settings, by_class: Array, sums: Totals, n_rows: int, class_rows: Array, weighted: bool, grouped: bool
+    settings: Settings,
+    by_class: Array,
+    sums: TableTotals,
+    n_rows: int,
+    class_rows: Array,
+    weighted: bool,
+    grouped: bool,
 ) -> Sampling:
     """`by_class` are the `class_weights`, which `sums` does not include."""
     totals = sums.weights

@@ -34,7 +34,9 @@ class Checkpoints(NamedTuple):
         places = [(getattr(part.nodes, "address", _IN_THE_RECORD), part.length) for part in grown.parts]
         held: list[Any] = [part for part, elsewhere in zip(grown.parts, stored, strict=True) if not elsewhere]
         record = io.BytesIO()
-        np.savez(record, self.yard, np.array(places), grown.ranks, *map(np.concatenate, zip(*held, strict=True)))
+        np.savez(
+            record, self.yard, np.array(places), grown.category_order, *map(np.concatenate, zip(*held, strict=True))
+        )
         (self.scratch / DONE).write(f"{self.digest}-{tree}", record.getvalue())
 
     def finished(self) -> list[int]:
@@ -42,7 +44,9 @@ class Checkpoints(NamedTuple):
         return [int(tree) for digest, _, tree in names if digest == self.digest and tree.isdigit()]
 
     def read(self, tree: int) -> Grown:
-        yard, places, ranks, *held = np.load(io.BytesIO((self.scratch / DONE).read(f"{self.digest}-{tree}"))).values()
+        yard, places, category_order, *held = np.load(
+            io.BytesIO((self.scratch / DONE).read(f"{self.digest}-{tree}"))
+        ).values()
         arrays, parts = [Paged.open(self.scratch / str(yard) / name) for name in Words._fields], []
         for address, length in places.tolist():
             if address == _IN_THE_RECORD:
@@ -50,7 +54,7 @@ class Checkpoints(NamedTuple):
                 held = [words[length:] for words in held]
             else:
                 parts.append(Part(*(Stored(array, address, length) for array in arrays)))
-        return Grown(parts, ranks)
+        return Grown(parts, category_order)
 
 
 def digest_of(*shaping: Any) -> str:
@@ -90,7 +94,7 @@ def _copy(tree: int, source: Checkpoints, ours: Checkpoints, like: Words, slot: 
         if length > slot.length:
             return None
         runs = (Words(*(column[start : start + page] for column in columns)) for start in range(0, length, page))
-        grown = Grown([slot.put_runs(runs)], found.ranks)
+        grown = Grown([slot.put_runs(runs)], found.category_order)
     except (FileNotFoundError, DamageError, BadZipFile, EOFError, ValueError):
         return None
     ours.write(tree, grown)

@@ -34,7 +34,7 @@ class Grown(NamedTuple):
     """A finished tree."""
 
     parts: list[Part]
-    ranks: Array
+    category_order: Array
 
 
 class Slot(NamedTuple):

@@ -104,9 +104,9 @@ def test_cuts_as_scikit_learn_does(criterion, weighted, limits):
 def test_cuts_as_the_slow_version_does_in_sections_of_any_size(criterion):
     X, y, _ = table_for(criterion, 160)  # without weights, many gains tie
     full = forest_for(criterion, n_estimators=1).fit(X, y).forest_
-    cuts = [Cut(max_splits) for max_splits in (*range(1, len(splits_of(full, 0)), 4), 1000)]
-    cuts += [Cut(alpha=alpha) for alpha in (0.0031, 0.0123, 10.0)] + [Cut(min_rows=9), Cut(25, 5, 0.0071)]
-    for cut in cuts:
+    edges = [Cut(max_splits) for max_splits in (*range(1, len(splits_of(full, 0)), 4), 1000)]
+    edges += [Cut(alpha=alpha) for alpha in (0.0031, 0.0123, 10.0)] + [Cut(min_rows=9), Cut(25, 5, 0.0071)]
+    for cut in edges:
         whole = cut_in_sections(full, cut, room=10_000)
         assert set(splits_of(whole, 0)) == slow_cut(full, 0, cut)
         for room in 1, 25:
