@@ -38,7 +38,7 @@ def fitted(library, name, X, y, options, **parameters):
 def out_of_bag_pass(forest, X, y):
     """From the table as the user has it to the out-of-bag score: bin, vote and tally, and nothing else."""
     source, allowed = forest._read(X, {"y": y})
-    trees, draws = forest.forest_.trees, forest.forest_.draws
+    trees, draws = forest.forest_.trees, forest.forest_.sampler
 
     def score(block, first):
         votes = out_of_bag_votes(trees, draws, trees.bin_mapper.training_rows(block, first), allowed.window)

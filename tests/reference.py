@@ -45,26 +45,29 @@ def cells_of(bins, one_vs_rest):
 
 
 class Tree:
-    def __init__(self, rules, bag, features, one_vs_rest, bonus, rival):
-        self.rules, self.features, self.one_vs_rest, self.bonus = rules, features, one_vs_rest, bonus
+    def __init__(self, tree_params, bag, features, one_vs_rest, bonus, rival):
+        self.tree_params, self.features, self.one_vs_rest, self.bonus = tree_params, features, one_vs_rest, bonus
         self.bag_weight, self.grown = sum(row.weight for row in bag), 0
         self.rival, self.slack = rival, 1e-12 * sum(abs(amount) for row in bag for amount in row.sums)
 
     def score(self, left, right):
         """The fall in weighted impurity times the node's weight, or None if the split is not allowed."""
-        rules = self.rules
+        tree_params = self.tree_params
         wl, wr = (sum(row.weight for row in side) for side in (left, right))
-        if min(len(left), len(right)) < rules.min_samples_leaf or min(wl, wr) < rules.min_leaf_share * self.bag_weight:
+        if (
+            min(len(left), len(right)) < tree_params.min_samples_leaf
+            or min(wl, wr) < tree_params.min_leaf_share * self.bag_weight
+        ):
             return None
         sums = zip(*(map(sum, zip(*(row.sums for row in side), strict=True)) for side in (left, right)), strict=True)
-        sums = [(sl, sr) for sl, sr in sums if sl or sr or not rules.n_classes]
-        if rules.criterion == POISSON and not all(sums[0]):
+        sums = [(sl, sr) for sl, sr in sums if sl or sr or not tree_params.n_classes]
+        if tree_params.criterion == POISSON and not all(sums[0]):
             return None
-        if rules.criterion in (ENTROPY, POISSON):
+        if tree_params.criterion in (ENTROPY, POISSON):
             terms = [
                 s * math.log(s / w / ((sl + sr) / (wl + wr))) for sl, sr in sums for s, w in ((sl, wl), (sr, wr)) if s
             ]
-            return max(sum(terms), 0) * (wl + wr) / (math.log(2) if rules.criterion == ENTROPY else 1)
+            return max(sum(terms), 0) * (wl + wr) / (math.log(2) if tree_params.criterion == ENTROPY else 1)
         gaps = [float(sl) * float(wr) - float(sr) * float(wl) for sl, sr in sums]
         squares = 0.0
         for gap in gaps:
@@ -88,7 +91,7 @@ class Tree:
         """Every allowed split that the node looks at, as (merit, gain, feature, first, last)."""
         found, tried, weight = [], 0, float(sum(row.weight for row in rows))
         for feature in shuffled(self.features, key):
-            if tried >= self.rules.max_features and found:
+            if tried >= self.tree_params.max_features and found:
                 break
             if len({row.bins[feature] for row in rows}) == 1:
                 continue
@@ -111,13 +114,13 @@ class Tree:
         return tied[0] if tied else best
 
     def grow(self, rows, key, depth):
-        rules, weight = self.rules, sum(row.weight for row in rows)
+        tree_params, weight = self.tree_params, sum(row.weight for row in rows)
         pure = len({row.outcome for row in rows}) == 1
-        may_split = not pure and depth < rules.max_depth and len(rows) >= rules.min_samples_split
+        may_split = not pure and depth < tree_params.max_depth and len(rows) >= tree_params.min_samples_split
         options = self.options(rows, key) if may_split else []
         _, gain, *split = self.best(options) if options else (0, -1)
         self.grown += 1
-        if gain < rules.min_gain * self.bag_weight:
+        if gain < tree_params.min_gain * self.bag_weight:
             return [Leaf(self.leaf_values(rows, weight, pure), weight, len(rows))]
         left, right = self.sides(rows, *split)
         left, right = self.grow(left, derive(key, -1), depth + 1), self.grow(right, derive(key, -2), depth + 1)
@@ -125,12 +128,16 @@ class Tree:
 
     def leaf_values(self, rows, weight, pure):
         totals = [sum(column) for column in zip(*(row.sums for row in rows), strict=True)]
-        if self.rules.n_classes:
+        if self.tree_params.n_classes:
             return {label: float(total) / float(weight) for label, total in enumerate(totals) if total}
-        return {0: rows[0].outcome if pure else self.rules.centre + float(totals[0]) / float(weight) / self.rules.scale}
+        return {
+            0: rows[0].outcome
+            if pure
+            else self.tree_params.centre + float(totals[0]) / float(weight) / self.tree_params.scale
+        }
 
 
-def bag(chunk, counts, category_order, category_starts, rules):
+def bag(chunk, counts, category_order, category_starts, tree_params):
     rows = []
     for i in np.flatnonzero(counts):
         bins = [
@@ -138,26 +145,26 @@ def bag(chunk, counts, category_order, category_starts, rules):
             for b, start in zip(chunk.bins[i].tolist(), category_starts.tolist(), strict=True)
         ]
         weight = int(counts[i])
-        if rules.n_classes:
+        if tree_params.n_classes:
             label = int(chunk.labels[i])
-            rows.append(Row(bins, weight, label, [weight * (label == k) for k in range(rules.n_classes)]))
+            rows.append(Row(bins, weight, label, [weight * (label == k) for k in range(tree_params.n_classes)]))
         else:
             target = float(chunk.targets[i])
-            rows.append(Row(bins, weight, target, [round((target - rules.centre) * rules.scale * weight)]))
+            rows.append(Row(bins, weight, target, [round((target - tree_params.centre) * tree_params.scale * weight)]))
     return rows
 
 
 def grow_tree(forest, tree, chunk, one_vs_rest=(), bonus=None):
     """The tree's nodes, depth first."""
-    n_features, rules = chunk.bins.shape[1], forest.rules
-    dealt = forest.draws.tree_features(tree + 1, n_features)
-    counts = forest.draws.index_row(tree, chunk)
-    rows = bag(chunk, counts, forest.trees.category_order[tree], forest.bin_mapper.category_starts, rules)
+    n_features, tree_params = chunk.bins.shape[1], forest.tree_params
+    feature_subsets = forest.sampler.tree_features(tree + 1, n_features)
+    counts = forest.sampler.index_row(tree, chunk)
+    rows = bag(chunk, counts, forest.trees.category_order[tree], forest.bin_mapper.category_starts, tree_params)
     # Logarithms round differently here and in the kernels, so under those criteria a tie may fall either way.
-    rival = nodes_of(forest, tree) if rules.criterion in (ENTROPY, POISSON) else []
-    features = dealt[tree].tolist() if dealt else range(n_features)
-    grower = Tree(rules, rows, features, one_vs_rest, bonus or [0.0] * n_features, rival)
-    return grower.grow(rows, int(forest.draws.root_key(tree)), 0)
+    rival = nodes_of(forest, tree) if tree_params.criterion in (ENTROPY, POISSON) else []
+    features = feature_subsets[tree].tolist() if feature_subsets else range(n_features)
+    grower = Tree(tree_params, rows, features, one_vs_rest, bonus or [0.0] * n_features, rival)
+    return grower.grow(rows, int(forest.sampler.root_key(tree)), 0)
 
 
 def nodes_of(forest, tree):

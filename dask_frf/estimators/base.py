@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from dask_frf.estimators.fitted import FittedForest
-from dask_frf.estimators.parameters import settings_from
+from dask_frf.estimators.parameters import forest_params
 from dask_frf.estimators.redact_secrets import DiscreetEstimator
 from dask_frf.evaluation.eval_set import Study, Terms, extras_for, open_study
 from dask_frf.evaluation.out_of_bag import keeps_votes, rescore_out_of_bag
@@ -32,9 +32,9 @@ from dask_frf.table.roles import find_roles
 from dask_frf.table.table import Table
 from dask_frf.targets.classification.evaluation import Evaluation, evaluation_of
 from dask_frf.targets.classification.pos_label import checked_pos_label
-from dask_frf.training.fit import fit_forest, forecast_fit
-from dask_frf.training.params import Settings
-from dask_frf.training.planning.cost_estimate import Forecast
+from dask_frf.training.fit import estimate_cost, fit_forest
+from dask_frf.training.params import ForestParams
+from dask_frf.training.planning.cost_estimate import CostEstimate
 from dask_frf.training.pruning.prune_forest import with_min_samples_split
 
 _NOT_FOR_PRUNING = "To choose a size by other data, fit with several values of min_samples_split."
@@ -91,8 +91,8 @@ class BaseForest(FittedForest, DiscreetEstimator):
         """
         self._validate_params()
         earlier = self._earlier_forest()
-        table, settings, runner, available = self._set_up(X, y, sample_weight, groups, earlier)
-        fit = fit_forest(table, settings, runner, available, earlier)
+        table, params, runner, available = self._set_up(X, y, sample_weight, groups, earlier)
+        fit = fit_forest(table, params, runner, available, earlier)
         self._adopt(fit.forest)
         self.report_ = fit.report
         self._adopt_rows(fit.table, fit.fingerprints)
@@ -100,15 +100,15 @@ class BaseForest(FittedForest, DiscreetEstimator):
             self._adopt_out_of_bag(fit.out_of_bag)
         return self
 
-    def plan(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Forecast:
+    def plan(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> CostEstimate:
         """Say what `fit` would take here and now: passes, peak memory, scratch space and the model's size.
 
         It reads a classifier's labels, to count the classes. It reads X once if Dask does not know its length, and
         once if it has categories. A budget that cannot work is refused.
         """
         self._validate_params()
-        table, settings, _, available = self._set_up(X, y, sample_weight, groups, None)
-        return forecast_fit(table, settings, available)
+        table, params, _, available = self._set_up(X, y, sample_weight, groups, None)
+        return estimate_cost(table, params, available)
 
     def prune(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, scoring: str | None = None
@@ -127,11 +127,11 @@ class BaseForest(FittedForest, DiscreetEstimator):
             A new forest, equal to a fit with the same seed and its `min_samples_split`. Its `pruning_curve_`
             has the loss at each size. This forest stays as it is.
         """
-        settings = settings_from(self.get_params(deep=False), self._fitted.draws.seed)
+        params = forest_params(self.get_params(deep=False), self._fitted.sampler.seed)
         self._check_prunable()
         study = self._study(X, y, {"sample_weight": sample_weight, "groups": groups}, Terms(scoring, _NOT_FOR_PRUNING))
         curve, table = size_curve(study), study.table
-        forest = with_min_samples_split(study.forest, curve.best, table.runner, study.resources, settings.work_folder)
+        forest = with_min_samples_split(study.forest, curve.best, table.runner, study.resources, params.work_folder)
         pruned: Self = clone(self).set_params(min_samples_split=curve.best)
         pruned._adopt(forest)
         pruned._adopt_rows(table, study.census.fingerprints)
@@ -149,7 +149,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
             )
 
     def _adopt_rows(self, table: Table, fingerprints: list[int]) -> None:
-        if table.lazy or self.forest_.draws_need_rows:
+        if table.lazy or self.forest_.sampler_needs_rows:
             self._training_rows = TrainingRows(table if table.lazy else table.without_features(), fingerprints)
 
     def _adopt_curve(self, sizes: Any, losses: Any) -> None:
@@ -163,11 +163,11 @@ class BaseForest(FittedForest, DiscreetEstimator):
 
     def _set_up(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Forest | None
-    ) -> tuple[Table, Settings, Runner, Resources]:
+    ) -> tuple[Table, ForestParams, Runner, Resources]:
         self._warn_of_unused_storage()
-        settings = settings_from(self.get_params(deep=False), earlier.draws.seed if earlier else None)
+        params = forest_params(self.get_params(deep=False), earlier.sampler.seed if earlier else None)
         X, runner = familiar(X), current_runner(self.n_jobs, bool(self.verbose))
-        available = self._resources(runner, _job_bytes(X, _BYTES_PER_ROW_AND_TREE * settings.n_estimators))
+        available = self._resources(runner, _job_bytes(X, _BYTES_PER_ROW_AND_TREE * params.n_estimators))
         parts, ignored = find_roles(X, self._outcomes(y, sample_weight) | {"groups": groups}, runner, self._classifies)
         table = as_table(
             X,
@@ -178,7 +178,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
             categorical=self.categorical_features,
             block_bytes=min(BLOCK_BYTES, max(available.budget // (8 * runner.threads), 1)),
         )
-        return table, settings, runner, available
+        return table, params, runner, available
 
     def _earlier_forest(self) -> Forest | None:
         if not (self.warm_start and hasattr(self, "forest_")):

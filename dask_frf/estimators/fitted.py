@@ -104,7 +104,7 @@ class FittedForest(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
         schema = forest.bin_mapper.schema
-        self.forest_, self.seed_ = forest, forest.draws.seed
+        self.forest_, self.seed_ = forest, forest.sampler.seed
         self._training_rows = self._votes = self._views = None
         self.n_features_in_, self.n_outputs_ = schema.n_features, 1
         self.is_categorical_ = np.isin(np.arange(schema.n_features), schema.categorical)
@@ -158,7 +158,7 @@ class FittedForest(BaseEstimator):
         return PerTree(partial(drawn_rows, forest, self._rows_for_draws("estimators_samples_")), range(len(self)))
 
     def _rows_for_draws(self, name: str) -> TrainingRows | None:
-        if not self.forest_.draws_need_rows:
+        if not self.forest_.sampler_needs_rows:
             return None
         if self._training_rows is None:
             raise AttributeError(

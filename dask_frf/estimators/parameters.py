@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from dask_frf.kernels.layouts import LAST_BIN
-from dask_frf.training.params import Settings
+from dask_frf.training.params import ForestParams
 
 _COUNT = Interval(Integral, 1, None, closed="left")
 _SHARE = Interval(RealNotInt, 0.0, 1.0, closed="right")
@@ -56,7 +56,7 @@ REGRESSOR_CONSTRAINTS = CONSTRAINTS | {"criterion": [StrOptions({"squared_error"
 OF_THE_MACHINE = {"n_jobs", "verbose", "memory_budget", "work_dir", "storage_options"}
 
 
-def settings_from(parameters: dict[str, Any], seed: int | None = None) -> Settings:
+def forest_params(parameters: dict[str, Any], seed: int | None = None) -> ForestParams:
     """Draw a seed unless there is one, and check what concerns more than one parameter."""
     if parameters["monotonic_cst"] is not None:
         raise ValueError("monotonic_cst is not supported. Leave it at None.")
@@ -70,23 +70,23 @@ def settings_from(parameters: dict[str, Any], seed: int | None = None) -> Settin
         "seed_was_drawn": drawn,
         "bootstrap": bool(parameters["bootstrap"]),
     }
-    settings = Settings(**{each.name: given[each.name] for each in fields(Settings) if each.name in given})
-    if message := _conflict(settings):
+    params = ForestParams(**{each.name: given[each.name] for each in fields(ForestParams) if each.name in given})
+    if message := _conflict(params):
         raise ValueError(message)
-    return settings
+    return params
 
 
-def _conflict(settings: Settings) -> str | None:
-    if not settings.bootstrap:
-        if settings.max_samples is not None:
+def _conflict(params: ForestParams) -> str | None:
+    if not params.bootstrap:
+        if params.max_samples is not None:
             return "`max_samples` cannot be set if `bootstrap=False`. Set bootstrap=True, or max_samples=None."
-        if settings.oob_score:
+        if params.oob_score:
             return "Out of bag estimation only available if bootstrap=True. Set that, or oob_score=False."
-        if settings.sampling == "balanced":
+        if params.sampling == "balanced":
             return "sampling='balanced' draws rows, and so needs bootstrap=True. Or use class_weight='balanced'."
-    if settings.sampling == "balanced" and settings.class_weight is not None:
+    if params.sampling == "balanced" and params.class_weight is not None:
         return "sampling='balanced' already makes the classes equal. Leave class_weight at None."
-    if settings.redundancy and settings.criterion != "gini":
+    if params.redundancy and params.criterion != "gini":
         return "redundancy is defined for the Gini impurity alone. Set criterion='gini', or redundancy=0."
     return None
 

@@ -7,7 +7,7 @@ from scipy.special import entr
 from sklearn.tree._tree import NODE_DTYPE, TREE_UNDEFINED, Tree
 
 from dask_frf.export.onnx.tree_ensemble import thresholds
-from dask_frf.kernels.layouts import ENTROPY, MISSING, Array, Rules
+from dask_frf.kernels.layouts import ENTROPY, MISSING, Array, TreeParams
 from dask_frf.kernels.targets.criteria import gain_scale
 from dask_frf.model.forest import Forest
 from dask_frf.prediction.apply import NO_NODE, children, node_numbers
@@ -45,7 +45,7 @@ def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
     nodes["feature"] = nodes["threshold"] = TREE_UNDEFINED
     nodes["feature"][inner], nodes["threshold"][inner] = splits["feature"], thresholds(splits, bin_mapper)
     nodes["missing_go_to_left"][inner] = splits["offset"] == MISSING
-    nodes["impurity"] = _impurities(values, gains / weights.clip(min=1), forest.rules)
+    nodes["impurity"] = _impurities(values, gains / weights.clip(min=1), forest.tree_params)
     nodes["n_node_samples"][numbers] = details["rows"]
     mean_weight = weights[0] / details["rows"][0] if weights[0] else 1.0
     nodes["weighted_n_node_samples"] = weights / (_weight_unit(forest, class_weight) or mean_weight)
@@ -70,15 +70,15 @@ def _subtree_sums(amounts: Array, sides: Array, levels: list[Array]) -> Array:
     return amounts
 
 
-def _impurities(values: Array, mean_gains: Array, rules: Rules) -> Array:
-    if not rules.n_classes:  # all that the splits below remove, and all that the leaves are left with
-        return mean_gains / gain_scale(rules)
-    return entr(values).sum(axis=1) / np.log(2) if rules.criterion == ENTROPY else 1 - (values**2).sum(axis=1)
+def _impurities(values: Array, mean_gains: Array, tree_params: TreeParams) -> Array:
+    if not tree_params.n_classes:  # all that the splits below remove, and all that the leaves are left with
+        return mean_gains / gain_scale(tree_params)
+    return entr(values).sum(axis=1) / np.log(2) if tree_params.criterion == ENTROPY else 1 - (values**2).sum(axis=1)
 
 
 def _weight_unit(forest: Forest, class_weight: Any) -> float | None:
     """What a weight of 1 is in fixed point, or None where balancing the classes has left only ratios."""
-    factors, classes = forest.draws.sampling.factors, forest.bin_mapper.classes
+    factors, classes = forest.sampler.sampling.factors, forest.bin_mapper.classes
     if len(factors) and isinstance(class_weight, dict) and classes is not None:
         return float(factors.sum() / sum(class_weight.get(label, 1.0) for label in classes.tolist()))
     if len(factors) > 1 or class_weight == "balanced_subsample":

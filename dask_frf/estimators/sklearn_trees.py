@@ -101,12 +101,12 @@ def view_of(kind: type, parameters: dict[str, Any], forest: Forest, tree: int) -
     forest, n_classes = _only(forest, tree), forest.bin_mapper.n_classes
     shared = {name: parameters[name] for name in _SHARED_PARAMETERS}
     if shared["max_features"] == "fastrf":  # which scikit-learn does not know
-        shared["max_features"] = forest.rules.max_features
+        shared["max_features"] = forest.tree_params.max_features
     view = ClassifierTree(**shared) if n_classes else RegressorTree(**shared)
     view._alone = kind(n_jobs=parameters["n_jobs"], memory_budget=parameters["memory_budget"])
     view._alone._adopt(forest)
     view.tree_ = tree_arrays(forest, 0, parameters.get("class_weight"))
-    view.n_features_in_, view.n_outputs_, view.max_features_ = view.tree_.n_features, 1, forest.rules.max_features
+    view.n_features_in_, view.n_outputs_, view.max_features_ = view.tree_.n_features, 1, forest.tree_params.max_features
     if n_classes:
         view.classes_, view.n_classes_ = np.arange(n_classes, dtype=np.float64), n_classes
     return view

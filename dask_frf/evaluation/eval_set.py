@@ -37,7 +37,7 @@ def extras_for(forest: Forest, X: Any, extras: dict[str, Any], terms: Terms) -> 
     """The sample_weight and groups to read with X."""
     if terms.held_out:
         return extras
-    if not forest.draws.sampling.bootstrap:
+    if not forest.sampler.sampling.bootstrap:
         raise ValueError(f"With bootstrap=False no row is out of bag. Refit with bootstrap=True. {terms.otherwise}")
     return {role: _as_in_training(forest, X, role, given, terms) for role, given in extras.items()}
 
@@ -46,8 +46,8 @@ def open_study(forest: Forest, table: Table, resources: Resources, terms: Terms)
     """Read the table once, and refuse it before any tree is walked."""
     judge = Judge(
         loss_for(terms.scoring, forest.bin_mapper.n_classes),
-        None if terms.held_out else forest.draws,
-        forest.draws.seed if terms.seed is None else terms.seed,
+        None if terms.held_out else forest.sampler,
+        forest.sampler.seed if terms.seed is None else terms.seed,
     )
     table = table.counted()
     if table.n_rows == 0:

@@ -12,7 +12,7 @@ from dask_frf.evaluation.score import tally_block
 from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.binned_table import BinnedTable, spans
 from dask_frf.model.forest import Forest, Trees
-from dask_frf.model.sampler import Draws
+from dask_frf.model.sampler import Sampler
 from dask_frf.prediction.votes import allowance, mean_votes
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
@@ -43,8 +43,8 @@ def keeps_votes(oob_score: object, table: Table) -> bool:
     return callable(oob_score) or (bool(oob_score) and not table.lazy)
 
 
-def out_of_bag_votes(trees: Trees, draws: Draws, chunk: BinnedChunk, window: int) -> Array:
-    return mean_votes(trees, chunk.bins, window, lambda tree: draws.out_of_bag(tree, chunk))
+def out_of_bag_votes(trees: Trees, sampler: Sampler, chunk: BinnedChunk, window: int) -> Array:
+    return mean_votes(trees, chunk.bins, window, lambda tree: sampler.out_of_bag(tree, chunk))
 
 
 def score_out_of_bag(forest: Forest, binned: Any, runner: Runner, resources: Resources, keep_votes: bool) -> OutOfBag:
@@ -52,7 +52,7 @@ def score_out_of_bag(forest: Forest, binned: Any, runner: Runner, resources: Res
     allowed, model = allowance(forest.trees, resources), runner.share("forest", forest.trees)
     rounds = -(-forest.n_rows // (allowed.rows * resources.cores))
     size = max(-(-forest.n_rows // (rounds * resources.cores)), min(allowed.rows, 1000))
-    call = {"draws": forest.draws, "window": allowed.window, "keep_votes": keep_votes}
+    call = {"draws": forest.sampler, "window": allowed.window, "keep_votes": keep_votes}
     parts = [
         task("out-of-bag", _score_rows, binned, model, rows=rows, **call) for rows in spans(range(forest.n_rows), size)
     ]
@@ -63,7 +63,7 @@ def rescore_out_of_bag(study: Study, keep_votes: bool) -> OutOfBag:
     """The same, once the fit's binned table is gone."""
     forest, runner = study.forest, study.table.runner
     allowed, model = allowance(forest.trees, study.resources), runner.share("forest", forest.trees)
-    call = {"draws": forest.draws, "window": allowed.window, "keep_votes": keep_votes}
+    call = {"draws": forest.sampler, "window": allowed.window, "keep_votes": keep_votes}
     parts = [task("out-of-bag", _score_chunks, model, *pack, **call) for pack in binned_packs(study, allowed.rows)]
     return _gather(parts, forest, runner, keep_votes)
 
@@ -88,9 +88,9 @@ def _score_rows(table: BinnedTable, trees: Trees, rows: range, **call: Any) -> T
     return _score_chunks(trees, table.chunk(rows), **call)
 
 
-def _score_chunks(trees: Trees, *chunks: BinnedChunk, draws: Draws, window: int, keep_votes: bool) -> Tally | _Part:
+def _score_chunks(trees: Trees, *chunks: BinnedChunk, sampler: Sampler, window: int, keep_votes: bool) -> Tally | _Part:
     chunk = end_to_end(chunks)
-    votes = out_of_bag_votes(trees, draws, chunk, window)
+    votes = out_of_bag_votes(trees, sampler, chunk, window)
     runs = spans(range(len(votes)), min(_TALLIED_ROWS, max(_TALLIED_VOTES // trees.n_outputs, 1))) or [range(0)]
     tally = reduce(total, (_tally(trees, votes[run.start : run.stop], chunk.part(run)) for run in runs))
     outcomes = chunk.labels if trees.bin_mapper.n_classes else chunk.targets

@@ -32,7 +32,7 @@ class SizeCurve(NamedTuple):
 def size_curve(study: Study) -> SizeCurve:
     """The sizes are the forest's own, and the powers of two from there up to the number of rows."""
     forest, resources = study.forest, study.resources
-    own = forest.rules.min_samples_split
+    own = forest.tree_params.min_samples_split
     sizes = np.array([own, *(2**power for power in range(own.bit_length(), forest.n_rows.bit_length()))])
     if forest.trees.in_memory and study.table.runner.remote:  # workers get the details too
         if forest.nbytes > resources.budget:

@@ -8,7 +8,7 @@ from dask_frf.kernels.evaluating.losses import BRIER, ERROR, SQUARED_ERROR, Trut
 from dask_frf.kernels.hashing import derive_range, hash_rows
 from dask_frf.kernels.layouts import Array, BinnedChunk, Key
 from dask_frf.model.bin_mapper import BinMapper
-from dask_frf.model.sampler import Draws
+from dask_frf.model.sampler import Sampler
 from dask_frf.table.block import Block
 
 DONORS, SHUFFLES, POOLS, PANELS = range(-4, 0)  # a seed's streams, clear of those that grew the forest
@@ -41,13 +41,13 @@ def weights_of(chunk: BinnedChunk) -> Array:
 
 class Judge(NamedTuple):
     loss: int
-    draws: Draws | None  # None for held-out rows, on which every tree votes
+    sampler: Sampler | None  # None for held-out rows, on which every tree votes
     seed: int
     divisors: Array = np.empty(0)  # of the weights, by class
 
     def binned(self, block: Block, first: int, bin_mapper: BinMapper) -> BinnedChunk:
         """Held-out classes that training did not see all get the number after the last."""
-        if self.draws is not None or block.labels is None:
+        if self.sampler is not None or block.labels is None:
             return bin_mapper.training_rows(block, first)
         numbers = bin_mapper.class_numbers(block.labels.distinct) % (bin_mapper.n_classes + 1)
         chunk = bin_mapper.training_rows(block._replace(labels=None), first)
@@ -55,9 +55,9 @@ class Judge(NamedTuple):
 
     def rows_for(self, tree: int, chunk: BinnedChunk) -> Array:
         """The rows that a tree votes on."""
-        if self.draws is None:
+        if self.sampler is None:
             return np.arange(len(chunk.bins), dtype=np.uint32)
-        return np.flatnonzero(self.draws.out_of_bag(tree, chunk)).astype(np.uint32)
+        return np.flatnonzero(self.sampler.out_of_bag(tree, chunk)).astype(np.uint32)
 
     def truth(self, chunk: BinnedChunk, n_pools: int, n_outputs: int) -> Truth:
         """A group's rows share a pool, so the pools are independent where the rows are not."""

@@ -9,7 +9,7 @@ from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.binned_table import fingerprint, spans
 from dask_frf.model.forest import Forest, Trees
-from dask_frf.model.sampler import Draws
+from dask_frf.model.sampler import Sampler
 from dask_frf.prediction.predict import has_wide_results, lazy_array
 from dask_frf.prediction.votes import Allowance
 from dask_frf.runtime.tasks import task
@@ -30,12 +30,12 @@ def sampling_index(forest: Forest, rows: TrainingRows | None, which: range | Non
     like = np.empty((0, len(which)), np.int64)
     if rows is None:
         runs = spans(range(forest.n_rows), max(_ENTRIES_IN_A_CHUNK // len(which), 1))
-        blocks = [task("sampling-index", _plain_index, draws=forest.draws, which=which, rows=run) for run in runs]
+        blocks = [task("sampling-index", _plain_index, sampler=forest.sampler, which=which, rows=run) for run in runs]
         return lazy_array("sampling-index", blocks, list(map(len, runs)), like).T
     table, own = rows.table, {"expected": rows.fingerprints}
     bin_mapper = table.runner.share("encoding", forest.bin_mapper)
     blocks = table.map(
-        "sampling-index", _index, bin_mapper, by_block=own, draws=forest.draws, which=which, lazy=table.lazy
+        "sampling-index", _index, bin_mapper, by_block=own, sampler=forest.sampler, which=which, lazy=table.lazy
     )
     return lazy_array("sampling-index", blocks, table.lengths, like).T
 
@@ -52,7 +52,7 @@ def lazy_out_of_bag_votes(forest: Forest, rows: TrainingRows, allowed: Allowance
     like, model = np.empty((0, trees.n_outputs)), table.runner.share("forest", trees)
     chunks = table.map("bin", _training_rows, model, by_block={"expected": rows.fingerprints})
     most_rows = allowed.rows if has_wide_results(table, like, allowed) else table.longest_block
-    call = {"draws": forest.draws, "window": allowed.window, "owner": trees.owner}
+    call = {"draws": forest.sampler, "window": allowed.window, "owner": trees.owner}
     blocks, lengths = [], []
     for chunk, length in zip(chunks, table.lengths, strict=True):
         for run in spans(range(length), most_rows) or [range(0)]:
@@ -70,25 +70,25 @@ def _unchanged(chunk: BinnedChunk, expected: int) -> BinnedChunk:
     return chunk
 
 
-def _counts(draws: Draws, which: range, chunk: BinnedChunk) -> Array:
-    return np.array([draws.times_drawn(tree, chunk) for tree in which], np.int64).T
+def _counts(sampler: Sampler, which: range, chunk: BinnedChunk) -> Array:
+    return np.array([sampler.times_drawn(tree, chunk) for tree in which], np.int64).T
 
 
-def _plain_index(draws: Draws, which: range, rows: range) -> Array:
+def _plain_index(sampler: Sampler, which: range, rows: range) -> Array:
     nothing = np.empty(0, np.uint16), np.empty(0), np.empty(0), np.empty(0, np.uint64)
-    return _counts(draws, which, BinnedChunk(rows.start, np.empty((len(rows), 0), np.uint8), *nothing))
+    return _counts(sampler, which, BinnedChunk(rows.start, np.empty((len(rows), 0), np.uint8), *nothing))
 
 
 def _index(
-    block: Block, first: int, bin_mapper: BinMapper, expected: int, draws: Draws, which: range, lazy: bool
+    block: Block, first: int, bin_mapper: BinMapper, expected: int, sampler: Sampler, which: range, lazy: bool
 ) -> Array:
     chunk = bin_mapper.training_rows(block, first, features=lazy)
-    return _counts(draws, which, _unchanged(chunk, expected) if lazy else chunk)
+    return _counts(sampler, which, _unchanged(chunk, expected) if lazy else chunk)
 
 
 def _training_rows(block: Block, first: int, trees: Trees, expected: int) -> BinnedChunk:
     return _unchanged(trees.bin_mapper.training_rows(block, first), expected)
 
 
-def _votes(trees: Trees, chunk: BinnedChunk, run: range, draws: Draws, window: int, owner: Any) -> Array:
-    return out_of_bag_votes(trees, draws, chunk.part(run), window)
+def _votes(trees: Trees, chunk: BinnedChunk, run: range, sampler: Sampler, window: int, owner: Any) -> Array:
+    return out_of_bag_votes(trees, sampler, chunk.part(run), window)

@@ -137,7 +137,7 @@ def _estimate(study: Study, name: str, features: Array, terms: Array, signs: lis
     donors = np.ascontiguousarray(study.census.donors.T)
     shuffles = _Shuffles(variants, donors, np.ascontiguousarray(terms, np.uint32), np.array(signs, np.float64))
     totals = sweep(study, shuffles, name)
-    held_out = study.judge.draws is None
+    held_out = study.judge.sampler is None
     return Estimates(totals.means(), totals.errors() * (1 if held_out else math.sqrt(_OUT_OF_BAG_VARIANCE)))
 
 

@@ -76,7 +76,7 @@ class SparseIndex(NamedTuple):
 SQUARES, ENTROPY, POISSON = range(3)  # criteria. Gini impurity is the squared error of class indicators
 
 
-class Rules(NamedTuple):
+class TreeParams(NamedTuple):
     """What a node needs to know to split or stop. Weights and gains are in fixed point."""
 
     n_classes: int  # 0 for regression
@@ -101,12 +101,12 @@ def ends_a_node(links: Array) -> Array:
     return (links > 0) | ends_a_leaf(links)
 
 
-def detail_layout(rules: Rules) -> np.dtype[Any]:
-    return DETAIL if rules.n_classes else REGRESSION_DETAIL
+def detail_layout(params: TreeParams) -> np.dtype[Any]:
+    return DETAIL if params.n_classes else REGRESSION_DETAIL
 
 
-def record_bytes(rules: Rules) -> int:
-    return NODE.itemsize + detail_layout(rules).itemsize
+def record_bytes(params: TreeParams) -> int:
+    return NODE.itemsize + detail_layout(params).itemsize
 
 
 class Nodes(NamedTuple):
@@ -123,8 +123,8 @@ class Words(NamedTuple):
     details: Array
 
     @classmethod
-    def empty(cls, length: int, rules: Rules) -> "Words":
-        return cls(*(np.empty((length, layout.itemsize // 4), "<u4") for layout in (NODE, detail_layout(rules))))
+    def empty(cls, length: int, params: TreeParams) -> "Words":
+        return cls(*(np.empty((length, layout.itemsize // 4), "<u4") for layout in (NODE, detail_layout(params))))
 
     def fields(self) -> Nodes:
         layout = DETAIL if self.details.shape[1] == DETAIL.itemsize // 4 else REGRESSION_DETAIL

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel
-from dask_frf.kernels.layouts import Array, Nodes, Rules
+from dask_frf.kernels.layouts import Array, Nodes, TreeParams
 from dask_frf.kernels.targets.criteria import AMOUNT, WEIGHT, channel_count, describe, write_leaf
 from dask_frf.kernels.targets.leaf_sample import NO_ENTRY, better, read_entry, regression_detail
 
@@ -25,8 +25,8 @@ class Collapsing(NamedTuple):
     channels: Array
 
 
-def collapsing(n_records: int, rules: Rules) -> Collapsing:
-    channels = channel_count(rules)
+def collapsing(n_records: int, params: TreeParams) -> Collapsing:
+    channels = channel_count(params)
     return Collapsing(
         moved=np.full(n_records, DROPPED, np.int32),
         impurity=np.empty(n_records, np.float32),
@@ -108,7 +108,7 @@ def _subtree_end(tree: Nodes, at: int) -> int:
 
 
 @inlined
-def _merge_leaves(tree: Nodes, start: int, stop: int, rules: Rules, work: Collapsing, to: int) -> int:
+def _merge_leaves(tree: Nodes, start: int, stop: int, params: TreeParams, work: Collapsing, to: int) -> int:
     """Write the one leaf for a subtree's rows from position `to`, and return the position after it."""
     for channel in range(len(work.totals)):
         work.totals[channel] = 0
@@ -119,22 +119,22 @@ def _merge_leaves(tree: Nodes, start: int, stop: int, rules: Rules, work: Collap
             work.impurity[at] = detail["gain"] + work.impurity[at + 1] + work.impurity[at + link]
             continue
         work.impurity[at] = detail["gain"]
-        if rules.n_classes:
+        if params.n_classes:
             work.totals[-link >> 1] += detail["weight"]
         else:
             work.totals[WEIGHT] += detail["weight"]
             work.totals[AMOUNT] += regression_detail(tree, at)["amount"]
             winner = better(winner, read_entry(tree, at))
     # The node was split, so its rows share no target. Their second moment is gone, but not their impurity.
-    node = describe(int64(tree.details[start]["rows"]), np.nan, work.totals, rules, work.channels, 0)
-    end = write_leaf(node, 0, winner, rules, tree, to)
-    if not rules.n_classes:
+    node = describe(int64(tree.details[start]["rows"]), np.nan, work.totals, params, work.channels, 0)
+    end = write_leaf(node, 0, winner, params, tree, to)
+    if not params.n_classes:
         tree.details[to]["gain"] = work.impurity[start]
     return end
 
 
 @kernel
-def collapse(tree: Nodes, keep: Array, rules: Rules, work: Collapsing) -> int:
+def collapse(tree: Nodes, keep: Array, params: TreeParams, work: Collapsing) -> int:
     """Make a leaf of every split that is not kept, and return the number of records left.
 
     It works in place: a leaf has no more records than the subtree that it replaces.
@@ -144,7 +144,7 @@ def collapse(tree: Nodes, keep: Array, rules: Rules, work: Collapsing) -> int:
         work.moved[at] = to
         stop = at + 1 if keep[at] else _subtree_end(tree, at)
         if tree.nodes[at]["link"] > 0 and not keep[at]:
-            to = _merge_leaves(tree, at, stop, rules, work, to)
+            to = _merge_leaves(tree, at, stop, params, work, to)
         else:
             for record in range(at, stop):
                 tree.nodes[to], tree.details[to] = tree.nodes[record], tree.details[record]

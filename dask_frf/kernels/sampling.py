@@ -11,7 +11,7 @@ import numpy as np
 
 from dask_frf.kernels.hashing import derive
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
-from dask_frf.kernels.layouts import Array, BinnedChunk, Key, Rules
+from dask_frf.kernels.layouts import Array, BinnedChunk, Key, TreeParams
 
 MAX_DRAWS = 15  # more than 32 bits of chance can give at a rate of 1; it bounds the fixed-point sums
 _USUAL_DRAWS = 3  # 2% of rows get more
@@ -80,16 +80,16 @@ def _whole(weight: float) -> float:
 
 
 @kernel
-def fill_bag(chunk: BinnedChunk, counts: Array, class_factors: Array, rules: Rules, rows: Array) -> int:
+def fill_bag(chunk: BinnedChunk, counts: Array, class_factors: Array, params: TreeParams, rows: Array) -> int:
     """Write a ROW for each row with a count, and return how many. `rows` needs one to spare."""
     size = 0
     for i in range(len(counts)):
         row = rows[uint64(size)]
         row["index"] = i
         row["weight"] = _whole(counts[i] * class_factors[chunk.labels[i]]) if len(class_factors) else counts[i]
-        if rules.n_classes:
+        if params.n_classes:
             row["value"] = chunk.labels[i]
         else:
-            row["value"] = np.rint((chunk.targets[i] - rules.centre) * rules.scale * counts[i])
+            row["value"] = np.rint((chunk.targets[i] - params.centre) * params.scale * counts[i])
         size += counts[i] > 0
     return size

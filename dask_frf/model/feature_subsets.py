@@ -26,15 +26,15 @@ def feature_subsets(seed: int, per_tree: int | str | None, n_trees: int, n_featu
         halves = chain.from_iterable(np.array_split(order, 2) for order in shuffles)
         return [np.sort(half) for half in islice(halves, n_trees)]
     # Successive shuffles use all the features evenly.
-    dealt, deck = [], np.empty(0, np.int64)
+    feature_subsets, deck = [], np.empty(0, np.int64)
     for _ in range(n_trees):
         hand, deck = np.split(deck, [per_tree])
         if short := per_tree - len(hand):
             deck = next(shuffles)
             fresh = np.flatnonzero(~np.isin(deck, hand))[:short]
             hand, deck = np.append(hand, deck[fresh]), np.delete(deck, fresh)
-        dealt.append(np.sort(hand))
-    return dealt
+        feature_subsets.append(np.sort(hand))
+    return feature_subsets
 
 
 def coin_tosses(seed: int, n_trees: int, n_features: int) -> Array:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import NODE, Array, Rules, Words, fields
+from dask_frf.kernels.layouts import NODE, Array, TreeParams, Words, fields
 from dask_frf.kernels.predicting.traverse import Window
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.leaf_samples import DrawnNodes
-from dask_frf.model.sampler import Draws
+from dask_frf.model.sampler import Sampler
 from dask_frf.storage.chunked_array import Rows, Spliced
 from dask_frf.table.block import Block
 
@@ -67,8 +67,8 @@ class Trees(NamedTuple):
 class Forest:
     trees: Trees
     details: Rows  # beside `trees.nodes`
-    draws: Draws
-    rules: Rules
+    sampler: Sampler
+    tree_params: TreeParams
     n_rows: int  # of the training table
     fingerprint: int  # of its binned rows
     extras: dict[str, str | None]  # which of sample_weight and groups it had, with their column names if any
@@ -79,9 +79,9 @@ class Forest:
         return self.trees.bin_mapper
 
     @property
-    def draws_need_rows(self) -> bool:
+    def sampler_needs_rows(self) -> bool:
         """Whether the sampling index depends on more than the rows' numbers."""
-        return bool(self.extras) or max(map(len, self.draws.sampling[1:])) > 1
+        return bool(self.extras) or max(map(len, self.sampler.sampling[1:])) > 1
 
     @property
     def nbytes(self) -> int:

@@ -17,7 +17,7 @@ def units_of(chunk: BinnedChunk) -> Array:
     return chunk.groups if len(chunk.groups) else np.arange(chunk.first, chunk.first + len(chunk.bins), dtype=np.uint64)
 
 
-class Draws(NamedTuple):
+class Sampler(NamedTuple):
     """Tree t's draws never depend on how many trees there are."""
 
     seed: int

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 from dask_frf.runtime.runner import Runner
 from dask_frf.training.planning.plan import Plan
-from dask_frf.training.planning.problem_shape import Job
-from dask_frf.training.spec import Recipe
+from dask_frf.training.planning.problem_shape import ProblemShape
+from dask_frf.training.spec import ForestSpec
 
 
-class Stage(NamedTuple):
+class FitContext(NamedTuple):
     runner: Runner
-    job: Job
+    shape: ProblemShape
     plan: Plan
-    recipe: Recipe
+    spec: ForestSpec
     shared: tuple[Any, Any]  # the `BinnedTable` and the recipe, as dependencies for tasks

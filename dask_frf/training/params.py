@@ -7,7 +7,7 @@ from typing import Any
 
 from dask_frf.kernels.binning.bin_edges import BinCount
 from dask_frf.kernels.growing.histogram import CELLS
-from dask_frf.kernels.layouts import ENTROPY, LAST_BIN, POISSON, RARE, SQUARES, Rules
+from dask_frf.kernels.layouts import ENTROPY, LAST_BIN, POISSON, RARE, SQUARES, TreeParams
 from dask_frf.model.feature_subsets import INDEPENDENT
 from dask_frf.storage.folder import Folder
 from dask_frf.training.pruning.prune_subtree import Cut
@@ -18,7 +18,7 @@ _CRITERIA = {"gini": SQUARES, "squared_error": SQUARES, "entropy": ENTROPY, "log
 
 
 @dataclass(frozen=True)
-class Settings:
+class ForestParams:
     """The estimators' parameters, already checked, under the same names. Those with defaults are the classifier's."""
 
     seed: int
@@ -110,7 +110,7 @@ class Settings:
                 is_part = not isinstance(asked, Integral) and asked < 1
                 return _count_or_share(asked, usual if is_part else most)
 
-    def draws(self, usual: int, total_weight: float) -> float:
+    def bootstrap_size(self, usual: int, total_weight: float) -> float:
         """The expected size of a bootstrap sample."""
         if self.max_samples is None:
             return usual
@@ -118,13 +118,13 @@ class Settings:
             return int(self.max_samples)
         return max(int(self.max_samples * total_weight), 1)
 
-    def rules(self, n_rows: int, n_features: int, n_classes: int) -> Rules:
+    def tree_params(self, n_rows: int, n_features: int, n_classes: int) -> TreeParams:
         """The rules that need no fixed point."""
 
         def rows(amount: int | float) -> int:
             return min(int(amount) if isinstance(amount, Integral) else math.ceil(amount * n_rows), 2**60)
 
-        return Rules(
+        return TreeParams(
             n_classes=n_classes,
             criterion=_CRITERIA[self.criterion],
             max_features=self.node_features(n_features),

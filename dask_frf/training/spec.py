@@ -7,17 +7,17 @@ import numpy as np
 
 from dask_frf.kernels.growing.category_order import order_categories, sum_by_category
 from dask_frf.kernels.growing.gather import Bag
-from dask_frf.kernels.layouts import FEATURE, NUMERIC, Array, BinnedChunk, Rules
+from dask_frf.kernels.layouts import FEATURE, NUMERIC, Array, BinnedChunk, TreeParams
 from dask_frf.kernels.sampling import MAX_DRAWS, fill_bag
 from dask_frf.kernels.targets.criteria import channel_count, gain_scale
 from dask_frf.kernels.targets.leaf_sample import Lottery
 from dask_frf.model.bin_mapper import BinMapper
-from dask_frf.model.sampler import Draws
+from dask_frf.model.sampler import Sampler
 from dask_frf.table.table import Table
 from dask_frf.targets.regression.fixed_point import check_resolution
 from dask_frf.training.binning.bin_table import TableTotals, power_of_two_over
 from dask_frf.training.binning.summarize import TableStats
-from dask_frf.training.params import Settings
+from dask_frf.training.params import ForestParams
 from dask_frf.training.sampling.rates import LARGEST_SUM, class_weights, sampling_for
 
 _BALANCED_CLASS = 2.0**44  # a class's weight in a bag, under "balanced_subsample"
@@ -35,15 +35,15 @@ class Preparation(NamedTuple):
     """A step toward a `Sapling`: integer sums over its bag, which chunks can add up, and what follows from them."""
 
     name: str
-    tally: Callable[["Recipe", Sapling, BinnedChunk, Array], Array]
-    apply: Callable[["Recipe", Sapling, Array], Sapling]
+    tally: Callable[["ForestSpec", Sapling, BinnedChunk, Array], Array]
+    apply: Callable[["ForestSpec", Sapling, Array], Sapling]
 
 
-class Recipe(NamedTuple):
-    draws: Draws
-    rules: Rules
+class ForestSpec(NamedTuple):
+    sampler: Sampler
+    tree_params: TreeParams
     features: Array  # FEATURE
-    dealt: list[Array] | None  # each tree's features, unless all have all
+    feature_subsets: list[Array] | None  # each tree's features, unless all have all
     last_bins: Array
     category_bounds: Array  # of a tree's ranks
     preparations: tuple[Preparation, ...]
@@ -55,79 +55,95 @@ class Recipe(NamedTuple):
     @property
     def shaping(self) -> tuple[Any, ...]:
         """All of it that decides a tree, as arrays and plain values."""
-        draws, steps = self.draws, [step.name for step in self.preparations]
+        sampler, steps = self.sampler, [step.name for step in self.preparations]
         features = (self.features[name] for name in ("ranks", "one_level", "bonus"))
-        return draws.seed, draws.features_per_tree, *draws.sampling, self.rules, *features, self.last_bins, steps
+        return (
+            sampler.seed,
+            sampler.features_per_tree,
+            *sampler.sampling,
+            self.tree_params,
+            *features,
+            self.last_bins,
+            steps,
+        )
 
     def features_of(self, tree: int) -> Array:
-        return self.features if self.dealt is None else self.features[self.dealt[tree]]
+        return self.features if self.feature_subsets is None else self.features[self.feature_subsets[tree]]
 
     def bag(self, sapling: Sapling, chunk: BinnedChunk) -> Bag:
-        lottery = Lottery(self.draws.root_key(sapling.tree), chunk.first)
+        lottery = Lottery(self.sampler.root_key(sapling.tree), chunk.first)
         return Bag(chunk.bins, chunk.targets, self.features_of(sapling.tree), sapling.category_order, lottery)
 
     def fill_bag(self, sapling: Sapling, chunk: BinnedChunk, counts: Array, out: Array) -> Array:
         """The ROWs of a chunk that have a count, at the front of `out`."""
-        return out[: fill_bag(chunk, counts, sapling.class_factors, self.rules, out)]
+        return out[: fill_bag(chunk, counts, sapling.class_factors, self.tree_params, out)]
 
 
-def _class_totals(recipe: Recipe, sapling: Sapling, chunk: BinnedChunk, rows: Array) -> Array:
-    totals = np.zeros(recipe.rules.n_classes, np.int64)
+def _class_totals(spec: ForestSpec, sapling: Sapling, chunk: BinnedChunk, rows: Array) -> Array:
+    totals = np.zeros(spec.tree_params.n_classes, np.int64)
     np.add.at(totals, rows["value"], rows["weight"].astype(np.int64))
     return totals
 
 
-def _balance(recipe: Recipe, sapling: Sapling, totals: Array) -> Sapling:
+def _balance(spec: ForestSpec, sapling: Sapling, totals: Array) -> Sapling:
     return sapling._replace(class_factors=_BALANCED_CLASS / totals.clip(min=1))
 
 
-def _level_sums(recipe: Recipe, sapling: Sapling, chunk: BinnedChunk, rows: Array) -> Array:
-    sums = np.zeros((channel_count(recipe.rules) + 1, recipe.category_bounds[-1]), np.int64)
-    sum_by_category(chunk.bins, rows, recipe.features_of(sapling.tree), recipe.rules, sums)
+def _level_sums(spec: ForestSpec, sapling: Sapling, chunk: BinnedChunk, rows: Array) -> Array:
+    sums = np.zeros((channel_count(spec.tree_params) + 1, spec.category_bounds[-1]), np.int64)
+    sum_by_category(chunk.bins, rows, spec.features_of(sapling.tree), spec.tree_params, sums)
     return sums
 
 
-def _rank(recipe: Recipe, sapling: Sapling, sums: Array) -> Sapling:
-    return sapling._replace(category_order=order_categories(sums.copy(), recipe.category_bounds, recipe.rules))
+def _rank(spec: ForestSpec, sapling: Sapling, sums: Array) -> Sapling:
+    return sapling._replace(category_order=order_categories(sums.copy(), spec.category_bounds, spec.tree_params))
 
 
-def make_recipe(
-    settings: Settings,
+def make_spec(
+    params: ForestParams,
     table: Table,
     bin_mapper: BinMapper,
     totals: TableTotals,
     stats: TableStats,
     redundancy: Array | float,
-) -> Recipe:
+) -> ForestSpec:
     n_rows, n_features = table.n_rows, table.schema.n_features
-    by_class = class_weights(settings, bin_mapper.classes, totals.weights)
+    by_class = class_weights(params, bin_mapper.classes, totals.weights)
     extras = table.has("sample_weight"), table.has("groups")
-    sampling = sampling_for(settings, by_class, totals, n_rows, stats.class_rows, *extras)
-    subsamples = settings.sampling == "balanced" and table.has("groups")
-    tree_features = settings.tree_features(n_features)
-    draws = Draws(settings.seed, sampling, tree_features, totals.weight_exponent, subsamples=subsamples)
+    sampling = sampling_for(params, by_class, totals, n_rows, stats.class_rows, *extras)
+    subsamples = params.sampling == "balanced" and table.has("groups")
+    tree_features = params.tree_features(n_features)
+    sampler = Sampler(params.seed, sampling, tree_features, totals.weight_exponent, subsamples=subsamples)
 
-    rules = settings.rules(n_rows, n_features, bin_mapper.n_classes)
+    tree_params = params.tree_params(n_rows, n_features, bin_mapper.n_classes)
     if not bin_mapper.n_classes:
         # No row counts for more than its weight in these units, plus 1, times the most draws.
         unit = (sampling.factors if len(sampling.factors) else sampling.rates)[0]
         scale = LARGEST_SUM / power_of_two_over((totals.magnitude + unit * totals.weighted_magnitude) * MAX_DRAWS)
         usual_count = max(unit * totals.weights.sum() / stats.class_rows.sum(), 1.0)
         check_resolution(stats.outlier, scale * usual_count)
-        rules = rules._replace(centre=totals.centre, scale=scale, reach=totals.reach)
-    if settings.min_impurity_decrease:
-        rules = rules._replace(min_gain=float(settings.min_impurity_decrease) * gain_scale(rules))
+        tree_params = tree_params._replace(centre=totals.centre, scale=scale, reach=totals.reach)
+    if params.min_impurity_decrease:
+        tree_params = tree_params._replace(min_gain=float(params.min_impurity_decrease) * gain_scale(tree_params))
 
     features = np.zeros(n_features, FEATURE)
     features["number"] = features["column"] = np.arange(n_features)
-    features["ranks"] = NUMERIC if settings.one_vs_rest else bin_mapper.category_starts
-    features["one_level"] = settings.one_vs_rest & (bin_mapper.category_starts != NUMERIC)
-    features["bonus"] = settings.redundancy * redundancy
+    features["ranks"] = NUMERIC if params.one_vs_rest else bin_mapper.category_starts
+    features["one_level"] = params.one_vs_rest & (bin_mapper.category_starts != NUMERIC)
+    features["bonus"] = params.redundancy * redundancy
 
     preparations = []
-    if settings.class_weight == "balanced_subsample" and settings.bootstrap:
+    if params.class_weight == "balanced_subsample" and params.bootstrap:
         preparations.append(Preparation("class-totals", _class_totals, _balance))
-    if table.schema.categorical and not settings.one_vs_rest:
+    if table.schema.categorical and not params.one_vs_rest:
         preparations.append(Preparation("level-sums", _level_sums, _rank))
-    dealt = draws.tree_features(settings.n_estimators, n_features)
-    return Recipe(draws, rules, features, dealt, bin_mapper.last_bins, bin_mapper.category_bounds, tuple(preparations))
+    feature_subsets = sampler.tree_features(params.n_estimators, n_features)
+    return ForestSpec(
+        sampler,
+        tree_params,
+        features,
+        feature_subsets,
+        bin_mapper.last_bins,
+        bin_mapper.category_bounds,
+        tuple(preparations),
+    )

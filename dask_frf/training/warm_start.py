@@ -9,7 +9,7 @@ import numpy as np
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.forest import Forest
 from dask_frf.storage.chunked_array import Spliced
-from dask_frf.training.spec import Recipe
+from dask_frf.training.spec import ForestSpec
 
 _REMEDY = "Set warm_start=False to start afresh."
 
@@ -20,19 +20,19 @@ def with_earlier_bins(bin_mapper: BinMapper, earlier: BinMapper) -> BinMapper:
     return replace(bin_mapper, edges=earlier.edges, category_names=earlier.category_names) if same_shape else bin_mapper
 
 
-def check_same_fit(earlier: Forest, bin_mapper: BinMapper, recipe: Recipe, fingerprint: int) -> None:
+def check_same_fit(earlier: Forest, bin_mapper: BinMapper, spec: ForestSpec, fingerprint: int) -> None:
     if fingerprint != earlier.fingerprint or not bin_mapper.matches(earlier.bin_mapper):
         raise ValueError(
             "warm_start needs the same rows, in the same order and with the same weights, groups and bins, as the "
             f"forest was trained on, and these differ. {_REMEDY}"
         )
-    old, new = earlier.draws, recipe.draws
+    old, new = earlier.sampler, spec.sampler
     pairs: Iterable[Any] = zip(old.sampling, new.sampling, strict=True)
     same_draws = all(np.array_equal(*pair) for pair in pairs) and old.features_per_tree == new.features_per_tree
     same_draws &= old.subsamples == new.subsamples
     same_kind = (
-        earlier.rules.criterion == recipe.rules.criterion
-        and earlier.trees.category_order.shape[1] == recipe.n_category_bins
+        earlier.tree_params.criterion == spec.tree_params.criterion
+        and earlier.trees.category_order.shape[1] == spec.n_category_bins
     )
     if not (same_draws and same_kind):
         raise ValueError(
@@ -48,5 +48,5 @@ def joined(first: Forest, second: Forest) -> Forest:
         bounds=np.append(first.trees.bounds, first.trees.bounds[-1] + second.trees.bounds[1:]),
         category_order=np.concatenate([first.trees.category_order, second.trees.category_order]),
     )
-    draws = second.draws._replace(fallbacks={**first.draws.fallbacks, **second.draws.fallbacks})
-    return replace(second, trees=trees, draws=draws, details=Spliced.join([first.details, second.details]))
+    sampler = second.sampler._replace(fallbacks={**first.sampler.fallbacks, **second.sampler.fallbacks})
+    return replace(second, trees=trees, sampler=sampler, details=Spliced.join([first.details, second.details]))

@@ -26,7 +26,7 @@ CASES = {
 
 
 def seats_for(model, features):
-    return equal_panels(holdings_for(model, features, adjusted=False), features, model.draws.seed)
+    return equal_panels(holdings_for(model, features, adjusted=False), features, model.sampler.seed)
 
 
 class Slow:
@@ -48,10 +48,10 @@ class Slow:
     def losses(self, shuffled=(), trees=None):
         model, bins = self.forest.forest_, self.chunk.bins.copy()
         donors = np.ascontiguousarray(self.study.census.donors.T)
-        shuffle(donors, stream_key(model.draws.seed, SHUFFLES), 0, np.array(shuffled, np.uint32), bins)
+        shuffle(donors, stream_key(model.sampler.seed, SHUFFLES), 0, np.array(shuffled, np.uint32), bins)
 
         def voters(tree):
-            return (model.draws.out_of_bag(tree, self.chunk) | self.held_out) & (trees is None or trees[tree])
+            return (model.sampler.out_of_bag(tree, self.chunk) | self.held_out) & (trees is None or trees[tree])
 
         votes = mean_votes(model.trees, bins, 1, voters)
         if votes.shape[1] == 1:
@@ -70,7 +70,7 @@ class Slow:
         mean = np.array([self.mean(column) for column in outcomes.T])
         products = np.full((80, 500), np.nan)
         for tree in range(80):
-            rows = model.draws.out_of_bag(tree, self.chunk)
+            rows = model.sampler.out_of_bag(tree, self.chunk)
             votes = mean_votes(soft, self.chunk.bins, 1, lambda each, tree=tree, rows=rows: rows & (each == tree))
             products[tree] = (votes * (outcomes - mean)).sum(axis=1)
         usual, n_voters = np.nanmean(products, axis=0), np.isfinite(products).sum(axis=0)
@@ -104,10 +104,10 @@ def test_permutation(case, held_out):
 @pytest.mark.parametrize("case", CASES)
 def test_plain_dropout(case):
     slow = Slow(case)
-    dealt = slow.forest.forest_.draws.tree_features(80, 8)
+    feature_subsets = slow.forest.forest_.sampler.tree_features(80, 8)
     found = slow.measure(inspection.dropout_importance, adjusted=False)
     for j, name in enumerate(slow.X):
-        has = np.array([j in own for own in dealt])
+        has = np.array([j in own for own in feature_subsets])
         without, with_it = seats_for(slow.forest.forest_, np.arange(8)[:, None])[:, :, j].T
         assert has[with_it].all()
         assert not has[without].any()
@@ -123,7 +123,7 @@ def test_plain_dropout(case):
 @pytest.mark.parametrize("case", CASES)
 def test_adjusted_dropout(case):
     slow = Slow(case)
-    has = coin_tosses(slow.forest.forest_.draws.seed, 80, 8)
+    has = coin_tosses(slow.forest.forest_.sampler.seed, 80, 8)
     scores = slow.covariances()[np.where(has.any(axis=1), np.arange(80), 80)]
     expected = feature_effects(scores, np.zeros((1, 80)), Holdings(has.view(np.uint8), 2), np.arange(8)[:, None])
     found = slow.measure(inspection.dropout_importance)
@@ -146,11 +146,11 @@ def test_effects_are_those_that_made_the_scores():
 def test_panels_are_equal_and_hold_what_they_should(features_per_tree):
     X, y, _ = mixed_table(50)
     model = RandomForestClassifier(201, features_per_tree=features_per_tree, random_state=0).fit(X, y).forest_
-    dealt = model.draws.tree_features(201, 8)
+    feature_subsets = model.sampler.tree_features(201, 8)
     for features in np.array([[0], [5]]), np.array([[0, 1], [2, 7]]):
         seats = seats_for(model, features)
         for measure, own in enumerate(features):
-            kinds = np.array([np.isin(own, hand) @ 2 ** np.arange(len(own)) for hand in dealt])
+            kinds = np.array([np.isin(own, hand) @ 2 ** np.arange(len(own)) for hand in feature_subsets])
             assert set(seats[:, :, measure].sum(axis=0)) == {np.bincount(kinds).min()}
             assert all((kinds[panel] == kind).all() for kind, panel in enumerate(seats[:, :, measure].T))
 

@@ -76,7 +76,7 @@ def test_no_bag_is_empty(parameters, columns, planned, tmp_path):
     rows, y = X[:3000], Y[:3000]
     forest = stumps(30, **parameters).fit(rows, y, **columns)
     index = forest.sampling_index_.compute()
-    assert forest.forest_.draws.fallbacks
+    assert forest.forest_.sampler.fallbacks
     assert index.any(axis=1).all()
     assert not index[:, columns.get("sample_weight", np.ones(3000)) == 0].any()
     roots = [forest.forest_.tree(tree).fields().details["rows"][0] for tree in range(30)]
@@ -85,7 +85,7 @@ def test_no_bag_is_empty(parameters, columns, planned, tmp_path):
         assert_same_forest(stumps(30, **parameters).fit(da.from_array(rows, 400), y, **columns), forest)
     warm = stumps(11, warm_start=True, **parameters).fit(rows, y, **columns)
     warm.set_params(n_estimators=30).fit(rows, y, **columns).save(tmp_path / "model")
-    assert load(tmp_path / "model").forest_.draws.fallbacks == forest.forest_.draws.fallbacks
+    assert load(tmp_path / "model").forest_.sampler.fallbacks == forest.forest_.sampler.fallbacks
 
 
 def test_with_two_groups_each_tree_learns_and_votes_only_on_the_group_that_it_lacks():
@@ -107,4 +107,4 @@ def test_balanced_bags_of_groups_have_both_classes(n_groups, weights, tmp_path):
     assert index[:, rare].sum() == pytest.approx(index[:, ~rare].sum(), rel=0.05)
     assert (index[:, rare].any(axis=1) & index[:, ~rare].any(axis=1)).all()
     forest.save(tmp_path / "model")
-    assert load(tmp_path / "model").forest_.draws.subsamples
+    assert load(tmp_path / "model").forest_.sampler.subsamples

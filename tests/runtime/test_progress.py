@@ -77,11 +77,11 @@ def test_passes_share_a_line(screen, work):
 
 
 @pytest.mark.parametrize("dealt", [True, False])
-def test_the_time_left_covers_all_the_waves(screen, work, dealt):
+def test_the_time_left_covers_all_the_waves(screen, work, feature_subsets):
     for number in range(1, 6):
-        if dealt:
+        if feature_subsets:
             work(f"Dealing, {number} of 5", steps=1)
-        work(f"Branches, {number} of 5", steps=3 if dealt else 4)
+        work(f"Branches, {number} of 5", steps=3 if feature_subsets else 4)
         if number == 2:
             assert screen.lines[0].endswith("0:01:20, 0:02:00 left")
     assert screen.lines == ["Branches, 5 of 5        100% |━━━━━━━━━━━━| 0:03:20", ""]

@@ -51,8 +51,8 @@ def test_finished_trees_are_not_grown_again(first, second, parameters, planned, 
         interrupt(forest(tmp_path, **parameters), after_trees=4)  # two of them copied
     assert not list(tmp_path.glob("*/b[iu]*"))  # no bins or buckets
 
-    expected, grown, root_key = forest(**parameters).fit(X, Y), set(), branches.Recipe.bag
-    monkeypatch.setattr(branches.Recipe, "bag", lambda *args: grown.add(args[1].tree) or root_key(*args))
+    expected, grown, root_key = forest(**parameters).fit(X, Y), set(), branches.ForestSpec.bag
+    monkeypatch.setattr(branches.ForestSpec, "bag", lambda *args: grown.add(args[1].tree) or root_key(*args))
     with planned(wave_trees=2) if second else nullcontext():
         resumed = forest(tmp_path, **parameters).fit(X, Y)
     assert_same_forest(expected, resumed)

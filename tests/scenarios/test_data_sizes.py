@@ -11,7 +11,7 @@ from dask_frf.kernels.layouts import BinnedChunk
 from dask_frf.kernels.sampling import Sampling
 from dask_frf.model.binned_table import combined, fingerprint
 from dask_frf.model.random_streams import sample_hashes
-from dask_frf.model.sampler import Draws
+from dask_frf.model.sampler import Sampler
 from dask_frf.runtime.runner import Runner
 from dask_frf.table.containers import as_table
 from dask_frf.table.schema import MAX_CLASSES
@@ -55,7 +55,7 @@ def rows(first, n_rows):
 
 @pytest.mark.parametrize("edge", [2**31, 2**32, 2**40])
 def test_row_numbers_do_not_wrap(edge):
-    draws, n = Draws(0, Sampling(True, np.ones(1), np.empty(0))), 10_000
+    draws, n = Sampler(0, Sampling(True, np.ones(1), np.empty(0))), 10_000
     for of in (lambda first, n: draws.index_row(0, rows(first, n)), lambda first, n: sample_hashes(0, first, n)):
         np.testing.assert_array_equal(of(edge - n, 2 * n), np.append(of(edge - n, n), of(edge, n)))
         assert abs(np.corrcoef(of(edge, n), of(0, n))[0, 1]) < 0.05

@@ -19,24 +19,24 @@ def wide(n_features, n_rows=60):
 )
 def test_the_default_rules(n_features, per_node, per_tree):
     forest = RandomForestClassifier(1, max_features="fastrf", features_per_tree="fastrf").fit(*wide(n_features)).forest_
-    assert (forest.rules.max_features, forest.draws.features_per_tree) == (per_node, per_tree)
+    assert (forest.tree_params.max_features, forest.sampler.features_per_tree) == (per_node, per_tree)
 
 
 @pytest.mark.parametrize("per_tree", [3, 7, 0.5])
 def test_trees_keep_to_their_features_and_use_all_evenly(per_tree):
     forest = RandomForestClassifier(37, features_per_tree=per_tree, random_state=0).fit(*wide(10)).forest_
-    dealt = forest.draws.tree_features(37, 10)
-    assert {len(set(each)) for each in dealt} == {5 if per_tree == 0.5 else per_tree}
-    assert np.ptp(np.bincount(np.concatenate(dealt))) <= 1
-    for tree, own in enumerate(dealt):
+    feature_subsets = forest.sampler.tree_features(37, 10)
+    assert {len(set(each)) for each in feature_subsets} == {5 if per_tree == 0.5 else per_tree}
+    assert np.ptp(np.bincount(np.concatenate(feature_subsets))) <= 1
+    for tree, own in enumerate(feature_subsets):
         nodes = forest.tree(tree).fields().nodes
         assert set(nodes["feature"][nodes["link"] > 0]) <= set(own)
 
 
 def test_dropout_pairs_of_trees_share_out_all_the_features():
     forest = RandomForestClassifier(6, features_per_tree="dropout", random_state=0).fit(*wide(30)).forest_
-    dealt = forest.draws.tree_features(6, 30)
-    for first, second in zip(dealt[::2], dealt[1::2], strict=True):
+    feature_subsets = forest.sampler.tree_features(6, 30)
+    for first, second in zip(feature_subsets[::2], feature_subsets[1::2], strict=True):
         assert sorted([*first, *second]) == list(range(30))
 
 
@@ -55,7 +55,7 @@ def test_under_dropout_every_tree_has_a_feature_whatever_the_number_of_trees(n_f
 @pytest.mark.parametrize(("max_features", "per_node"), [(None, 18), (1.0, 18), ("sqrt", 3), (0.5, 4), (12, 12)])
 def test_under_dropout_nodes_can_try_all_of_a_large_tree_s_features(max_features, per_node):
     forest = RandomForestClassifier(1, max_features=max_features, features_per_tree="dropout").fit(*wide(18))
-    assert forest.forest_.rules.max_features == per_node
+    assert forest.forest_.tree_params.max_features == per_node
 
 
 @pytest.mark.parametrize("odd_one", ["a", "c", "e", None])

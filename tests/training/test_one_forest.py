@@ -63,12 +63,16 @@ def test_the_forest_equals_the_reference(problem):
 
     votes = np.zeros((len(y), forest.trees.n_outputs))
     for tree in range(2):
-        if not forest.draws.index_row(tree, chunk).any():
+        if not forest.sampler.index_row(tree, chunk).any():
             return
         nodes = reference.grow_tree(forest, tree, chunk, one_vs_rest)
         assert reference.nodes_of(forest, tree) == nodes
         everyone = reference.bag(
-            chunk, np.ones(len(y)), forest.trees.category_order[tree], forest.bin_mapper.category_starts, forest.rules
+            chunk,
+            np.ones(len(y)),
+            forest.trees.category_order[tree],
+            forest.bin_mapper.category_starts,
+            forest.tree_params,
         )
         for row, row_votes in zip(everyone, votes, strict=True):
             for output, value in reference.predict(nodes, row.bins).items():

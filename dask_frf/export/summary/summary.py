@@ -71,7 +71,7 @@ def _quality(scores: Evaluation | None, forest: Forest) -> dict[str, str]:
 def _size(forest: Forest) -> dict[str, str]:
     trees = forest.trees
     return {
-        "trees": f"{trees.n_trees:,}, from seed {forest.draws.seed}",
+        "trees": f"{trees.n_trees:,}, from seed {forest.sampler.seed}",
         "node records": f"{len(trees.nodes):,}",
         "memory": format_bytes(forest.nbytes) + ("" if trees.in_memory else " if loaded; read from storage"),
     }

@@ -24,17 +24,17 @@ from dask_frf.model.forest import Trees
 
 def added_covariances(study: Study, name: str, holdings: Holdings, features: Array) -> Estimates:
     """Measure each row of `features`, which is `[measure, 1]` or `[measure, 2]`."""
-    trees, rules = study.forest.trees, study.forest.rules
-    independent = study.forest.draws.features_per_tree == INDEPENDENT
+    trees, tree_params = study.forest.trees, study.forest.tree_params
+    independent = study.forest.sampler.features_per_tree == INDEPENDENT
     # The ledger has a measure for each tree. One without features takes the last score, that of a constant vote.
     terms = np.where(holdings.has.any(axis=1), np.arange(trees.n_trees), trees.n_trees).astype(np.uint32)
     # Whole votes would depend on how pure the leaves are, so leaves give their shares even under majority voting.
-    experiment = _Covariances(rules, False, likely_ballots(trees), terms[None], np.ones(1), _mean_outcome(study))
+    experiment = _Covariances(tree_params, False, likely_ballots(trees), terms[None], np.ones(1), _mean_outcome(study))
     totals = sweep(study, experiment, name, trial=False)
     brier_scale = 0.5 if trees.n_outputs == 2 else 1.0
 
     def measure(features: Array) -> Estimates:
-        effects = feature_effects(totals.means(), totals.deviations(), holdings, features).times(rules.reach**2)
+        effects = feature_effects(totals.means(), totals.deviations(), holdings, features).times(tree_params.reach**2)
         if independent:
             return effects
         return _anchored(effects, _lost_by_shuffling(study, holdings, features).times(1 / brier_scale), features)
@@ -49,9 +49,9 @@ def added_covariances(study: Study, name: str, holdings: Holdings, features: Arr
 
 def _mean_outcome(study: Study) -> Array:
     """Return the classes' shares or the mean target, weighted as the loss is and in the units of the ballots."""
-    census, rules = study.census, study.forest.rules
-    if not rules.n_classes:
-        return np.array([(census.target_sum / census.class_weights.sum() - rules.centre) / rules.reach])
+    census, tree_params = study.census, study.forest.tree_params
+    if not tree_params.n_classes:
+        return np.array([(census.target_sum / census.class_weights.sum() - tree_params.centre) / tree_params.reach])
     weights = census.class_weights / study.judge.divisors
     return np.asarray(weights / weights.sum())
 

@@ -82,7 +82,7 @@ def dropout_interactions(
 def _measure(forest: "BaseForest", given: Given, adjusted: bool) -> Measure:
     model = forest_of(forest)
     estimate = added_covariances if adjusted else plain_differences
-    shuffles = adjusted and model.draws.features_per_tree != INDEPENDENT
+    shuffles = adjusted and model.sampler.features_per_tree != INDEPENDENT
 
     @cache
     def study() -> Study:  # on first use, so that a forest with too few trees is refused before the data is read

@@ -7,7 +7,7 @@ import numpy as np
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.feature_subsets import INDEPENDENT, coin_tosses
 from dask_frf.model.forest import Forest
-from dask_frf.model.sampler import Draws
+from dask_frf.model.sampler import Sampler
 
 _FEWEST_TREES = {1: 21, 2: 10}  # of each kind, for one feature and for a pair
 
@@ -33,14 +33,14 @@ def holdings_for(forest: Forest, features: Array, adjusted: bool) -> Holdings:
         raise ValueError(
             "Dropout needs other features for the trees that lack these, and there are none. Use permutation."
         )
-    holdings = _holdings(forest.draws, forest.trees.n_trees, schema.n_features, adjusted)
+    holdings = _holdings(forest.sampler, forest.trees.n_trees, schema.n_features, adjusted)
     sizes = holdings.smallest_kind(features)
     if sizes.min() >= fewest:
         return holdings
 
     names = " and ".join(repr(schema.label(feature)) for feature in features[sizes.argmin()])
     sides = f"with {names} and as many without" if features.shape[1] == 1 else f"with each, both and neither of {names}"
-    refitted, n_trees = forest.draws._replace(features_per_tree=INDEPENDENT), 100
+    refitted, n_trees = forest.sampler._replace(features_per_tree=INDEPENDENT), 100
     while _holdings(refitted, n_trees, schema.n_features, adjusted).smallest_kind(features).min() < fewest:
         n_trees += 50
     raise ValueError(
@@ -49,12 +49,12 @@ def holdings_for(forest: Forest, features: Array, adjusted: bool) -> Holdings:
     )
 
 
-def _holdings(draws: Draws, n_trees: int, n_features: int, adjusted: bool) -> Holdings:
-    together = 2 if isinstance(draws.features_per_tree, str) else 1
-    if adjusted and draws.features_per_tree == INDEPENDENT:
+def _holdings(sampler: Sampler, n_trees: int, n_features: int, adjusted: bool) -> Holdings:
+    together = 2 if isinstance(sampler.features_per_tree, str) else 1
+    if adjusted and sampler.features_per_tree == INDEPENDENT:
         # A borrowed feature would make the draws depend on each other, so its tree counts as having none.
-        return Holdings(coin_tosses(draws.seed, n_trees, n_features).view(np.uint8), together)
-    has = np.full((n_trees, n_features), draws.features_per_tree is None, np.uint8)
-    for tree, own in enumerate(draws.tree_features(n_trees, n_features) or ()):
+        return Holdings(coin_tosses(sampler.seed, n_trees, n_features).view(np.uint8), together)
+    has = np.full((n_trees, n_features), sampler.features_per_tree is None, np.uint8)
+    for tree, own in enumerate(sampler.tree_features(n_trees, n_features) or ()):
         has[tree, own] = 1
     return Holdings(has, together)

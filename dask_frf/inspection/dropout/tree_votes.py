@@ -9,7 +9,7 @@ import numpy as np
 from dask_frf.evaluation.measure import Batch
 from dask_frf.kernels.evaluating.losses import Ledger, Truth
 from dask_frf.kernels.inspecting.dropout import Ballots, ballot_layout, cast_ballots
-from dask_frf.kernels.layouts import Array, Rules, ends_a_leaf
+from dask_frf.kernels.layouts import Array, TreeParams, ends_a_leaf
 from dask_frf.model.forest import Trees
 
 _SAMPLED_RECORDS = 4096
@@ -19,7 +19,7 @@ _SAMPLED_RECORDS = 4096
 class BallotExperiment(ABC):
     """An `Experiment` in which a row's width is the number of its ballots."""
 
-    rules: Rules
+    tree_params: TreeParams
     majority: bool
     likely_width: int
     terms: Array
@@ -27,7 +27,7 @@ class BallotExperiment(ABC):
 
     @abstractmethod
     def score(self, ballots: Ballots, truth: Truth, ledger: Ledger, influences: Array) -> None:
-        """Add a batch to the sums. Votes and targets are less `rules.centre`, in units of `rules.reach`."""
+        """Add a batch to the sums. Votes and targets are less `tree_params.centre`, in units of `tree_params.reach`."""
 
     def row_bytes(self, trees: Trees, width: int) -> int:
         return width * ballot_layout(trees.n_trees).itemsize
@@ -37,7 +37,7 @@ class BallotExperiment(ABC):
         return min(self.likely_width, widest), widest
 
     def run(self, batch: Batch, width: int, ledger: Ledger, influences: Array) -> int:
-        n_rows, centre, reach = len(batch.chunk.bins), self.rules.centre, self.rules.reach
+        n_rows, centre, reach = len(batch.chunk.bins), self.tree_params.centre, self.tree_params.reach
         cast = np.empty((width, n_rows), ballot_layout(batch.trees.n_trees))
         ballots = Ballots(cast, np.zeros(n_rows, np.int64), centre, reach)
         for tree, walk, windows in batch.walks(batch.chunk.bins):

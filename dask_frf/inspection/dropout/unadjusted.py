@@ -22,14 +22,16 @@ _SIGNS = {1: np.array([1.0, -1.0]), 2: np.array([-1.0, 1.0, 1.0, -1.0])}
 
 def plain_differences(study: Study, name: str, holdings: Holdings, features: Array) -> Estimates:
     """Measure each row of `features`, which is `[measure, 1]` or `[measure, 2]`."""
-    trees, rules, signs = study.forest.trees, study.forest.rules, _SIGNS[features.shape[1]]
-    seats = equal_panels(holdings, features, study.forest.draws.seed)
+    trees, tree_params, signs = study.forest.trees, study.forest.tree_params, _SIGNS[features.shape[1]]
+    seats = equal_panels(holdings, features, study.forest.sampler.seed)
     terms = np.arange(seats[0].size, dtype=np.uint32).reshape(len(signs), -1)
     padded = np.pad(seats.reshape(len(seats), -1).view(np.uint8), [(0, 0), (0, -terms.size % PANELS_ABREAST)])
-    experiment = _PanelLosses(rules, trees.majority, likely_ballots(trees), terms, signs, np.ascontiguousarray(padded))
+    experiment = _PanelLosses(
+        tree_params, trees.majority, likely_ballots(trees), terms, signs, np.ascontiguousarray(padded)
+    )
     totals = sweep(study, experiment, name, trial=False)
     of_trees = _errors_from_trees(seats, signs, totals.influences, holdings.together) / totals.weights
-    return Estimates(totals.means(), np.hypot(totals.errors(), of_trees)).times(rules.reach**2)
+    return Estimates(totals.means(), np.hypot(totals.errors(), of_trees)).times(tree_params.reach**2)
 
 
 def equal_panels(holdings: Holdings, features: Array, seed: int) -> Array:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from dask_frf.kernels.jit.compiler import inlined, kernel, uint64
-from dask_frf.kernels.layouts import MISSING, NUMERIC, RARE, SQUARES, Array, Rules
+from dask_frf.kernels.layouts import MISSING, NUMERIC, RARE, SQUARES, Array, TreeParams
 from dask_frf.kernels.targets.criteria import Node, add_row, channel_count, describe
 
 MANY_CATEGORIES = 32  # past this, a level needs MIN_ROWS for a place of its own: the rest are pooled with RARE
@@ -19,13 +19,13 @@ _POWER_STEPS = 10
 
 
 @kernel
-def sum_by_category(bins: Array, rows: Array, features: Array, rules: Rules, sums: Array) -> None:
+def sum_by_category(bins: Array, rows: Array, features: Array, params: TreeParams, sums: Array) -> None:
     """Add rows to `sums[channel, level]`, whose last channel counts them."""
     for k in range(len(features)):
         column, start = features[k]["column"], features[k]["ranks"]
         for i in range(len(rows) if start != NUMERIC else 0):
             level = uint64(start) + bins[rows[i]["index"], column]
-            add_row(rows[i], (level, level, level, level), 1, rules, sums, 0)
+            add_row(rows[i], (level, level, level, level), 1, params, sums, 0)
             sums[len(sums) - 1, level] += 1
 
 
@@ -79,7 +79,9 @@ def _pool(sums: Array) -> None:
 
 
 @kernel
-def _score_levels(all_sums: Array, bounds: Array, rules: Rules, words: Array, floats: Array, scores: Array) -> None:
+def _score_levels(
+    all_sums: Array, bounds: Array, params: TreeParams, words: Array, floats: Array, scores: Array
+) -> None:
     totals, channels = words[0], words[1].view(np.uint32)
     for feature in range(len(bounds) - 1):
         start = bounds[feature]
@@ -89,7 +91,7 @@ def _score_levels(all_sums: Array, bounds: Array, rules: Rules, words: Array, fl
             totals[channel] = 0
             for level in range(sums.shape[1]):
                 totals[channel] += sums[channel, level]
-        tree = describe(totals[len(sums) - 1], np.nan, totals, rules, channels, 0)
+        tree = describe(totals[len(sums) - 1], np.nan, totals, params, channels, 0)
         _principal_axis(sums, tree, floats[0], floats[1], floats[2])
         scores[start + MISSING] = -np.inf
         for level in range(RARE, sums.shape[1] if tree.rows else 0):
@@ -97,12 +99,12 @@ def _score_levels(all_sums: Array, bounds: Array, rules: Rules, words: Array, fl
             scores[start + level] = np.inf if pooled else _project(sums, level, tree, floats[0], floats[1])
 
 
-def order_categories(sums: Array, bounds: Array, rules: Rules) -> Array:
+def order_categories(sums: Array, bounds: Array, params: TreeParams) -> Array:
     """A tree's bin for each level, from its tallies, which are used up. `bounds` separates the features."""
-    channels = channel_count(rules) + 1
+    channels = channel_count(params) + 1
     scores = np.zeros(sums.shape[1])
-    rules = rules._replace(criterion=SQUARES)  # the order is by means, whatever the criterion
-    _score_levels(sums, bounds, rules, np.empty((2, channels), np.int64), np.empty((3, channels)), scores)
+    params = params._replace(criterion=SQUARES)  # the order is by means, whatever the criterion
+    _score_levels(sums, bounds, params, np.empty((2, channels), np.int64), np.empty((3, channels)), scores)
     starts = np.repeat(bounds[:-1], np.diff(bounds))
     category_order = np.empty(len(scores), np.uint16)
     category_order[np.lexsort((scores, starts))] = np.arange(len(scores)) - starts

@@ -23,7 +23,7 @@ from dask_frf.kernels.jit.lanes import (
 )
 from dask_frf.kernels.jit.loops import rolled
 from dask_frf.kernels.jit.unroll import four, in_fours
-from dask_frf.kernels.layouts import LAST_BIN, MISSING, Array, Record, Rules
+from dask_frf.kernels.layouts import LAST_BIN, MISSING, Array, Record, TreeParams
 from dask_frf.kernels.targets.criteria import add_row
 
 CELLS = 256  # besides the missing values' cell
@@ -125,11 +125,11 @@ def last_bin(cell: int, column: Array, n_rows: int, plot: Record) -> int:
 
 
 @inlined
-def _add_rows(first: int, width: int, rows: Array, cells: Array, rules: Rules, sums: Array, base: int) -> None:
+def _add_rows(first: int, width: int, rows: Array, cells: Array, params: TreeParams, sums: Array, base: int) -> None:
     """Several histograms at once, as updates of one would wait for each other."""
     a, b, c, d = four(first, width)
     for i in rolled(len(rows)):
-        add_row(rows[i], (cells[a, i], cells[b, i], cells[c, i], cells[d, i]), width, rules, sums, base)
+        add_row(rows[i], (cells[a, i], cells[b, i], cells[c, i], cells[d, i]), width, params, sums, base)
 
 
 @inlined
@@ -142,9 +142,9 @@ def find_cells(columns: Array, top: int, n_rows: int, plots: Array, cells: Array
 
 
 @inlined
-def fill(rows: Array, cells: Array, n_plots: int, rules: Rules, with_rows: bool, sums: Array, base: int) -> None:
+def fill(rows: Array, cells: Array, n_plots: int, params: TreeParams, with_rows: bool, sums: Array, base: int) -> None:
     """Add a tile of rows to their cells, which count from `sums[:, base]`."""
-    in_fours(_add_rows, n_plots, (rows, cells, rules, sums, base))
+    in_fours(_add_rows, n_plots, (rows, cells, params, sums, base))
     counts = sums[len(sums) - 1][base:]
     for k in rolled(n_plots if with_rows else 0):
         for i in rolled(len(rows)):

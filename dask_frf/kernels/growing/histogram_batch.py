@@ -12,7 +12,7 @@ from dask_frf.kernels.growing.histogram import CELLS
 from dask_frf.kernels.jit.compiler import inlined, int64, uint64
 from dask_frf.kernels.jit.lanes import WORD_LANES, aligned_zeros, store
 from dask_frf.kernels.jit.loops import rolled
-from dask_frf.kernels.layouts import MISSING, Array, Record, Rules
+from dask_frf.kernels.layouts import MISSING, Array, Record, TreeParams
 from dask_frf.kernels.targets.criteria import Node, channel_count
 
 # What goes left. The first two take the cells up to the best one, with or without the missing values.
@@ -34,8 +34,8 @@ class Sheet(NamedTuple):
     carried: Array  # [channel, lane], for a sweep
 
 
-def blank_sheet(rules: Rules) -> Sheet:
-    sums, carried = (aligned_zeros(channel_count(rules) + 1, n, dtype=np.int64) for n in (SHEET_CELLS, WORD_LANES))
+def blank_sheet(params: TreeParams) -> Sheet:
+    sums, carried = (aligned_zeros(channel_count(params) + 1, n, dtype=np.int64) for n in (SHEET_CELLS, WORD_LANES))
     return Sheet(sums, np.empty(2 * BATCH, STRIP), carried)
 
 

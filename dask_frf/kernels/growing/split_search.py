@@ -23,7 +23,7 @@ from dask_frf.kernels.jit.lanes import (
     where,
 )
 from dask_frf.kernels.jit.loops import rolled
-from dask_frf.kernels.layouts import MISSING, Array, Key, Nodes, Record, Rules
+from dask_frf.kernels.layouts import MISSING, Array, Key, Nodes, Record, TreeParams
 from dask_frf.kernels.targets.criteria import (
     LIGHT,
     Node,
@@ -55,10 +55,10 @@ SEARCH = np.dtype(
 
 
 @inlined
-def may_split(node: Node, depth: int, rules: Rules) -> bool:
-    large_enough = node.rows >= max(rules.min_samples_split, 2 * rules.min_samples_leaf)
-    large_enough &= node.weight >= 2 * rules.min_leaf_share * node.bag_weight
-    return large_enough & (depth < rules.max_depth) & (not is_pure(node))
+def may_split(node: Node, depth: int, params: TreeParams) -> bool:
+    large_enough = node.rows >= max(params.min_samples_split, 2 * params.min_samples_leaf)
+    large_enough &= node.weight >= 2 * params.min_leaf_share * node.bag_weight
+    return large_enough & (depth < params.max_depth) & (not is_pure(node))
 
 
 @inlined
@@ -79,9 +79,9 @@ def undo_draws(drawn: int, order: Array, swaps: Array) -> None:
 
 
 @inlined
-def wanted(search: Record, node: Node, rules: Rules) -> int:
+def wanted(search: Record, node: Node, params: TreeParams) -> int:
     """How many more features to try. Past `max_features`, one at a time until one can split."""
-    enough = 1 if node.rows == 2 and not rules.has_bonus else rules.max_features  # two rows split one way only
+    enough = 1 if node.rows == 2 and not params.has_bonus else params.max_features  # two rows split one way only
     return max(enough - search["tried"], 1 if search["feature"] == NONE else 0)
 
 
@@ -100,12 +100,12 @@ def _void_unless_both_have(least: int, left: Lanes, total: int, score: Lanes) ->
 
 
 @inlined
-def _sweep(sheet: Sheet, n_cells: int, node: Node, rules: Rules) -> tuple[float, int, int]:
+def _sweep(sheet: Sheet, n_cells: int, node: Node, params: TreeParams) -> tuple[float, int, int]:
     """The best score (negative if there is no valid cut), its first cell and its left weight.
 
     Strips add up to 0, so it leaves `sheet.carried` at 0, as it found it.
     """
-    lightest = max(int64(np.ceil(rules.min_leaf_share * node.bag_weight)), 1)
+    lightest = max(int64(np.ceil(params.min_leaf_share * node.bag_weight)), 1)
     before, best, best_cell, best_weight = spread(0), spread(-1.0), spread(0), spread(0)
     for start in rolled(0, n_cells, WORD_LANES):
         weight = load(sheet.sums[node.channels[0]], start)
@@ -116,13 +116,13 @@ def _sweep(sheet: Sheet, n_cells: int, node: Node, rules: Rules) -> tuple[float,
         score = _void_unless_both_have(lightest, weight, node.weight, spread(0.0))
         if node.counts_rows:
             rows = _go_left(sheet, len(sheet.sums) - 1, start)
-            score = _void_unless_both_have(rules.min_samples_leaf, rows, node.rows, score)
+            score = _void_unless_both_have(params.min_samples_leaf, rows, node.rows, score)
 
         weights = sides(weight, node.weight, node.weight < LIGHT)
         for k in rolled(node.first_scored, node.n_channels):
             channel = node.channels[k]
-            score = score + channel_score(_go_left(sheet, channel, start), node.totals[channel], weights, node, rules)
-        score = cut_score(score, weights, rules)
+            score = score + channel_score(_go_left(sheet, channel, start), node.totals[channel], weights, node, params)
+        score = cut_score(score, weights, params)
 
         better = score > best
         best = where(better, score, best)
@@ -135,18 +135,18 @@ def _sweep(sheet: Sheet, n_cells: int, node: Node, rules: Rules) -> tuple[float,
 
 
 @inlined
-def consider(search: Record, features: Array, sheet: Sheet, laid: Laid, node: Node, rules: Rules) -> bool:
+def consider(search: Record, features: Array, sheet: Sheet, laid: Laid, node: Node, params: TreeParams) -> bool:
     """Try the strips, erase them, and say whether one had the best split so far.
 
     Ties go to the first feature drawn, then to missing values on the left, then to the lowest cut.
     Features with a redundancy term must come one at a time.
     """
     close(sheet, laid, node)
-    score, cell, left_weight = _sweep(sheet, laid[1], node, rules)
+    score, cell, left_weight = _sweep(sheet, laid[1], node, params)
     erase(sheet, laid, node)
     strip, merit = strip_at(sheet, laid, cell), score
-    if rules.has_bonus:
-        times, over = gain_per_score(node, rules)
+    if params.has_bonus:
+        times, over = gain_per_score(node, params)
         merit += features[strip["feature"]]["bonus"] * node.weight * over / times
     if score < 0 or (search["feature"] != NONE and merit <= search["merit"]):
         return False
@@ -157,21 +157,21 @@ def consider(search: Record, features: Array, sheet: Sheet, laid: Laid, node: No
 
 
 @inlined
-def _gain(search: Record, node: Node, rules: Rules) -> float:
-    times, over = gain_per_score(node, rules)
+def _gain(search: Record, node: Node, params: TreeParams) -> float:
+    times, over = gain_per_score(node, params)
     return float(search["score"] * times / over)
 
 
 @inlined
-def found_split(search: Record, node: Node, rules: Rules) -> bool:
+def found_split(search: Record, node: Node, params: TreeParams) -> bool:
     return search["feature"] != NONE and (
-        not rules.min_gain or _gain(search, node, rules) >= rules.min_gain * node.bag_weight
+        not params.min_gain or _gain(search, node, params) >= params.min_gain * node.bag_weight
     )
 
 
 @inlined
 def write_split(
-    search: Record, features: Array, gap: tuple[int, int], node: Node, rules: Rules, out: Nodes, at: int
+    search: Record, features: Array, gap: tuple[int, int], node: Node, params: TreeParams, out: Nodes, at: int
 ) -> None:
     """Write the best split, given the occupied bins on either side of its cut. Its link comes later."""
     under, over = gap
@@ -185,7 +185,7 @@ def write_split(
         first = MISSING if missing_left else MISSING + 1
     split = out.nodes[at]
     split["feature"], split["offset"], split["span"] = features[search["feature"]]["number"], first, last - first
-    write_record(out, at, 1, node.weight, node.rows, _gain(search, node, rules), rules)
+    write_record(out, at, 1, node.weight, node.rows, _gain(search, node, params), params)
 
 
 @inlined

@@ -33,7 +33,7 @@ from dask_frf.kernels.hashing import LEFT, RIGHT, derive
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.jit.lanes import BIN_LANES, choose
 from dask_frf.kernels.jit.loops import rolled
-from dask_frf.kernels.layouts import ROW, Array, Key, Nodes, Record, Rules
+from dask_frf.kernels.layouts import ROW, Array, Key, Nodes, Record, TreeParams
 from dask_frf.kernels.targets.criteria import (
     Node,
     add_totals,
@@ -76,15 +76,15 @@ class Workspace(NamedTuple):
     pending: Array
 
 
-def workspace(max_rows: int, n_features: int, rules: Rules) -> Workspace:
-    batch, channels = min(rules.max_features, BATCH), channel_count(rules) + 1
+def workspace(max_rows: int, n_features: int, params: TreeParams) -> Workspace:
+    batch, channels = min(params.max_features, BATCH), channel_count(params) + 1
     return Workspace(
         rows=np.empty((2, max_rows + 1), ROW),
         columns=np.empty((batch + 1, max_rows + BIN_LANES), np.uint16),
         picks=np.empty(batch, PICK),
         plots=np.empty(batch + 1, PLOT),
         cells=np.empty((batch, TILE), np.uint16),
-        sheet=blank_sheet(rules),
+        sheet=blank_sheet(params),
         totals=np.empty(channels, np.int64),
         channels=np.empty(channels, np.uint32),
         order=np.arange(n_features, dtype=np.uint32),
@@ -114,12 +114,12 @@ def _draw_batch(search: Record, key: Key, features: Array, start: int, size: int
 
 
 @inlined
-def _try_batch(bag: Bag, rows: Array, stop: int, size: int, node: Node, rules: Rules, work: Workspace) -> None:
+def _try_batch(bag: Bag, rows: Array, stop: int, size: int, node: Node, params: TreeParams, work: Workspace) -> None:
     """Try the gathered features, as many at a time as fill a sheet."""
     search, k = work.search[0], 0
     while k < size:
         laid, n_plots = (0, 0), 0
-        while k < size and not is_full(laid, node) and not (rules.has_bonus and n_plots):
+        while k < size and not is_full(laid, node) and not (params.has_bonus and n_plots):
             feature, slot = work.picks[uint64(k)]["feature"], work.picks[uint64(k)]["slot"]
             most_cells = CELLS if bag.features[feature]["one_level"] else cells_for(len(rows))
             grid, has_missing = survey_column(work.columns[slot], len(rows), most_cells)
@@ -134,9 +134,9 @@ def _try_batch(bag: Bag, rows: Array, stop: int, size: int, node: Node, rules: R
         for top in rolled(0, len(rows), TILE):
             tile = rows[top : top + TILE]
             find_cells(work.columns, top, len(tile), work.plots[:n_plots], work.cells)
-            fill(tile, work.cells, n_plots, rules, node.counts_rows, work.sheet.sums, 0)
+            fill(tile, work.cells, n_plots, params, node.counts_rows, work.sheet.sums, 0)
         search["tried"] += n_plots
-        if consider(search, bag.features, work.sheet, laid, node, rules):
+        if consider(search, bag.features, work.sheet, laid, node, params):
             best = 0
             for j in rolled(n_plots):
                 best = choose(work.plots[j]["feature"] == search["feature"], j, best)
@@ -144,14 +144,14 @@ def _try_batch(bag: Bag, rows: Array, stop: int, size: int, node: Node, rules: R
 
 
 @inlined
-def _search(bag: Bag, rows: Array, start: int, key: Key, node: Node, rules: Rules, work: Workspace) -> None:
+def _search(bag: Bag, rows: Array, start: int, key: Key, node: Node, params: TreeParams, work: Workspace) -> None:
     """Leave the best split in `work.search`, and its plot last in `work.plots`."""
     search = work.search[0]
     search["drawn"], search["tried"], search["feature"], work.plots[-1]["slot"] = 0, 0, NONE, len(work.picks)
-    while wanted(search, node, rules) and search["drawn"] < len(bag.features):
-        size = _draw_batch(search, key, bag.features, start, min(wanted(search, node, rules), len(work.picks)), work)
+    while wanted(search, node, params) and search["drawn"] < len(bag.features):
+        size = _draw_batch(search, key, bag.features, start, min(wanted(search, node, params), len(work.picks)), work)
         gather(bag, rows, work.picks[:size], work.columns)
-        _try_batch(bag, rows, start + len(rows), size, node, rules, work)
+        _try_batch(bag, rows, start + len(rows), size, node, params, work)
     undo_draws(search["drawn"], work.order, work.swaps)
 
 
@@ -162,7 +162,7 @@ def _postpone(pending: Record, key: Key, start: int, stop: int, depth: int, pare
 
 
 @kernel
-def grow(bag: Bag, n_rows: int, root: Root, rules: Rules, work: Workspace, out: Nodes) -> int:
+def grow(bag: Bag, n_rows: int, root: Root, params: TreeParams, work: Workspace, out: Nodes) -> int:
     """Grow from the rows in `work.rows[0, :n_rows]`, and return the number of records written."""
     for feature in range(len(work.order)):
         work.constant_until[feature] = 0
@@ -177,21 +177,21 @@ def grow(bag: Bag, n_rows: int, root: Root, rules: Rules, work: Workspace, out: 
             out.nodes[parent]["link"] = at - parent
 
         rows = work.rows[depth & 1][start:stop]
-        add_totals(rows, rules, work.totals)
-        node = describe(len(rows), shared_target(rows, bag.targets), work.totals, rules, work.channels, bag_weight)
+        add_totals(rows, params, work.totals)
+        node = describe(len(rows), shared_target(rows, bag.targets), work.totals, params, work.channels, bag_weight)
         bag_weight = node.bag_weight
-        if may_split(node, root.depth + depth, rules):
-            _search(bag, rows, start, key, node, rules, work)
-            if found_split(work.search[0], node, rules):
+        if may_split(node, root.depth + depth, params):
+            _search(bag, rows, start, key, node, params, work)
+            if found_split(work.search[0], node, params):
                 column = work.columns[work.plots[-1]["slot"]]
                 gap = gap_at(column, len(rows), last_bin(work.search[0]["cell"], column, len(rows), work.plots[-1]))
-                write_split(work.search[0], bag.features, gap, node, rules, out, at)
+                write_split(work.search[0], bag.features, gap, node, params, out, at)
                 middle = start + partition(column, rows, out.nodes[at], work.rows[1 - (depth & 1)][start:stop])
                 _postpone(work.pending[waiting], derive(key, RIGHT), middle, stop, depth + 1, at)
                 _postpone(work.pending[waiting + 1], derive(key, LEFT), start, middle, depth + 1, NONE)
                 waiting, at = waiting + 2, at + 1
                 continue
-        moment = 0 if is_pure(node) else second_moment(rows, bag.targets, rules)
-        winner = NO_ENTRY if rules.n_classes else draw(rows, bag.targets, bag.lottery, NO_ENTRY)
-        at = write_leaf(node, moment, winner, rules, out, at)
+        moment = 0 if is_pure(node) else second_moment(rows, bag.targets, params)
+        winner = NO_ENTRY if params.n_classes else draw(rows, bag.targets, bag.lottery, NO_ENTRY)
+        at = write_leaf(node, moment, winner, params, out, at)
     return at

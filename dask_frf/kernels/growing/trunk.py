@@ -29,7 +29,7 @@ from dask_frf.kernels.growing.split_search import (
 )
 from dask_frf.kernels.growing.subtree import Root, Workspace
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel
-from dask_frf.kernels.layouts import LAST_BIN, MISSING, Array, Key, Nodes, Record, Rules
+from dask_frf.kernels.layouts import LAST_BIN, MISSING, Array, Key, Nodes, Record, TreeParams
 from dask_frf.kernels.targets.criteria import (
     add_totals,
     channel_count,
@@ -64,8 +64,8 @@ class Verdict(NamedTuple):
     bag_weight: int
 
 
-def empty_partial(n_asks: int, rules: Rules) -> Partial:
-    channels = channel_count(rules) + 1
+def empty_partial(n_asks: int, params: TreeParams) -> Partial:
+    channels = channel_count(params) + 1
     return Partial(
         np.zeros(channels, np.int64),
         np.zeros(1, np.int64),
@@ -117,14 +117,14 @@ def _count_and_widen(bins: Array, cells: Array, counts: Array, least: Array, mos
 
 
 @kernel
-def tally(bag: Bag, rows: Array, asks: Array, rules: Rules, work: Workspace, partial: Partial) -> None:
+def tally(bag: Bag, rows: Array, asks: Array, params: TreeParams, work: Workspace, partial: Partial) -> None:
     """Add some of a node's rows, at least one, to its partial."""
-    add_totals(rows, rules, work.totals)
+    add_totals(rows, params, work.totals)
     work.totals[len(work.totals) - 1] = len(rows)
     for channel in range(len(work.totals)):
         partial.totals[channel] += work.totals[channel]
-    partial.moment[0] += second_moment(rows, bag.targets, rules)
-    if not rules.n_classes:
+    partial.moment[0] += second_moment(rows, bag.targets, params)
+    if not params.n_classes:
         winner = partial.winner
         winner[0], winner[1] = draw(rows, bag.targets, bag.lottery, (winner[0], winner[1]))
     target = shared_target(rows, bag.targets)
@@ -143,7 +143,7 @@ def tally(bag: Bag, rows: Array, asks: Array, rules: Rules, work: Workspace, par
         for top in range(0, len(rows), TILE):
             tile = rows[top : top + TILE]
             find_cells(work.columns, top, len(tile), work.plots[:size], work.cells)
-            fill(tile, work.cells, size, rules, False, partial.histograms, base)
+            fill(tile, work.cells, size, params, False, partial.histograms, base)
             for k in range(size):
                 _count_and_widen(work.columns[k, top:], work.cells[k, : len(tile)], counts, least, most)
 
@@ -188,7 +188,14 @@ def _copy_cells(histogram: Array, n_cells: int, out: Array) -> None:
 
 @kernel
 def resume(
-    state: Array, asks: Array, partial: Partial, root: Root, features: Array, rules: Rules, work: Workspace, out: Nodes
+    state: Array,
+    asks: Array,
+    partial: Partial,
+    root: Root,
+    features: Array,
+    params: TreeParams,
+    work: Workspace,
+    out: Nodes,
 ) -> Verdict:
     """Carry a node's search on with the histograms that it asked for.
 
@@ -198,9 +205,9 @@ def resume(
     """
     search, winner = state[0], (partial.winner[0], partial.winner[1])
     target = partial.targets[0] if partial.targets[0] == partial.targets[1] else np.nan
-    node = describe(partial.totals[-1], target, partial.totals, rules, work.channels, root.bag_weight)
-    if not may_split(node, root.depth, rules):
-        return Verdict(write_leaf(node, partial.moment[0], winner, rules, out, 0), 0, node.bag_weight)
+    node = describe(partial.totals[-1], target, partial.totals, params, work.channels, root.bag_weight)
+    if not may_split(node, root.depth, params):
+        return Verdict(write_leaf(node, partial.moment[0], winner, params, out, 0), 0, node.bag_weight)
 
     stalled = False
     for k in range(len(asks)):
@@ -211,7 +218,7 @@ def resume(
         if extent.high != MISSING:
             ask["low"], ask["high"] = extent.low, extent.high
         stalled |= varies(extent) & (grid_over(ask["low"], ask["high"], CELLS).shift != grid.shift)
-        if stalled or not wanted(search, node, rules):
+        if stalled or not wanted(search, node, params):
             continue
         search["drawn"] += 1
         if not varies(extent):
@@ -219,13 +226,13 @@ def resume(
         search["tried"] += 1
         _copy_cells(histogram[: len(histogram) - (not node.counts_rows)], grid.n_cells, work.sheet.sums)
         laid = lay(work.sheet, (0, 0), features, ask["feature"], grid.n_cells, extent.has_missing)
-        if consider(search, features, work.sheet, laid, node, rules):
+        if consider(search, features, work.sheet, laid, node, params):
             gap = int64(most[search["cell"]]), _lowest_after(least, search["cell"])
-            write_split(search, features, gap, node, rules, out, 0)
+            write_split(search, features, gap, node, params, out, 0)
             search["left_rows"] = _left_rows(most, histogram[-1], out.nodes[0])
 
-    if wanted(search, node, rules) and search["drawn"] < len(features):
+    if wanted(search, node, params) and search["drawn"] < len(features):
         return Verdict(0, 0, node.bag_weight)
-    if not found_split(search, node, rules):
-        return Verdict(write_leaf(node, partial.moment[0], winner, rules, out, 0), 0, node.bag_weight)
+    if not found_split(search, node, params):
+        return Verdict(write_leaf(node, partial.moment[0], winner, params, out, 0), 0, node.bag_weight)
     return Verdict(1, search["left_rows"], node.bag_weight)

@@ -13,7 +13,7 @@ from dask_frf.kernels.jit.compiler import inlined, int64, uint64
 from dask_frf.kernels.jit.lanes import Lanes, as_float, reinterpret, spread, where
 from dask_frf.kernels.jit.loops import rolled
 from dask_frf.kernels.jit.unroll import Four
-from dask_frf.kernels.layouts import ENTROPY, MAX_ROWS, POISSON, SQUARES, Array, Nodes, Record, Rules
+from dask_frf.kernels.layouts import ENTROPY, MAX_ROWS, POISSON, SQUARES, Array, Nodes, Record, TreeParams
 from dask_frf.kernels.targets.leaf_sample import Entry, regression_detail, write_entry
 
 WEIGHT, AMOUNT = 0, 1
@@ -39,8 +39,8 @@ class Node(NamedTuple):
     counts_rows: bool  # whether its histograms need their last channel
 
 
-def channel_count(rules: Rules) -> int:
-    return rules.n_classes or 2
+def channel_count(params: TreeParams) -> int:
+    return params.n_classes or 2
 
 
 @inlined
@@ -56,10 +56,10 @@ def _add(sums: Array, channel: int, base: int, cells: Four, width: int, amount: 
 
 
 @inlined
-def add_row(row: Record, cells: Four, width: int, rules: Rules, sums: Array, base: int) -> None:
+def add_row(row: Record, cells: Four, width: int, params: TreeParams, sums: Array, base: int) -> None:
     """Count a row in the first `width` of some cells, which count from `sums[:, base]`."""
     weight, value = int64(row["weight"]), row["value"]
-    if rules.n_classes:
+    if params.n_classes:
         _add(sums, value, base, cells, width, weight)
     else:
         _add(sums, WEIGHT, base, cells, width, weight)
@@ -67,10 +67,10 @@ def add_row(row: Record, cells: Four, width: int, rules: Rules, sums: Array, bas
 
 
 @inlined
-def add_totals(rows: Array, rules: Rules, totals: Array) -> None:
+def add_totals(rows: Array, params: TreeParams, totals: Array) -> None:
     """Sum rows by channel."""
-    if rules.n_classes > 2:
-        for channel in rolled(rules.n_classes):
+    if params.n_classes > 2:
+        for channel in rolled(params.n_classes):
             totals[channel] = 0
         for i in rolled(len(rows)):
             totals[uint64(rows[i]["value"])] += int64(rows[i]["weight"])
@@ -79,8 +79,8 @@ def add_totals(rows: Array, rules: Rules, totals: Array) -> None:
     for i in rolled(len(rows)):
         row_weight, value = int64(rows[i]["weight"]), rows[i]["value"]
         weight += row_weight
-        amount += value * row_weight if rules.n_classes else value
-    totals[0], totals[1] = weight - amount if rules.n_classes else weight, amount
+        amount += value * row_weight if params.n_classes else value
+    totals[0], totals[1] = weight - amount if params.n_classes else weight, amount
 
 
 @inlined
@@ -96,18 +96,18 @@ def shared_target(rows: Array, targets: Array) -> float:
 
 
 @inlined
-def describe(n_rows: int, target: float, totals: Array, rules: Rules, channels: Array, bag_weight: int) -> Node:
+def describe(n_rows: int, target: float, totals: Array, params: TreeParams, channels: Array, bag_weight: int) -> Node:
     """`bag_weight` may be 0 for a root."""
-    counts_rows = rules.min_samples_leaf > 1
-    if not rules.n_classes:
+    counts_rows = params.min_samples_leaf > 1
+    if not params.n_classes:
         channels[0], channels[1], weight = WEIGHT, AMOUNT, totals[WEIGHT]
         return Node(n_rows, weight, target, totals, channels, 2, 1, 1, bag_weight or weight, counts_rows)
     weight = present = 0
-    for label in rolled(rules.n_classes):
+    for label in rolled(params.n_classes):
         channels[uint64(present)] = label
         present += totals[label] > 0
         weight += totals[label]
-    first_scored = 1 if present == 2 and rules.criterion == SQUARES else 0  # two classes have equal squares
+    first_scored = 1 if present == 2 and params.criterion == SQUARES else 0  # two classes have equal squares
     return Node(
         n_rows, weight, target, totals, channels, present, present, first_scored, bag_weight or weight, counts_rows
     )
@@ -146,83 +146,83 @@ def sides(left: Lanes, total: int, is_light: bool) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def channel_score(left: Lanes, total: int, weights: tuple[Lanes, Lanes], node: Node, rules: Rules) -> Lanes:
+def channel_score(left: Lanes, total: int, weights: tuple[Lanes, Lanes], node: Node, params: TreeParams) -> Lanes:
     """A channel's part in the scores of some cuts, given its left sums and the weight of each side.
 
     For squares it is (wL x wR x (left mean - right mean))^2: a difference of means does not cancel
     as sums of squares do. Entropy and Poisson deviance have one formula between them.
     """
-    left_sum, right_sum = sides(left, total, (node.weight < LIGHT) & (rules.n_classes > 0))
-    if rules.criterion == SQUARES:
+    left_sum, right_sum = sides(left, total, (node.weight < LIGHT) & (params.n_classes > 0))
+    if params.criterion == SQUARES:
         gap = left_sum * weights[1] - right_sum * weights[0]
         return gap * gap
     mean = total / node.weight
     score = _surprise(left_sum, weights[0], mean) + _surprise(right_sum, weights[1], mean)
-    if rules.criterion == POISSON:  # a side must not predict 0
+    if params.criterion == POISSON:  # a side must not predict 0
         return where((left > 0) & (left < total), score, np.nan)
     return score
 
 
 @inlined
-def cut_score(summed: Lanes, weights: tuple[Lanes, Lanes], rules: Rules) -> Lanes:
+def cut_score(summed: Lanes, weights: tuple[Lanes, Lanes], params: TreeParams) -> Lanes:
     """What orders a node's cuts, from the sum of `channel_score`. It is never negative, and NaN if invalid."""
-    if rules.criterion == SQUARES:
+    if params.criterion == SQUARES:
         return summed / (weights[0] * weights[1])
     return where(summed < 0.0, spread(0.0), summed)
 
 
 @inlined
-def gain_per_score(node: Node, rules: Rules) -> tuple[int, float]:
+def gain_per_score(node: Node, params: TreeParams) -> tuple[int, float]:
     """The fall in weighted impurity for each unit of `cut_score`, as a fraction."""
-    if rules.criterion == SQUARES:
+    if params.criterion == SQUARES:
         return 2 if node.n_weighing == 2 else 1, float(node.weight)
-    return 1, _LOG_2 if rules.criterion == ENTROPY else 1.0
+    return 1, _LOG_2 if params.criterion == ENTROPY else 1.0
 
 
-def gain_scale(rules: Rules) -> float:
+def gain_scale(params: TreeParams) -> float:
     """A gain for each unit of weight is the impurity's fall, in the user's units, times this."""
-    return rules.scale * rules.scale if rules.criterion == SQUARES else rules.scale
+    return params.scale * params.scale if params.criterion == SQUARES else params.scale
 
 
 @inlined
-def second_moment(rows: Array, targets: Array, rules: Rules) -> int:
+def second_moment(rows: Array, targets: Array, params: TreeParams) -> int:
     """One more sum, from which a regression leaf's impurity follows. No split depends on it."""
     moment = 0
     for i in range(len(rows) if len(targets) else 0):
-        share = (targets[rows[i]["index"]] - rules.centre) / rules.reach
-        if rules.criterion == POISSON:
+        share = (targets[rows[i]["index"]] - params.centre) / params.reach
+        if params.criterion == POISSON:
             share = math.log(share) / _LOG_SPAN if rows[i]["value"] else 0.0
         moment += int64(np.rint(rows[i]["value"] * share))
     return moment
 
 
 @inlined
-def _impurity(node: Node, moment: int, rules: Rules) -> float:
-    amount, top = float(node.totals[AMOUNT]), rules.reach * rules.scale
-    if rules.criterion == POISSON:
+def _impurity(node: Node, moment: int, params: TreeParams) -> float:
+    amount, top = float(node.totals[AMOUNT]), params.reach * params.scale
+    if params.criterion == POISSON:
         return moment * _LOG_SPAN - amount * math.log(amount / node.weight / top) if amount else 0.0
     return moment * top - amount * amount / node.weight
 
 
 @inlined
-def write_record(out: Nodes, at: int, link: int, weight: int, n_rows: int, gain: float, rules: Rules) -> None:
+def write_record(out: Nodes, at: int, link: int, weight: int, n_rows: int, gain: float, params: TreeParams) -> None:
     out.nodes[uint64(at)]["link"] = link
     detail = out.details[uint64(at)]
     detail["weight"], detail["rows"], detail["gain"] = weight, min(n_rows, MAX_ROWS), gain
-    if not rules.n_classes:
+    if not params.n_classes:
         more = regression_detail(out, at)
         more["amount"], more["drawn"], more["ticket"] = 0, 0, 0
 
 
 @inlined
-def write_leaf(node: Node, moment: int, winner: Entry, rules: Rules, out: Nodes, at: int) -> int:
+def write_leaf(node: Node, moment: int, winner: Entry, params: TreeParams, out: Nodes, at: int) -> int:
     """Write a leaf's records from position `at`, and return the position after them."""
-    if not rules.n_classes:
+    if not params.n_classes:
         amount = node.totals[AMOUNT]
-        mean = rules.centre + amount / node.weight / rules.scale
+        mean = params.centre + amount / node.weight / params.scale
         out.nodes[at]["value"] = node.target if is_pure(node) else mean
-        impurity = 0.0 if is_pure(node) else max(_impurity(node, moment, rules), 0.0)
-        write_record(out, at, 0, node.weight, node.rows, impurity, rules)
+        impurity = 0.0 if is_pure(node) else max(_impurity(node, moment, params), 0.0)
+        write_record(out, at, 0, node.weight, node.rows, impurity, params)
         regression_detail(out, at)["amount"] = amount
         write_entry(winner, out, at)
         return at + 1
@@ -233,5 +233,5 @@ def write_leaf(node: Node, moment: int, winner: Entry, rules: Rules, out: Nodes,
     for k in rolled(node.n_channels):
         label, more = int64(node.channels[k - (k <= favourite) if k else favourite]), k + 1 < node.n_channels
         out.nodes[at + k]["value"] = node.totals[label] / node.weight
-        write_record(out, at + k, -(2 * label + more), node.totals[label], node.rows, 0.0, rules)
+        write_record(out, at + k, -(2 * label + more), node.totals[label], node.rows, 0.0, params)
     return at + node.n_channels

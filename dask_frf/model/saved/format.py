@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.layouts import Array, Rules
+from dask_frf.kernels.layouts import Array, TreeParams
 from dask_frf.kernels.sampling import Sampling
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.forest import Forest, Trees
-from dask_frf.model.sampler import Draws
+from dask_frf.model.sampler import Sampler
 from dask_frf.storage.chunked_array import Rows
 from dask_frf.table.schema import Schema
 
@@ -35,7 +35,7 @@ def arrays_of(forest: Forest) -> dict[str, Rows]:
 
 
 def facts_of(forest: Forest) -> dict[str, Any]:
-    bin_mapper, sampling = forest.bin_mapper, forest.draws.sampling
+    bin_mapper, sampling = forest.bin_mapper, forest.sampler.sampling
     return {
         "feature_names": bin_mapper.schema.names,
         "levels": [[column, names] for column, names in bin_mapper.category_names.items()],
@@ -44,15 +44,15 @@ def facts_of(forest: Forest) -> dict[str, Any]:
         "text_dates": bin_mapper.schema.text_dates,
         "classes": None if bin_mapper.classes is None else array_to_json(bin_mapper.classes),
         "majority": forest.trees.majority,
-        "seed": forest.draws.seed,
+        "seed": forest.sampler.seed,
         "bootstrap": sampling.bootstrap,
         "rates": sampling.rates.tolist(),
         "factors": sampling.factors.tolist(),
-        "features_per_tree": forest.draws.features_per_tree,
-        "weight_exponent": forest.draws.weight_exponent,
-        "fallbacks": sorted(forest.draws.fallbacks.items()),
-        "subsamples": forest.draws.subsamples,
-        "rules": forest.rules._asdict(),
+        "features_per_tree": forest.sampler.features_per_tree,
+        "weight_exponent": forest.sampler.weight_exponent,
+        "fallbacks": sorted(forest.sampler.fallbacks.items()),
+        "subsamples": forest.sampler.subsamples,
+        "rules": forest.tree_params._asdict(),
         "n_rows": forest.n_rows,
         "fingerprint": forest.fingerprint,
         "extras": forest.extras,
@@ -74,7 +74,7 @@ def forest_of(facts: dict[str, Any], arrays: dict[str, Any]) -> Forest:
     bounds = arrays["tree_bounds"]
     trees = Trees(bin_mapper, arrays["nodes"], bounds, arrays["ranks"].reshape(len(bounds) - 1, -1), facts["majority"])
     sampling = Sampling(facts["bootstrap"], *(np.array(facts[name], np.float64) for name in ("rates", "factors")))
-    draws = Draws(
+    sampler = Sampler(
         facts["seed"],
         sampling,
         facts["features_per_tree"],
@@ -85,8 +85,8 @@ def forest_of(facts: dict[str, Any], arrays: dict[str, Any]) -> Forest:
     return Forest(
         trees,
         arrays["details"],
-        draws,
-        Rules(**facts["rules"]),
+        sampler,
+        TreeParams(**facts["rules"]),
         *itemgetter("n_rows", "fingerprint", "extras", "target")(facts),
     )
 

@@ -159,14 +159,14 @@ def _check_shapes(forest: Forest) -> None:
         and divides(bin_mapper.edge_bounds, bin_mapper.edges, 0)
         and all(
             (rows.dtype, rows.shape) == (like.dtype, (len(trees.nodes), *like.shape[1:]))
-            for rows, like in zip((trees.nodes, forest.details), Words.empty(0, forest.rules), strict=True)
+            for rows, like in zip((trees.nodes, forest.details), Words.empty(0, forest.tree_params), strict=True)
         )
         and trees.category_order.shape[1] in (0, bin_mapper.category_bounds[-1])
         and min(bin_mapper.category_names, default=0) >= 0
         and bin_mapper.last_bins.max() < 2**16
-        and forest.rules.n_classes == bin_mapper.n_classes
-        and len(forest.draws.sampling.rates) in (1, trees.n_outputs)
-        and len(forest.draws.sampling.factors) in (0, 1, trees.n_outputs)
+        and forest.tree_params.n_classes == bin_mapper.n_classes
+        and len(forest.sampler.sampling.rates) in (1, trees.n_outputs)
+        and len(forest.sampler.sampling.factors) in (0, 1, trees.n_outputs)
     )
     if not consistent:
         raise ValueError("its arrays do not fit together")

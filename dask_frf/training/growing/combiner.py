@@ -8,11 +8,11 @@ from dask_frf.kernels.growing import trunk as kernels
 from dask_frf.kernels.growing.histogram import CELLS
 from dask_frf.kernels.growing.subtree import Workspace, workspace
 from dask_frf.kernels.growing.trunk import Partial, Verdict
-from dask_frf.kernels.layouts import Array, Rules, Words
+from dask_frf.kernels.layouts import Array, TreeParams, Words
 from dask_frf.kernels.targets.criteria import channel_count
 from dask_frf.model.binned_table import BinnedTable
 from dask_frf.training.growing.trunk_nodes import Limb, Route, Sorter
-from dask_frf.training.spec import Preparation, Recipe, Sapling
+from dask_frf.training.spec import ForestSpec, Preparation, Sapling
 
 
 class Questions(NamedTuple):
@@ -29,17 +29,17 @@ class Answer(NamedTuple):
 
 
 def histograms(
-    table: BinnedTable, recipe: Recipe, questions: list[Questions], rows: range, chunk_rows: int
+    table: BinnedTable, spec: ForestSpec, questions: list[Questions], rows: range, chunk_rows: int
 ) -> list[Partial]:
     """Read each tree's row of the sampling index over some chunks, and tally its open nodes."""
-    partials = [[kernels.empty_partial(len(asks), recipe.rules) for asks in each.asks] for each in questions]
-    sorter = Sorter(recipe, min(chunk_rows, len(rows)))
+    partials = [[kernels.empty_partial(len(asks), spec.tree_params) for asks in each.asks] for each in questions]
+    sorter = Sorter(spec, min(chunk_rows, len(rows)))
     for chunk in table.chunks(rows, chunk_rows):
         for (route, _, all_asks), sums in zip(questions, partials, strict=True):
             bag, by_limb = sorter.sort(route, chunk)
             for here, asks, partial in zip(by_limb, all_asks, sums, strict=True):
                 if len(here):
-                    kernels.tally(bag, here, asks, recipe.rules, sorter.work, partial)
+                    kernels.tally(bag, here, asks, spec.tree_params, sorter.work, partial)
     return [partial for sums in partials for partial in sums]
 
 
@@ -47,36 +47,38 @@ def combine(*results: list[Partial]) -> list[Partial]:
     return [reduce(kernels.merge, partials) for partials in zip(*results, strict=True)]
 
 
-def choose_splits(partials: list[Partial], recipe: Recipe, questions: list[Questions]) -> list[Answer]:
+def choose_splits(partials: list[Partial], spec: ForestSpec, questions: list[Questions]) -> list[Answer]:
     """Choose from the merged counts. The best of the chunks' own best splits would not be the table's best."""
-    work, remaining = workspace(0, len(recipe.features), recipe.rules), iter(partials)
+    work, remaining = workspace(0, len(spec.features), spec.tree_params), iter(partials)
     return [
         _resume(
-            deepcopy(limb), asks.copy(), next(remaining), recipe.features_of(route.sapling.tree), recipe.rules, work
+            deepcopy(limb), asks.copy(), next(remaining), spec.features_of(route.sapling.tree), spec.tree_params, work
         )
         for route, limbs, all_asks in questions
         for limb, asks in zip(limbs, all_asks, strict=True)
     ]
 
 
-def _resume(limb: Limb, asks: Array, partial: Partial, features: Array, rules: Rules, work: Workspace) -> Answer:
+def _resume(
+    limb: Limb, asks: Array, partial: Partial, features: Array, tree_params: TreeParams, work: Workspace
+) -> Answer:
     """This changes `limb` and `asks`, which must be copies: a task may run again on the same inputs."""
-    limb.rows, out = int(partial.totals[-1]), Words.empty(channel_count(rules), rules)
+    limb.rows, out = int(partial.totals[-1]), Words.empty(channel_count(tree_params), tree_params)
     if limb.rows <= CELLS:  # a root whose bag turned out small
         return Answer(limb, Verdict(0, 0, 0))
     out.nodes[0], out.details[0] = limb.records.nodes[0], limb.records.details[0]
-    verdict = kernels.resume(limb.search, asks, partial, limb.root, features, rules, work, out.fields())
+    verdict = kernels.resume(limb.search, asks, partial, limb.root, features, tree_params, work, out.fields())
     limb.records = out.head(max(verdict.records, 1)).copy()
     limb.ranges.update({feature: (low, high) for feature, low, high in asks.tolist()})
     return Answer(limb, verdict)
 
 
 def bag_sums(
-    table: BinnedTable, recipe: Recipe, saplings: list[Sapling], step: Preparation, rows: range, chunk_rows: int
+    table: BinnedTable, spec: ForestSpec, saplings: list[Sapling], step: Preparation, rows: range, chunk_rows: int
 ) -> list[Array]:
-    sorter = Sorter(recipe, min(chunk_rows, len(rows)))
+    sorter = Sorter(spec, min(chunk_rows, len(rows)))
     by_chunk = (
-        [step.tally(recipe, sapling, chunk, sorter.in_bag(sapling, chunk)) for sapling in saplings]
+        [step.tally(spec, sapling, chunk, sorter.in_bag(sapling, chunk)) for sapling in saplings]
         for chunk in table.chunks(rows, chunk_rows)
     )
     return reduce(combine_sums, by_chunk)

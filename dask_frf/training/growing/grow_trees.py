@@ -12,7 +12,7 @@ from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
 from dask_frf.storage.chunked_array import Rows
 from dask_frf.storage.folder import Folder, Scratch
-from dask_frf.training.context import Stage
+from dask_frf.training.context import FitContext
 from dask_frf.training.growing.shuffle import deal
 from dask_frf.training.growing.subtrees import grow_branches, grow_trees
 from dask_frf.training.growing.trunk import grow_trunks
@@ -35,28 +35,30 @@ class NewTrees(NamedTuple):
 
 
 def new_trees(
-    stage: Stage, trees: range, bin_mapper: BinMapper, scratch: Scratch, resumption: Resumption | None
+    context: FitContext, trees: range, bin_mapper: BinMapper, scratch: Scratch, resumption: Resumption | None
 ) -> NewTrees:
-    job, plan = stage.job, stage.plan
-    new_yard = partial(Yard, job.rules, None if plan.forest_in_memory else scratch, min(plan.bucket_rows, job.bag_rows))
+    shape, plan = context.shape, context.plan
+    new_yard = partial(
+        Yard, shape.tree_params, None if plan.forest_in_memory else scratch, min(plan.bucket_rows, shape.bag_rows)
+    )
     # A task that grows a whole tree also cuts it, but an earlier fit may have had a trunk.
-    cut_later = job.cut.is_needed and (plan.trunk or bool(resumption and resumption.forerunners))
+    cut_later = shape.cut.is_needed and (plan.trunk or bool(resumption and resumption.forerunners))
     name = "uncut" if cut_later else "trees"
     yard, checkpoints, grown = new_yard(name), None, {}
     if resumption:
-        checkpoints, longest = Checkpoints(scratch.folder, name, resumption.digest), most_records(job.bag_rows)
-        grown = take_over(resumption.forerunners, trees, checkpoints, yard, longest, stage.runner)
+        checkpoints, longest = Checkpoints(scratch.folder, name, resumption.digest), most_records(shape.bag_rows)
+        grown = take_over(resumption.forerunners, trees, checkpoints, yard, longest, context.runner)
     n_resumed = len(grown)
     if wanted := [tree for tree in trees if tree not in grown]:
         grow = partial(_grow_in_waves, scratch=scratch) if plan.trunk else grow_trees
-        grown |= dict(zip(wanted, grow(stage, wanted, yard, checkpoints), strict=True))
+        grown |= dict(zip(wanted, grow(context, wanted, yard, checkpoints), strict=True))
 
     bounds = np.cumsum([0, *(sum(part.length for part in grown[tree].parts) for tree in trees)])
-    nodes, details = yard.join([part for tree in trees for part in grown[tree].parts], stage.runner)
+    nodes, details = yard.join([part for tree in trees for part in grown[tree].parts], context.runner)
     forest = Trees(bin_mapper, nodes, bounds, np.stack([grown[tree].category_order for tree in trees]))
     if cut_later:
         forest, details = cut_back(
-            forest, details, job.cut, stage.recipe.rules, stage.runner, new_yard(), plan.bucket_rows
+            forest, details, shape.cut, context.spec.tree_params, context.runner, new_yard(), plan.bucket_rows
         )
         if not plan.forest_in_memory:
             (scratch.folder / name).remove()
@@ -64,14 +66,14 @@ def new_trees(
 
 
 def _grow_in_waves(
-    stage: Stage, trees: list[int], yard: Yard, checkpoints: Checkpoints | None, scratch: Scratch
+    context: FitContext, trees: list[int], yard: Yard, checkpoints: Checkpoints | None, scratch: Scratch
 ) -> Iterator[Grown]:
-    trunks, waves = grow_trunks(stage, trees), spans(range(len(trees)), stage.plan.wave_trees)
+    trunks, waves = grow_trunks(context, trees), spans(range(len(trees)), context.plan.wave_trees)
     for number, wave in enumerate(waves, 1):
         some, of_all = trunks[wave.start : wave.stop], f"{number} of {len(waves)}"
-        folder = None if stage.plan.table_in_memory else scratch.folder / f"buckets-{number}"
-        buckets = deal(stage, some, folder, f"Dealing, {of_all}") if folder else None
-        for trunk, grown in zip(some, grow_branches(stage, some, buckets, yard, f"Branches, {of_all}"), strict=True):
+        folder = None if context.plan.table_in_memory else scratch.folder / f"buckets-{number}"
+        buckets = deal(context, some, folder, f"Dealing, {of_all}") if folder else None
+        for trunk, grown in zip(some, grow_branches(context, some, buckets, yard, f"Branches, {of_all}"), strict=True):
             if checkpoints:
                 checkpoints.write(trunk.sapling.tree, grown)
             yield grown

@@ -17,9 +17,9 @@ from dask_frf.model.binned_table import BinnedTable, spans
 from dask_frf.runtime.tasks import task
 from dask_frf.storage.checksums import fill_checked, write_checked
 from dask_frf.storage.folder import Folder, StoreError
-from dask_frf.training.context import Stage
+from dask_frf.training.context import FitContext
 from dask_frf.training.growing.trunk_nodes import Route, Sorter, Trunk
-from dask_frf.training.spec import Recipe
+from dask_frf.training.spec import ForestSpec
 
 _RUNS_AT_ONCE = 32  # an object store serves these together
 _PIECE_BYTES = 1 << 18
@@ -53,21 +53,21 @@ class Bucket(NamedTuple):
         return chunk, counts, numbers
 
 
-def deal(stage: Stage, trunks: list[Trunk], folder: Folder, phase: str) -> dict[tuple[int, int], Bucket]:
+def deal(context: FitContext, trunks: list[Trunk], folder: Folder, phase: str) -> dict[tuple[int, int], Bucket]:
     """Return each bucket, by its tree and its place in the trunk."""
     places = {trunk.sapling.tree: found for trunk in trunks if (found := trunk.places("bucket"))}
     if not places:
         return {}
     folder.make()
-    routes = stage.runner.share(
+    routes = context.runner.share(
         "trunks", [trunk.route(places[trunk.sapling.tree]) for trunk in trunks if trunk.sapling.tree in places]
     )
     tasks = [
-        task("deal", _deal_rows, *stage.shared, routes, rows=rows, folder=folder, number=number)
-        for number, rows in enumerate(spans(range(stage.job.n_rows), stage.plan.deal_rows))
+        task("deal", _deal_rows, *context.shared, routes, rows=rows, folder=folder, number=number)
+        for number, rows in enumerate(spans(range(context.shape.n_rows), context.plan.deal_rows))
     ]
     buckets = {}
-    for tree, runs in zip(places, zip(*stage.runner.compute(tasks, phase), strict=True), strict=True):
+    for tree, runs in zip(places, zip(*context.runner.compute(tasks, phase), strict=True), strict=True):
         for place, of_bucket in zip(places[tree], np.stack(runs, axis=1), strict=True):
             buckets[tree, place] = Bucket(folder, tree, of_bucket)
     return buckets
@@ -82,13 +82,13 @@ def _outcomes(rows: BinnedChunk | BinnedTable) -> Any:
 
 
 def _deal_rows(
-    table: BinnedTable, recipe: Recipe, routes: list[Route], rows: range, folder: Folder, number: int
+    table: BinnedTable, spec: ForestSpec, routes: list[Route], rows: range, folder: Folder, number: int
 ) -> list[Array]:
-    chunk, sorter, all_runs = table.chunk(rows), Sorter(recipe, len(rows)), []
+    chunk, sorter, all_runs = table.chunk(rows), Sorter(spec, len(rows)), []
     spare = np.empty(max(min(_PIECE_BYTES, chunk.bins.nbytes), chunk.bins[0].nbytes, 8), np.uint8)
     for route in routes:
         tree, runs = route.sapling.tree, np.zeros((len(route.places), 2), np.int64)
-        bins = chunk.bins if recipe.dealt is None else chunk.bins.take(recipe.dealt[tree], axis=1)
+        bins = chunk.bins if spec.feature_subsets is None else chunk.bins.take(spec.feature_subsets[tree], axis=1)
         with folder.writing(_name(tree, number)) as file:
             for slot, here in enumerate(sorter.sort(route, chunk)[1]):
                 runs[slot] = file.tell(), len(here)

@@ -11,14 +11,14 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.targets.leaf_sample import Lottery
 from dask_frf.model.binned_table import BinnedTable, spans
 from dask_frf.runtime.tasks import packs, task
-from dask_frf.training.context import Stage
+from dask_frf.training.context import FitContext
 from dask_frf.training.growing.shuffle import Bucket
 from dask_frf.training.growing.trunk_nodes import Route, Sorter, Trunk
 from dask_frf.training.growing.workspace_pool import Growers
 from dask_frf.training.pruning.prune_subtree import Cut
 from dask_frf.training.scratch.checkpoints import Checkpoints
 from dask_frf.training.scratch.tree_store import Grown, Part, Slot, Yard
-from dask_frf.training.spec import Recipe, Sapling
+from dask_frf.training.spec import ForestSpec, Sapling
 
 
 class _Branch(NamedTuple):
@@ -29,18 +29,18 @@ class _Branch(NamedTuple):
     slot: Slot
 
 
-def grow_trees(stage: Stage, trees: list[int], yard: Yard, checkpoints: Checkpoints | None) -> list[Grown]:
-    shared = _with_growers(stage, stage.job.cut)
-    slot = partial(yard.slot, most_records(stage.job.bag_rows), stage.plan.kept_records)
+def grow_trees(context: FitContext, trees: list[int], yard: Yard, checkpoints: Checkpoints | None) -> list[Grown]:
+    shared = _with_growers(context, context.shape.cut)
+    slot = partial(yard.slot, most_records(context.shape.bag_rows), context.plan.kept_records)
     tasks = [
         task("tree", _grow_trees, *shared, slots={trees[k]: slot() for k in some}, checkpoints=checkpoints)
-        for some in spans(range(len(trees)), stage.plan.task_trees)
+        for some in spans(range(len(trees)), context.plan.task_trees)
     ]
-    return [tree for some in stage.runner.compute(tasks, "Growing trees") for tree in some]
+    return [tree for some in context.runner.compute(tasks, "Growing trees") for tree in some]
 
 
 def grow_branches(
-    stage: Stage, trunks: list[Trunk], buckets: dict[tuple[int, int], Bucket] | None, yard: Yard, phase: str
+    context: FitContext, trunks: list[Trunk], buckets: dict[tuple[int, int], Bucket] | None, yard: Yard, phase: str
 ) -> list[Grown]:
     branches = {}
     for trunk in trunks:
@@ -50,18 +50,18 @@ def grow_branches(
             branches[which] = _Branch(trunk.sapling, limb.root, limb.rows, source, yard.slot(most_records(limb.rows)))
     # The largest go first, so that the last to finish are short.
     order = sorted(branches, key=lambda which: -branches[which].n_rows)
-    groups = packs(order, (branches[which].n_rows for which in order), stage.plan.bucket_rows / 2)
-    shared, chunk_rows = _with_growers(stage, stage.job.cut.below_trunk), stage.plan.chunk_rows
+    groups = packs(order, (branches[which].n_rows for which in order), context.plan.bucket_rows / 2)
+    shared, chunk_rows = _with_growers(context, context.shape.cut.below_trunk), context.plan.chunk_rows
     tasks = [
         task("branch", _grow_branches, *shared, branches=[branches[which] for which in group], chunk_rows=chunk_rows)
         for group in groups
     ]
-    parts = dict(zip(order, (part for some in stage.runner.compute(tasks, phase) for part in some), strict=True))
+    parts = dict(zip(order, (part for some in context.runner.compute(tasks, phase) for part in some), strict=True))
     return [_graft(trunk, parts) for trunk in trunks]
 
 
-def _with_growers(stage: Stage, cut: Cut) -> tuple[Any, ...]:
-    return *stage.shared, stage.runner.share("workspaces", Growers(cut))
+def _with_growers(context: FitContext, cut: Cut) -> tuple[Any, ...]:
+    return *context.shared, context.runner.share("workspaces", Growers(cut))
 
 
 def _graft(trunk: Trunk, branches: dict[tuple[int, int], Part]) -> Grown:
@@ -73,21 +73,21 @@ def _graft(trunk: Trunk, branches: dict[tuple[int, int], Part]) -> Grown:
 
 
 def _grow_trees(
-    table: BinnedTable, recipe: Recipe, growers: Growers, slots: dict[int, Slot], checkpoints: Checkpoints | None
+    table: BinnedTable, spec: ForestSpec, growers: Growers, slots: dict[int, Slot], checkpoints: Checkpoints | None
 ) -> list[Grown]:
     everything, grown = table.chunk(range(len(table.bins))), []
     counts = np.empty(len(table.bins), np.float32)
     entries = table.entries._replace(places=np.zeros(len(counts) if len(table.entries.starts) else 0, np.uint32))
-    with growers.lend(recipe) as grower:
+    with growers.lend(spec) as grower:
         for tree, slot in slots.items():
-            recipe.draws.index_row(tree, everything, counts)
+            spec.sampler.index_row(tree, everything, counts)
             sapling, room = Sapling(tree), grower.room_for(int(np.count_nonzero(counts > 0)))
-            for step in recipe.preparations:
-                sums = step.tally(recipe, sapling, everything, recipe.fill_bag(sapling, everything, counts, room))
-                sapling = step.apply(recipe, sapling, sums)
-            n_rows = len(recipe.fill_bag(sapling, everything, counts, room))
-            bag = recipe.bag(sapling, everything)._replace(entries=entries)
-            records = grower.grow(bag, n_rows, Root(recipe.draws.root_key(tree)))
+            for step in spec.preparations:
+                sums = step.tally(spec, sapling, everything, spec.fill_bag(sapling, everything, counts, room))
+                sapling = step.apply(spec, sapling, sums)
+            n_rows = len(spec.fill_bag(sapling, everything, counts, room))
+            bag = spec.bag(sapling, everything)._replace(entries=entries)
+            records = grower.grow(bag, n_rows, Root(spec.sampler.root_key(tree)))
             grown.append(Grown([slot.put(records)], sapling.category_order))
             if checkpoints:
                 checkpoints.write(tree, grown[-1])
@@ -95,34 +95,34 @@ def _grow_trees(
 
 
 def _grow_branches(
-    table: BinnedTable, recipe: Recipe, growers: Growers, branches: list[_Branch], chunk_rows: int
+    table: BinnedTable, spec: ForestSpec, growers: Growers, branches: list[_Branch], chunk_rows: int
 ) -> list[Part]:
     parts = []
-    with growers.lend(recipe) as grower:
+    with growers.lend(spec) as grower:
         for sapling, root, n_rows, source, slot in branches:
             if isinstance(source, Bucket):
-                bag = _load(table, recipe, sapling, source, grower.room_for(n_rows))
+                bag = _load(table, spec, sapling, source, grower.room_for(n_rows))
             else:
-                bag = _collect(table, recipe, source, chunk_rows, grower.room_for(n_rows))
+                bag = _collect(table, spec, source, chunk_rows, grower.room_for(n_rows))
             parts.append(slot.put(grower.grow(bag, n_rows, root)))
             del bag  # before the next is loaded
     return parts
 
 
-def _load(table: BinnedTable, recipe: Recipe, sapling: Sapling, bucket: Bucket, out: Array) -> Bag:
-    features = recipe.features_of(sapling.tree).copy()
+def _load(table: BinnedTable, spec: ForestSpec, sapling: Sapling, bucket: Bucket, out: Array) -> Bag:
+    features = spec.features_of(sapling.tree).copy()
     features["column"] = np.arange(len(features))
     chunk, weights, numbers = bucket.read(table, len(features))
-    recipe.fill_bag(Sapling(sapling.tree), chunk, weights, out)  # its class factors are in the weights already
-    lottery = Lottery(recipe.draws.root_key(sapling.tree), numbers=numbers)
+    spec.fill_bag(Sapling(sapling.tree), chunk, weights, out)  # its class factors are in the weights already
+    lottery = Lottery(spec.sampler.root_key(sapling.tree), numbers=numbers)
     return Bag(chunk.bins, chunk.targets, features, sapling.category_order, lottery)
 
 
-def _collect(table: BinnedTable, recipe: Recipe, route: Route, chunk_rows: int, out: Array) -> Bag:
+def _collect(table: BinnedTable, spec: ForestSpec, route: Route, chunk_rows: int, out: Array) -> Bag:
     """Find one limb's rows in a table in memory."""
-    rows, sorter = range(len(table.bins)), Sorter(recipe, chunk_rows)
+    rows, sorter = range(len(table.bins)), Sorter(spec, chunk_rows)
     for chunk in table.chunks(rows, chunk_rows):
         _, (found,) = sorter.sort(route, chunk)
         found["index"] += chunk.first
         out[: len(found)], out = found, out[len(found) :]
-    return recipe.bag(route.sapling, table.chunk(rows))
+    return spec.bag(route.sapling, table.chunk(rows))

@@ -10,115 +10,115 @@ from dask_frf.kernels.hashing import LEFT, RIGHT, derive_range
 from dask_frf.kernels.layouts import MISSING, Array, Words
 from dask_frf.model.binned_table import spans
 from dask_frf.runtime.tasks import batches, reduction, task
-from dask_frf.training.context import Stage
+from dask_frf.training.context import FitContext
 from dask_frf.training.growing import combiner
 from dask_frf.training.growing.combiner import Answer, Questions
 from dask_frf.training.growing.trunk_nodes import Limb, Trunk
 from dask_frf.training.planning.plan import Plan
-from dask_frf.training.planning.problem_shape import Job
-from dask_frf.training.spec import Preparation, Recipe, Sapling
+from dask_frf.training.planning.problem_shape import ProblemShape
+from dask_frf.training.spec import ForestSpec, Preparation, Sapling
 
 _WORTH_A_PARTIAL = 2_000_000  # rows
 
 
-def grow_trunks(stage: Stage, trees: list[int]) -> list[Trunk]:
+def grow_trunks(context: FitContext, trees: list[int]) -> list[Trunk]:
     """Return trunks in which every node is a split, a leaf or a bucket."""
-    job, plan = stage.job, stage.plan
+    shape, plan = context.shape, context.plan
     saplings = [Sapling(tree) for tree in trees]
-    for step in stage.recipe.preparations:
-        saplings = _prepare(stage, saplings, step)
-    roots = (Root(stage.recipe.draws.root_key(each.tree)) for each in saplings)
+    for step in context.spec.preparations:
+        saplings = _prepare(context, saplings, step)
+    roots = (Root(context.spec.sampler.root_key(each.tree)) for each in saplings)
     trunks = [
-        Trunk(each, [Limb(root, job.bag_rows, Words.empty(1, job.rules))])
+        Trunk(each, [Limb(root, shape.bag_rows, Words.empty(1, shape.tree_params))])
         for each, root in zip(saplings, roots, strict=True)
     ]
     passes = count(1)
-    while asked := _open_limbs(trunks, stage.recipe, max(plan.partial_bytes // job.histogram_bytes, 1)):
+    while asked := _open_limbs(trunks, context.spec, max(plan.partial_bytes // shape.histogram_bytes, 1)):
         questions = [
             Questions(trunk.route(list(asks)), [trunk.limbs[place] for place in asks], list(asks.values()))
             for trunk, asks in asked
         ]
-        answers = _run_pass(stage, questions, f"Trunk, pass {next(passes)}")
+        answers = _run_pass(context, questions, f"Trunk, pass {next(passes)}")
         for trunk, asks in reversed(asked):
-            features = stage.recipe.features_of(trunk.sapling.tree)
+            features = context.spec.features_of(trunk.sapling.tree)
             for place in reversed(asks):  # backwards, so that new limbs do not move those still to come
-                trunk.limbs[place : place + 1] = _limbs_after(answers.pop(), features, stage)
+                trunk.limbs[place : place + 1] = _limbs_after(answers.pop(), features, context)
     return trunks
 
 
-def _shares(job: Job, plan: Plan) -> list[range]:
+def _shares(shape: ProblemShape, plan: Plan) -> list[range]:
     """The rows of each task of a pass. Every task's partials must be merged, so there are few: 1 to 4 for a core."""
-    per_core = -(-job.n_rows // plan.cores)
+    per_core = -(-shape.n_rows // plan.cores)
     tasks = min(max(per_core // _WORTH_A_PARTIAL, 1), 4)
-    return spans(range(job.n_rows), max(-(-per_core // tasks), min(plan.chunk_rows, 50_000)))
+    return spans(range(shape.n_rows), max(-(-per_core // tasks), min(plan.chunk_rows, 50_000)))
 
 
-def _prepare(stage: Stage, saplings: list[Sapling], step: Preparation) -> list[Sapling]:
-    job, plan, prepared = stage.job, stage.plan, []
-    size = max(plan.partial_bytes // max(job.category_sum_bytes, job.histogram_bytes), 1)
+def _prepare(context: FitContext, saplings: list[Sapling], step: Preparation) -> list[Sapling]:
+    shape, plan, prepared = context.shape, context.plan, []
+    size = max(plan.partial_bytes // max(shape.category_sum_bytes, shape.histogram_bytes), 1)
     for number, some in enumerate(batches(saplings, size), 1):
-        shared = *stage.shared, stage.runner.share("saplings", some)
+        shared = *context.shared, context.runner.share("saplings", some)
         parts = [
             task(step.name, combiner.bag_sums, *shared, step=step, rows=rows, chunk_rows=plan.chunk_rows)
-            for rows in _shares(job, plan)
+            for rows in _shares(shape, plan)
         ]
         merged = reduction("combine", combiner.combine_sums, parts)
-        sums = stage.runner.compute([merged], f"Surveying bags, pass {number}", parts)[0]
-        prepared += [step.apply(stage.recipe, *pair) for pair in zip(some, sums, strict=True)]
+        sums = context.runner.compute([merged], f"Surveying bags, pass {number}", parts)[0]
+        prepared += [step.apply(context.spec, *pair) for pair in zip(some, sums, strict=True)]
     return prepared
 
 
-def _open_limbs(trunks: list[Trunk], recipe: Recipe, room: int) -> list[tuple[Trunk, dict[int, Array]]]:
+def _open_limbs(trunks: list[Trunk], spec: ForestSpec, room: int) -> list[tuple[Trunk, dict[int, Array]]]:
     """What the open limbs ask for, by place, up to `room` histograms. The others wait for a later pass."""
     asked = []
     for trunk in trunks:
-        asks, features = {}, recipe.features_of(trunk.sapling.tree)
+        asks, features = {}, spec.features_of(trunk.sapling.tree)
         for place in trunk.places("open"):
             if room:
-                asks[place] = _next_asks(trunk.limbs[place], features, recipe, room)
+                asks[place] = _next_asks(trunk.limbs[place], features, spec, room)
                 room -= len(asks[place])
         if asks:
             asked.append((trunk, asks))
     return asked
 
 
-def _next_asks(limb: Limb, features: Array, recipe: Recipe, room: int) -> Array:
+def _next_asks(limb: Limb, features: Array, spec: ForestSpec, room: int) -> Array:
     drawn, tried, n_features = int(limb.search["drawn"][0]), int(limb.search["tried"][0]), len(features)
     # A pass costs more than a spare histogram, so ask for more each time that the last ones were not enough.
-    wanted = max(recipe.rules.max_features - tried, 1) + drawn
+    wanted = max(spec.tree_params.max_features - tried, 1) + drawn
     stop = min(drawn + min(wanted, room), n_features)
     order = np.arange(n_features, dtype=np.uint32)
     draw_order(limb.root.key, stop, order, np.empty_like(order))
     picked = order[drawn:stop].tolist()
-    return np.array([(feature, *_range_of(feature, limb, features, recipe)) for feature in picked], ASK)
+    return np.array([(feature, *_range_of(feature, limb, features, spec)) for feature in picked], ASK)
 
 
-def _range_of(feature: int, limb: Limb, features: Array, recipe: Recipe) -> tuple[int, int]:
-    return limb.ranges.get(feature) or (MISSING + 1, int(recipe.last_bins[features["number"][feature]]))
+def _range_of(feature: int, limb: Limb, features: Array, spec: ForestSpec) -> tuple[int, int]:
+    return limb.ranges.get(feature) or (MISSING + 1, int(spec.last_bins[features["number"][feature]]))
 
 
-def _run_pass(stage: Stage, questions: list[Questions], phase: str) -> list[Answer]:
-    shared = stage.runner.share("open-nodes", questions)
+def _run_pass(context: FitContext, questions: list[Questions], phase: str) -> list[Answer]:
+    shared = context.runner.share("open-nodes", questions)
     parts = [
-        task("histograms", combiner.histograms, *stage.shared, shared, rows=rows, chunk_rows=stage.plan.chunk_rows)
-        for rows in _shares(stage.job, stage.plan)
+        task("histograms", combiner.histograms, *context.shared, shared, rows=rows, chunk_rows=context.plan.chunk_rows)
+        for rows in _shares(context.shape, context.plan)
     ]
     merged = reduction("combine", combiner.combine, parts)
-    chosen = task("choose-splits", combiner.choose_splits, merged, stage.shared[1], shared)
-    return list(stage.runner.compute([chosen], phase, parts)[0])
+    chosen = task("choose-splits", combiner.choose_splits, merged, context.shared[1], shared)
+    return list(context.runner.compute([chosen], phase, parts)[0])
 
 
-def _limbs_after(answer: Answer, features: Array, stage: Stage) -> list[Limb]:
+def _limbs_after(answer: Answer, features: Array, context: FitContext) -> list[Limb]:
     """The limb as the answer leaves it, followed by its children if it was split."""
 
     def kind_for(rows: int) -> str:
-        return "open" if rows > stage.plan.bucket_rows else "bucket"
+        return "open" if rows > context.plan.bucket_rows else "bucket"
 
     limb, verdict = answer
     limb.kind = "split" if verdict.left_rows else "leaf" if verdict.records else kind_for(limb.rows)
     if limb.kind != "split":
         return [limb]
-    split, (low, high) = limb.records.fields().nodes[0], _range_of(limb.feature, limb, features, stage.recipe)
+    split, (low, high) = limb.records.fields().nodes[0], _range_of(limb.feature, limb, features, context.spec)
     cut = int(split["offset"]) + int(split["span"])
     left = (low, max(cut, low)), verdict.left_rows, LEFT
     right = (
@@ -130,6 +130,6 @@ def _limbs_after(answer: Answer, features: Array, stage: Stage) -> list[Limb]:
     for bins, rows, side in left, right:
         root = Root(derive_range(limb.root.key, side, 1)[0], limb.root.depth + 1, verdict.bag_weight)
         ranges = limb.ranges | {limb.feature: bins}
-        children.append(Limb(root, rows, Words.empty(1, stage.job.rules), ranges, kind_for(rows)))
+        children.append(Limb(root, rows, Words.empty(1, context.shape.tree_params), ranges, kind_for(rows)))
     limb.ranges = {}
     return [limb, *children]

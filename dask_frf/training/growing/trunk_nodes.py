@@ -11,7 +11,7 @@ from dask_frf.kernels.growing.split_search import NONE, SEARCH
 from dask_frf.kernels.growing.subtree import Root, workspace
 from dask_frf.kernels.growing.trunk import route
 from dask_frf.kernels.layouts import MAX_LINK, NODE, Array, BinnedChunk, Words, fields
-from dask_frf.training.spec import Recipe, Sapling
+from dask_frf.training.spec import ForestSpec, Sapling
 
 
 def _new_search() -> Array:
@@ -49,17 +49,17 @@ class Route(NamedTuple):
 class Sorter:
     """Sorts chunks' in-bag rows by limb. It keeps its arrays, because fresh memory costs more than the sort."""
 
-    def __init__(self, recipe: Recipe, most_rows: int) -> None:
-        self.recipe, self.counts = recipe, np.empty(most_rows, np.float32)
-        self.work = workspace(most_rows, len(recipe.features), recipe.rules)
+    def __init__(self, spec: ForestSpec, most_rows: int) -> None:
+        self.spec, self.counts = spec, np.empty(most_rows, np.float32)
+        self.work = workspace(most_rows, len(spec.features), spec.tree_params)
 
     def in_bag(self, sapling: Sapling, chunk: BinnedChunk) -> Array:
-        counts = self.recipe.draws.index_row(sapling.tree, chunk, self.counts)
-        return self.recipe.fill_bag(sapling, chunk, counts, self.work.rows[0])
+        counts = self.spec.sampler.index_row(sapling.tree, chunk, self.counts)
+        return self.spec.fill_bag(sapling, chunk, counts, self.work.rows[0])
 
     def sort(self, way: Route, chunk: BinnedChunk) -> tuple[Bag, list[Array]]:
         """The ROWs of each wanted limb, which last until the next call."""
-        bag, runs = self.recipe.bag(way.sapling, chunk), np.zeros((len(way.nodes), 3), np.int64)
+        bag, runs = self.spec.bag(way.sapling, chunk), np.zeros((len(way.nodes), 3), np.int64)
         route(bag, len(self.in_bag(way.sapling, chunk)), fields(way.nodes, NODE), way.picked, self.work, runs)
         return bag, [self.work.rows[side, start:stop] for side, start, stop in runs[way.places].tolist()]
 

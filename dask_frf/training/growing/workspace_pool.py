@@ -8,18 +8,18 @@ from dask_frf.kernels.growing.gather import Bag
 from dask_frf.kernels.growing.subtree import Root, grow, most_records, workspace
 from dask_frf.kernels.layouts import Array, Words
 from dask_frf.training.pruning.prune_subtree import Cut, cut_subtree
-from dask_frf.training.spec import Recipe
+from dask_frf.training.spec import ForestSpec
 
 
 class Grower:
-    def __init__(self, recipe: Recipe, cut: Cut) -> None:
-        self.recipe, self.cut = recipe, cut
+    def __init__(self, spec: ForestSpec, cut: Cut) -> None:
+        self.spec, self.cut = spec, cut
         self._allocate(0)
 
     def _allocate(self, capacity: int) -> None:
-        self.capacity, rules = capacity, self.recipe.rules
-        self.work = workspace(capacity, len(self.recipe.features), rules)
-        self.out = Words.empty(most_records(capacity), rules)
+        self.capacity, tree_params = capacity, self.spec.tree_params
+        self.work = workspace(capacity, len(self.spec.features), tree_params)
+        self.out = Words.empty(most_records(capacity), tree_params)
         self.out_fields = self.out.fields()
 
     def room_for(self, n_rows: int) -> Array:
@@ -31,9 +31,9 @@ class Grower:
 
     def grow(self, bag: Bag, n_rows: int, root: Root) -> Words:
         """The records last until the next call."""
-        rules = self.recipe.rules
-        records = self.out.head(grow(bag, n_rows, root, rules, self.work, self.out_fields))
-        return cut_subtree(records, self.cut, rules, root.bag_weight).records if self.cut.is_needed else records
+        tree_params = self.spec.tree_params
+        records = self.out.head(grow(bag, n_rows, root, tree_params, self.work, self.out_fields))
+        return cut_subtree(records, self.cut, tree_params, root.bag_weight).records if self.cut.is_needed else records
 
 
 class Growers:
@@ -47,10 +47,10 @@ class Growers:
         return Growers, (self.cut,)  # each process has its own
 
     @contextmanager
-    def lend(self, recipe: Recipe) -> Iterator[Grower]:
+    def lend(self, spec: ForestSpec) -> Iterator[Grower]:
         try:
             grower = self.idle.pop()
         except IndexError:
-            grower = Grower(recipe, self.cut)
+            grower = Grower(spec, self.cut)
         yield grower
         self.idle.append(grower)

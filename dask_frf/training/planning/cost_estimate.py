@@ -7,7 +7,7 @@ from dask.utils import format_bytes
 
 from dask_frf.runtime.budget import Resources
 from dask_frf.training.planning.plan import Plan
-from dask_frf.training.planning.problem_shape import Job
+from dask_frf.training.planning.problem_shape import ProblemShape
 
 # Measured on noisy tables, whose trees are large: records for each in-bag row, and saved bytes for each record.
 _LIKELY_RECORDS = {"classes": 0.45, "regression": 2.0}
@@ -15,7 +15,7 @@ _SAVED_BYTES = {"classes": 6, "regression": 14}
 
 
 @dataclass(frozen=True)
-class Forecast:
+class CostEstimate:
     """Sizes are in bytes. Where the features have not been read, they assume two bytes a bin."""
 
     n_rows: int
@@ -47,35 +47,39 @@ class Forecast:
     __repr__ = __str__
 
 
-def passing_bytes(job: Job, plan: Plan) -> int:
+def passing_bytes(shape: ProblemShape, plan: Plan) -> int:
     """The binned table and one wave's buckets, where those go to disk."""
-    wave = min(plan.wave_trees, job.n_trees) * job.bag_rows * (job.binned_row_bytes + 4)
-    return 0 if plan.table_in_memory else job.n_rows * job.binned_row_bytes + wave
+    wave = min(plan.wave_trees, shape.n_trees) * shape.bag_rows * (shape.binned_row_bytes + 4)
+    return 0 if plan.table_in_memory else shape.n_rows * shape.binned_row_bytes + wave
 
 
-def forecast(job: Job, plan: Plan, resources: Resources, peak: int, source_passes: int, out_of_bag: bool) -> Forecast:
-    kind = "classes" if job.rules.n_classes else "regression"
-    branches = math.ceil(1.5 * job.bag_rows / plan.bucket_rows) if plan.trunk else 1 / plan.task_trees
+def forecast(
+    shape: ProblemShape, plan: Plan, resources: Resources, peak: int, source_passes: int, out_of_bag: bool
+) -> CostEstimate:
+    kind = "classes" if shape.tree_params.n_classes else "regression"
+    branches = math.ceil(1.5 * shape.bag_rows / plan.bucket_rows) if plan.trunk else 1 / plan.task_trees
     # Splits are uneven, so a trunk is about twice as deep as a balanced one; and a pass has room for only so much.
-    histograms = job.n_trees * branches * job.rules.max_features * job.histogram_bytes
-    trunk_passes = max(2 * math.log2(max(job.bag_rows / plan.bucket_rows, 1)) + 1, histograms / plan.partial_bytes)
-    passes = math.ceil(trunk_passes) + math.ceil(job.n_trees / plan.wave_trees) + bool(job.n_category_bins) + out_of_bag
-    finished = replace(job, cut_as_grown=True).tree_records
-    likely_records = min(finished, _LIKELY_RECORDS[kind] * job.bag_rows)
-    return Forecast(
-        n_rows=job.n_rows,
-        n_features=job.n_features,
+    histograms = shape.n_trees * branches * shape.tree_params.max_features * shape.histogram_bytes
+    trunk_passes = max(2 * math.log2(max(shape.bag_rows / plan.bucket_rows, 1)) + 1, histograms / plan.partial_bytes)
+    passes = (
+        math.ceil(trunk_passes) + math.ceil(shape.n_trees / plan.wave_trees) + bool(shape.n_category_bins) + out_of_bag
+    )
+    finished = replace(shape, cut_as_grown=True).tree_records
+    likely_records = min(finished, _LIKELY_RECORDS[kind] * shape.bag_rows)
+    return CostEstimate(
+        n_rows=shape.n_rows,
+        n_features=shape.n_features,
         cores=resources.cores,
         in_memory=plan.table_in_memory,
         source_passes=source_passes,
         binned_passes=0 if plan.table_in_memory else passes,
-        branch_tasks=math.ceil(job.n_trees * branches),
+        branch_tasks=math.ceil(shape.n_trees * branches),
         memory_budget=resources.budget,
         peak_memory=peak,
-        scratch_space=passing_bytes(job, plan)
-        + (not plan.forest_in_memory) * job.n_trees * job.tree_records * job.record_bytes,
-        likely_model_size=int(job.n_trees * likely_records * _SAVED_BYTES[kind]),
-        largest_model_size=job.n_trees * finished * job.record_bytes,
+        scratch_space=passing_bytes(shape, plan)
+        + (not plan.forest_in_memory) * shape.n_trees * shape.tree_records * shape.record_bytes,
+        likely_model_size=int(shape.n_trees * likely_records * _SAVED_BYTES[kind]),
+        largest_model_size=shape.n_trees * finished * shape.record_bytes,
     )
 
 

@@ -9,7 +9,7 @@ from dask_frf.kernels.layouts import NODE, ROW
 from dask_frf.runtime.budget import BudgetError, Resources
 from dask_frf.runtime.tasks import FAN_IN
 from dask_frf.training.binning.summarize import SORTED_AT_ONCE, sample_size
-from dask_frf.training.planning.problem_shape import Job
+from dask_frf.training.planning.problem_shape import ProblemShape
 
 USABLE = 0.85  # of a budget; the rest is for the allocator and for transfers
 _AMPLE_BUDGET, _MOST_HELD = 1 << 30, 256 << 20  # bytes
@@ -47,86 +47,87 @@ def room_to_hold(resources: Resources) -> int:
     return min(resources.budget // 16, _MOST_HELD) if resources.budget >= _AMPLE_BUDGET else 0
 
 
-def _guide_bytes(job: Job) -> int:
+def _guide_bytes(shape: ProblemShape) -> int:
     """What speeds up binning, and is held from then on."""
-    return job.n_edges * (5 if job.source_row_bytes <= 4 * job.n_features else 10) + 128 * job.n_features
+    return shape.n_edges * (5 if shape.source_row_bytes <= 4 * shape.n_features else 10) + 128 * shape.n_features
 
 
-def held_bytes(job: Job) -> int:
+def held_bytes(shape: ProblemShape) -> int:
     """What every process holds after the survey: cuts, features, categories and ranks."""
-    categories = job.category_bytes + 2 * job.n_category_bins * job.n_trees
-    return 8 * job.n_edges + _guide_bytes(job) + 64 * job.n_features + categories
+    categories = shape.category_bytes + 2 * shape.n_category_bins * shape.n_trees
+    return 8 * shape.n_edges + _guide_bytes(shape) + 64 * shape.n_features + categories
 
 
-def sample_bytes(job: Job, resources: Resources) -> int:
+def sample_bytes(shape: ProblemShape, resources: Resources) -> int:
     """What finding the cuts takes beyond `held_bytes`, which counts a guide that does not exist yet."""
-    sampled = sample_size(job.n_rows, job.n_features)
-    sorting = 16 * (sampled + max(sampled, min(sampled * job.n_features, SORTED_AT_ONCE)))
-    return math.ceil(sampled * job.source_row_bytes / USABLE) + resources.threads * sorting - _guide_bytes(job)
+    sampled = sample_size(shape.n_rows, shape.n_features)
+    sorting = 16 * (sampled + max(sampled, min(sampled * shape.n_features, SORTED_AT_ONCE)))
+    return math.ceil(sampled * shape.source_row_bytes / USABLE) + resources.threads * sorting - _guide_bytes(shape)
 
 
-def _least_bytes(job: Job, resources: Resources) -> tuple[int, bool]:
+def _least_bytes(shape: ProblemShape, resources: Resources) -> tuple[int, bool]:
     """The smallest budget that can work, and whether the source's chunks are what sets it."""
-    reading = job.block_rows * (4 * job.source_row_bytes + 2 * job.binned_row_bytes)
-    sampling = sample_bytes(job, resources)
-    growing = 2 * _FEWEST_ROWS * (job.growing_bytes + 2 * job.binned_row_bytes)
-    combining = 4 * (FAN_IN + 1) * max(job.histogram_bytes, job.category_sum_bytes)
+    reading = shape.block_rows * (4 * shape.source_row_bytes + 2 * shape.binned_row_bytes)
+    sampling = sample_bytes(shape, resources)
+    growing = 2 * _FEWEST_ROWS * (shape.growing_bytes + 2 * shape.binned_row_bytes)
+    combining = 4 * (FAN_IN + 1) * max(shape.histogram_bytes, shape.category_sum_bytes)
     working = math.ceil(resources.threads * max(growing, combining) / USABLE)
     reading *= resources.threads
-    return held_bytes(job) + max(working, sampling, reading), reading > max(working, sampling)
+    return held_bytes(shape) + max(working, sampling, reading), reading > max(working, sampling)
 
 
-def check_budget(job: Job, resources: Resources) -> None:
+def check_budget(shape: ProblemShape, resources: Resources) -> None:
     """Refuse a budget under which no plan could work."""
-    needed, by_chunks = _least_bytes(job, resources)
+    needed, by_chunks = _least_bytes(shape, resources)
     if needed > resources.budget:
-        remedy = f"give X smaller chunks than {job.block_rows:,} rows" if by_chunks else ""
-        what = f"{job.n_rows:,} rows of {job.n_features:,} features on {resources.threads} thread(s)"
+        remedy = f"give X smaller chunks than {shape.block_rows:,} rows" if by_chunks else ""
+        what = f"{shape.n_rows:,} rows of {shape.n_features:,} features on {resources.threads} thread(s)"
         raise BudgetError.needing(needed, resources.budget, what, remedy)
 
 
-def _task_trees(job: Job, resources: Resources) -> int:
-    work = job.bag_rows * job.rules.max_features
+def _task_trees(shape: ProblemShape, resources: Resources) -> int:
+    work = shape.bag_rows * shape.tree_params.max_features
     sharing = resources.cores if work >= _WORTH_A_CORE else 1
-    return min(math.ceil(_WORTH_A_TASK / work), math.ceil(job.n_trees / sharing))
+    return min(math.ceil(_WORTH_A_TASK / work), math.ceil(shape.n_trees / sharing))
 
 
-def make_plan(job: Job, resources: Resources) -> Plan:
-    check_budget(job, resources)
-    room, threads = (resources.budget - held_bytes(job)) * USABLE, resources.threads
-    table_bytes = job.table_bytes
+def make_plan(shape: ProblemShape, resources: Resources) -> Plan:
+    check_budget(shape, resources)
+    room, threads = (resources.budget - held_bytes(shape)) * USABLE, resources.threads
+    table_bytes = shape.table_bytes
     # Joining the blocks takes the table's size again. A branch of a table in memory scans all of it
     # for its rows, which pays only while a tree has few branches.
-    table_in_memory = table_bytes + max(table_bytes, threads * job.growing_bytes * job.bag_rows / 4) <= room
+    table_in_memory = table_bytes + max(table_bytes, threads * shape.growing_bytes * shape.bag_rows / 4) <= room
     room -= table_bytes if table_in_memory else 0
     # Its nodes are there twice while they are joined.
-    forest_bytes = job.n_trees * job.tree_records * (job.record_bytes + NODE.itemsize)
+    forest_bytes = shape.n_trees * shape.tree_records * (shape.record_bytes + NODE.itemsize)
     forest_in_memory = forest_bytes <= room / 2
     per_task = (room - (forest_bytes if forest_in_memory else 0)) / threads
 
-    routing_bytes = 2 * job.binned_row_bytes + 2 * ROW.itemsize + 2 * min(job.rules.max_features, BATCH) + 20
+    routing_bytes = 2 * shape.binned_row_bytes + 2 * ROW.itemsize + 2 * min(shape.tree_params.max_features, BATCH) + 20
     routing_room = per_task / (8 if table_in_memory else 2)
-    chunk_rows = max(int(min(routing_room / routing_bytes, _CHUNK_BYTES / job.binned_row_bytes)), 1)
+    chunk_rows = max(int(min(routing_room / routing_bytes, _CHUNK_BYTES / shape.binned_row_bytes)), 1)
     if table_in_memory:  # a branch routes chunks to find its rows, while it holds the room to grow them
-        bucket_rows = (per_task - min(chunk_rows, job.n_rows) * routing_bytes) / job.growing_bytes
+        bucket_rows = (per_task - min(chunk_rows, shape.n_rows) * routing_bytes) / shape.growing_bytes
     else:
-        bucket_rows = per_task / (job.growing_bytes + job.binned_row_bytes)
-    if job.n_trees < resources.cores and job.bag_rows > _WORTH_A_TRUNK:
-        bucket_rows = min(bucket_rows, max(job.bag_rows * job.n_trees / (2 * resources.cores), _WORTH_A_TRUNK / 2))
+        bucket_rows = per_task / (shape.growing_bytes + shape.binned_row_bytes)
+    if shape.n_trees < resources.cores and shape.bag_rows > _WORTH_A_TRUNK:
+        bucket_rows = min(bucket_rows, max(shape.bag_rows * shape.n_trees / (2 * resources.cores), _WORTH_A_TRUNK / 2))
     bucket_rows = int(min(max(bucket_rows, _FEWEST_ROWS), _MOST_ROWS if table_in_memory else _MOST_DEALT_ROWS))
-    spare = min((per_task - job.bag_rows * job.growing_bytes) * threads / 2, resources.budget / 4)
+    spare = min((per_task - shape.bag_rows * shape.growing_bytes) * threads / 2, resources.budget / 4)
     return Plan(
         table_in_memory=table_in_memory,
         forest_in_memory=forest_in_memory,
-        kept_records=max(int(spare / (job.n_trees * job.record_bytes)), 0),
-        trunk=bucket_rows < job.bag_rows or not table_in_memory,
+        kept_records=max(int(spare / (shape.n_trees * shape.record_bytes)), 0),
+        trunk=bucket_rows < shape.bag_rows or not table_in_memory,
         bucket_rows=bucket_rows,
         chunk_rows=chunk_rows,
-        deal_rows=max(int(min(per_task / routing_bytes, job.n_rows / resources.cores, _MOST_ROWS)), 1),
+        deal_rows=max(int(min(per_task / routing_bytes, shape.n_rows / resources.cores, _MOST_ROWS)), 1),
         partial_bytes=int(min(per_task / (4 * (FAN_IN + 1)), 64 << 20)),
         wave_trees=max(
-            _SCRATCH_TABLES * job.n_rows // job.bag_rows, math.ceil(2 * resources.cores * bucket_rows / job.bag_rows)
+            _SCRATCH_TABLES * shape.n_rows // shape.bag_rows,
+            math.ceil(2 * resources.cores * bucket_rows / shape.bag_rows),
         ),
-        task_trees=_task_trees(job, resources),
+        task_trees=_task_trees(shape, resources),
         cores=resources.cores,
     )

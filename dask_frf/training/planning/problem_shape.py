@@ -8,22 +8,22 @@ import numpy as np
 from dask_frf.kernels.growing.histogram import PADDED_CELLS
 from dask_frf.kernels.growing.histogram_batch import BATCH
 from dask_frf.kernels.growing.subtree import most_records
-from dask_frf.kernels.layouts import ROW, Rules, record_bytes
+from dask_frf.kernels.layouts import ROW, TreeParams, record_bytes
 from dask_frf.kernels.targets.criteria import channel_count
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.table.table import Table
 from dask_frf.training.binning.summarize import TableStats, sample_size
-from dask_frf.training.params import Settings
+from dask_frf.training.params import ForestParams
 from dask_frf.training.pruning.prune_subtree import CUTTING_BYTES, Cut
 from dask_frf.training.sampling.rates import expected_draws
 
 
 @dataclass(frozen=True)
-class Job:
+class ProblemShape:
     n_rows: int
     n_features: int
     n_trees: int
-    rules: Rules
+    tree_params: TreeParams
     bag_rows: int  # distinct rows in a tree's bag, at most
     block_rows: int  # in the source's largest block
     source_row_bytes: int
@@ -41,63 +41,65 @@ class Job:
 
     @property
     def record_bytes(self) -> int:
-        return record_bytes(self.rules)
+        return record_bytes(self.tree_params)
 
     @property
     def growing_bytes(self) -> int:
         """For each in-bag row: two ROWs, its gathered bins, its draws and number, and the records it may end in."""
         per_record = self.record_bytes + CUTTING_BYTES * self.cut.is_needed
-        return 2 * ROW.itemsize + 2 * (min(self.rules.max_features, BATCH) + 1) + 16 + most_records(1) * per_record
+        return (
+            2 * ROW.itemsize + 2 * (min(self.tree_params.max_features, BATCH) + 1) + 16 + most_records(1) * per_record
+        )
 
     @property
     def histogram_bytes(self) -> int:
-        return PADDED_CELLS * (8 * (channel_count(self.rules) + 1) + 4)
+        return PADDED_CELLS * (8 * (channel_count(self.tree_params) + 1) + 4)
 
     @property
     def category_sum_bytes(self) -> int:
-        return self.n_category_bins * 8 * (channel_count(self.rules) + 1)
+        return self.n_category_bins * 8 * (channel_count(self.tree_params) + 1)
 
     @property
     def tree_records(self) -> int:
         """At most."""
-        leaves = min(self.bag_rows // self.rules.min_samples_leaf + 1, 2 ** min(self.rules.max_depth, 62))
+        leaves = min(self.bag_rows // self.tree_params.min_samples_leaf + 1, 2 ** min(self.tree_params.max_depth, 62))
         if self.cut_as_grown and self.cut.max_splits is not None:
             leaves = min(leaves, self.cut.max_splits + 1)
-        return leaves + min(self.bag_rows, leaves * (self.rules.n_classes or 1))
+        return leaves + min(self.bag_rows, leaves * (self.tree_params.n_classes or 1))
 
 
-def job_for(
+def problem_shape(
     table: Table,
-    settings: Settings,
+    params: ForestParams,
     bin_mapper: BinMapper | None = None,
     stats: TableStats | None = None,
     n_classes: int = 2,
-) -> Job:
+) -> ProblemShape:
     """Before the survey there is no encoding or outline, and we assume `n_classes` and two bytes for a bin."""
     n_rows, n_features = table.n_rows, table.schema.n_features
     n_classes = bin_mapper.n_classes if bin_mapper else n_classes * table.reader.classifies
     bag_rows = n_rows
-    if settings.bootstrap and not table.has("groups"):
+    if params.bootstrap and not table.has("groups"):
         # A share of the total weight, which is not known yet, may be any number of draws.
-        by_weight = isinstance(settings.max_samples, float) and (table.has("sample_weight") or settings.class_weight)
+        by_weight = isinstance(params.max_samples, float) and (table.has("sample_weight") or params.class_weight)
         class_rows = stats.class_rows if stats else np.array([n_rows])
-        draws = n_rows if by_weight else expected_draws(settings, n_rows, class_rows, n_rows)
+        draws = n_rows if by_weight else expected_draws(params, n_rows, class_rows, n_rows)
         bag_rows = _distinct_rows(n_rows, draws)
     extra_bytes = (2 if n_classes else 8) + 8 * table.has("sample_weight") + 8 * table.has("groups")
-    return Job(
+    return ProblemShape(
         n_rows=n_rows,
         n_features=n_features,
-        n_trees=settings.n_estimators,
-        rules=settings.rules(n_rows, n_features, n_classes),
+        n_trees=params.n_estimators,
+        tree_params=params.tree_params(n_rows, n_features, n_classes),
         bag_rows=bag_rows,
         block_rows=max(table.lengths or ()) if table.lazy else 1,
         source_row_bytes=table.row_bytes,
         binned_row_bytes=n_features * (bin_mapper.dtype.itemsize if bin_mapper else 2) + extra_bytes,
-        n_edges=n_features * min(sample_size(n_rows, n_features), settings.bins(n_features).most),
+        n_edges=n_features * min(sample_size(n_rows, n_features), params.bins(n_features).most),
         n_category_bins=int(bin_mapper.category_bounds[-1]) if bin_mapper else 0,
         category_bytes=bin_mapper.category_bytes if bin_mapper else 0,
         text_row_bytes=max(stats.text_row_bytes if stats else 0, table.text_row_bytes),
-        cut=settings.cut,
+        cut=params.cut,
     )
 
 

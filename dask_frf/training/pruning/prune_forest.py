@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from dask_frf.kernels.layouts import Rules, record_bytes
+from dask_frf.kernels.layouts import TreeParams, record_bytes
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
@@ -30,28 +30,28 @@ def with_min_samples_split(
     Its nodes are those of a refit with this `min_samples_split`, unless `max_leaf_nodes` or `ccp_alpha`
     shaped the old one: a refit would apply those last.
     """
-    if min_samples_split < forest.rules.min_samples_split:
+    if min_samples_split < forest.tree_params.min_samples_split:
         raise ValueError(
-            f"This forest was grown with min_samples_split={forest.rules.min_samples_split}, and cutting it back "
+            f"This forest was grown with min_samples_split={forest.tree_params.min_samples_split}, and cutting it back "
             f"cannot lower that to {min_samples_split}. Ask for a larger size, or fit again."
         )
-    per_record = 3 * record_bytes(forest.rules) + CUTTING_BYTES  # as read, as written, and the last section's
+    per_record = 3 * record_bytes(forest.tree_params) + CUTTING_BYTES  # as read, as written, and the last section's
     room = min(max(resources.budget // (2 * resources.threads * per_record), _FEWEST_RECORDS), _MOST_RECORDS)
     with scratch_space(work_dir, _runner_for(forest.trees, runner), not fits_in_memory(forest, resources)) as scratch:
-        yard = Yard(forest.rules, scratch, min(room, int(np.diff(forest.trees.bounds).max())))
+        yard = Yard(forest.tree_params, scratch, min(room, int(np.diff(forest.trees.bounds).max())))
         cut = Cut(min_rows=min_samples_split)
-        trees, details = cut_back(forest.trees, forest.details, cut, forest.rules, runner, yard, room)
-    rules = forest.rules._replace(min_samples_split=int(min_samples_split))
-    return loaded_if_small(replace(forest, trees=trees, details=details, rules=rules), resources)
+        trees, details = cut_back(forest.trees, forest.details, cut, forest.tree_params, runner, yard, room)
+    tree_params = forest.tree_params._replace(min_samples_split=int(min_samples_split))
+    return loaded_if_small(replace(forest, trees=trees, details=details, tree_params=tree_params), resources)
 
 
 def cut_back(
-    trees: Trees, details: Rows, cut: Cut, rules: Rules, runner: Runner, yard: Yard, room: int
+    trees: Trees, details: Rows, cut: Cut, tree_params: TreeParams, runner: Runner, yard: Yard, room: int
 ) -> tuple[Trees, Rows]:
     """The cut trees and their details, which go to the `yard`. A task cuts at most `room` records at a time."""
     runner, places = _runner_for(trees, runner), [range(*pair) for pair in pairwise(trees.bounds.tolist())]
     source = runner.share("uncut-trees", Records(trees.nodes, details))
-    call = {"cut": cut, "rules": rules, "room": room}
+    call = {"cut": cut, "rules": tree_params, "room": room}
     tasks = [
         task("cut-back", _cut_trees, source, slots={tree: yard.slot(len(tree)) for tree in some}, **call)
         for some in packs(places, map(len, places), min(room, _WORTH_A_TASK))
@@ -67,12 +67,12 @@ def _runner_for(trees: Trees, runner: Runner) -> Runner:
     return runner.local if trees.in_memory else runner
 
 
-def _cut_trees(source: Records, slots: dict[range, Slot], cut: Cut, rules: Rules, room: int) -> list[Part]:
+def _cut_trees(source: Records, slots: dict[range, Slot], cut: Cut, tree_params: TreeParams, room: int) -> list[Part]:
     parts = []
     for tree, slot in slots.items():
         sections = take_apart(source, tree, room)
         if sections.splits:
-            parts.append(slot.put_runs(cut_sections(sections, cut, rules)))
+            parts.append(slot.put_runs(cut_sections(sections, cut, tree_params)))
         else:
-            parts.append(slot.put(cut_subtree(sections.read(0), cut, rules).records))
+            parts.append(slot.put(cut_subtree(sections.read(0), cut, tree_params).records))
     return parts

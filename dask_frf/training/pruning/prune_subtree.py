@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import Array, Nodes, Rules, Words
+from dask_frf.kernels.layouts import Array, Nodes, TreeParams, Words
 from dask_frf.kernels.pruning import charge_splits, collapse, collapsing, rank_splits
 from dask_frf.kernels.targets.criteria import gain_scale
 
@@ -44,21 +44,23 @@ def best_first(tree: Nodes, most: int) -> Array:
     return order[: rank_splits(tree, np.empty(len(order) + 1, np.int32), order)]
 
 
-def cut_subtree(records: Words, cut: Cut, rules: Rules, bag_weight: int = 0) -> Trimmed:
+def cut_subtree(records: Words, cut: Cut, tree_params: TreeParams, bag_weight: int = 0) -> Trimmed:
     """Cut in place. `bag_weight` may be 0 for a whole tree."""
     tree = records.fields()
     keep = tree.nodes["link"] > 0
     if cut.max_splits is not None and cut.max_splits < np.count_nonzero(keep):
         keep[:] = False
         keep[best_first(tree, cut.max_splits)] = True
-    return trim(records, keep, np.zeros(len(keep)), cut, rules, bag_weight)
+    return trim(records, keep, np.zeros(len(keep)), cut, tree_params, bag_weight)
 
 
-def trim(records: Words, keep: Array, profits: Array, cut: Cut, rules: Rules, bag_weight: int = 0) -> Trimmed:
+def trim(
+    records: Words, keep: Array, profits: Array, cut: Cut, tree_params: TreeParams, bag_weight: int = 0
+) -> Trimmed:
     """The rest of a cut, given the splits that `max_splits` keeps and the `profits` that the leaves stand for."""
-    tree, work = records.fields(), collapsing(len(keep), rules)
+    tree, work = records.fields(), collapsing(len(keep), tree_params)
     keep &= tree.details["rows"] >= cut.min_rows
     if cut.alpha:
-        price = cut.alpha * gain_scale(rules) * (bag_weight or int(tree.details["weight"][0]))
+        price = cut.alpha * gain_scale(tree_params) * (bag_weight or int(tree.details["weight"][0]))
         charge_splits(tree, price, keep, profits)
-    return Trimmed(records.head(collapse(tree, keep, rules, work)), float(profits[0]), work.moved)
+    return Trimmed(records.head(collapse(tree, keep, tree_params, work)), float(profits[0]), work.moved)

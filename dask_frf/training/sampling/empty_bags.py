@@ -13,7 +13,7 @@ from dask_frf.kernels.hashing import hash_rows
 from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.binned_table import BinnedTable, spans
 from dask_frf.model.random_streams import FALLBACKS, key_of
-from dask_frf.model.sampler import Draws, units_of
+from dask_frf.model.sampler import Sampler, units_of
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
 from dask_frf.training.binning.bin_table import TableTotals
@@ -26,9 +26,9 @@ _SURE_DRAWS = 64  # a bag that expects as many is empty less than once in 10^27 
 Candidates = dict[int, tuple[float, int]]
 
 
-def may_be_empty(draws: Draws, totals: TableTotals, heaviest: float) -> bool:
+def may_be_empty(sampler: Sampler, totals: TableTotals, heaviest: float) -> bool:
     """Say whether the totals leave a real chance of an empty bag. They do not tell how many groups there are."""
-    bootstrap, rates, factors = draws.sampling
+    bootstrap, rates, factors = sampler.sampling
     if not bootstrap or len(factors):
         return bootstrap
     # No row is drawn at a rate above 1.
@@ -36,12 +36,14 @@ def may_be_empty(draws: Draws, totals: TableTotals, heaviest: float) -> bool:
     return bool((rates * totals.weights).sum() / max(highest_rate, 1.0) < _SURE_DRAWS)
 
 
-def fallbacks_for(draws: Draws, trees: range, binned: Any, n_rows: int, plan: Plan, runner: Runner) -> dict[int, int]:
-    """Return `Draws.fallbacks`. The first rows often show that no tree needs one, which saves a pass."""
+def fallbacks_for(
+    sampler: Sampler, trees: range, binned: Any, n_rows: int, plan: Plan, runner: Runner
+) -> dict[int, int]:
+    """Return `Sampler.fallbacks`. The first rows often show that no tree needs one, which saves a pass."""
     head = range(min(n_rows, _FIRST_ROWS))
-    (found,) = runner.compute([task("check-bags", _candidates, binned, draws=draws, trees=list(trees), rows=head)])
+    (found,) = runner.compute([task("check-bags", _candidates, binned, sampler=sampler, trees=list(trees), rows=head)])
     if found and n_rows > len(head):
-        call = {"draws": draws, "trees": list(found)}
+        call = {"draws": sampler, "trees": list(found)}
         parts = [
             task("check-bags", _candidates, binned, rows=rows, **call) for rows in spans(range(n_rows), plan.chunk_rows)
         ]
@@ -49,19 +51,19 @@ def fallbacks_for(draws: Draws, trees: range, binned: Any, n_rows: int, plan: Pl
     return {tree: unit for tree, (_, unit) in found.items()}
 
 
-def _candidates(table: BinnedTable, draws: Draws, trees: list[int], rows: range) -> Candidates:
+def _candidates(table: BinnedTable, sampler: Sampler, trees: list[int], rows: range) -> Candidates:
     """Choose among these rows for each tree that drew none of them, in proportion to their rates."""
     chunk = table._replace(bins=np.empty((len(table.bins), 0))).chunk(rows)  # the draws do not depend on features
-    rates = _rates(draws, chunk)
+    rates = _rates(sampler, chunk)
     units, unit_rates = _by_unit(chunk, rates)
     if unit_rates.sum() >= _SURE_DRAWS:
         return {}
     found = {}
     for tree in trees:
-        if not draws.index_row(tree, chunk).any():
-            if draws.subsamples:
-                units, unit_rates = _by_unit(chunk, np.sign(rates) * draws.in_subsample(tree, chunk))
-            priorities = _exponentials(key_of(draws.seed, FALLBACKS, tree), units) / unit_rates
+        if not sampler.index_row(tree, chunk).any():
+            if sampler.subsamples:
+                units, unit_rates = _by_unit(chunk, np.sign(rates) * sampler.in_subsample(tree, chunk))
+            priorities = _exponentials(key_of(sampler.seed, FALLBACKS, tree), units) / unit_rates
             found[tree] = (priorities.min(), int(units[priorities.argmin()])) if len(units) else (np.inf, 0)
     return found
 
@@ -74,10 +76,10 @@ def _by_unit(chunk: BinnedChunk, rates: Array) -> tuple[Array, Array]:
     return units, highest
 
 
-def _rates(draws: Draws, chunk: BinnedChunk) -> Array:
+def _rates(sampler: Sampler, chunk: BinnedChunk) -> Array:
     """Return the rate at which each row is drawn, which is 0 for one that would count for nothing."""
-    rates, factors = (each[chunk.labels] if len(each) > 1 else each for each in draws.sampling[1:])
-    weights = np.ldexp(chunk.weights, draws.weight_exponent) if len(chunk.weights) else np.ones(len(chunk.bins))
+    rates, factors = (each[chunk.labels] if len(each) > 1 else each for each in sampler.sampling[1:])
+    weights = np.ldexp(chunk.weights, sampler.weight_exponent) if len(chunk.weights) else np.ones(len(chunk.bins))
     return np.minimum(rates * (weights * factors > 0 if len(factors) else weights), 1.0)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import Array, Rules, Words
+from dask_frf.kernels.layouts import Array, TreeParams, Words
 from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Forest
 from dask_frf.runtime.budget import Resources
@@ -73,8 +73,10 @@ class Slot(NamedTuple):
 
 
 class Yard:
-    def __init__(self, rules: Rules, scratch: Scratch | None, branch_rows: int, folder: str = "trees") -> None:
-        self.like = Words.empty(0, rules)
+    def __init__(
+        self, tree_params: TreeParams, scratch: Scratch | None, branch_rows: int, folder: str = "trees"
+    ) -> None:
+        self.like = Words.empty(0, tree_params)
         self.scratch, self.page, self.next_address = scratch, min(max(branch_rows // 8, 256), _LARGEST_PAGE), 0
         self.arrays = tuple(
             Paged.create(scratch.folder / folder / name, (_ADDRESSES, words.shape[1]), words.dtype, self.page)

@@ -14,7 +14,7 @@ from dask_frf.runtime.runner import Runner
 from dask_frf.storage.folder import Folder, Scratch, StoreError
 from dask_frf.storage.heartbeat import abandoned, beating
 from dask_frf.table.table import Table
-from dask_frf.training.params import Settings
+from dask_frf.training.params import ForestParams
 from dask_frf.training.scratch.checkpoints import DONE
 
 _CLAIM = "fit.json"  # present while a fit is unfinished
@@ -23,27 +23,27 @@ _NO_EFFECT_ON_A_TREE = {"n_estimators", "oob_score", "voting", "work_dir", "stor
 
 
 class Workplace(NamedTuple):
-    settings: Settings  # with the seed of the fit that this one continues, if it had drawn its own
+    params: ForestParams  # with the seed of the fit that this one continues, if it had drawn its own
     scratch: Scratch | None  # only in a named work_dir: other fits make theirs if the plan needs it
     forerunners: list[Folder]  # of unfinished fits like this one
 
 
 @contextmanager
-def workplace(settings: Settings, table: Table, runner: Runner) -> Iterator[Workplace]:
-    parent = settings.work_folder
+def workplace(params: ForestParams, table: Table, runner: Runner) -> Iterator[Workplace]:
+    parent = params.work_folder
     if parent is None:
-        yield Workplace(settings, None, [])
+        yield Workplace(params, None, [])
         return
-    call = _call_digest(settings, table)
+    call = _call_digest(params, table)
     claims = {folder: claim for folder, claim in _claims(parent) if claim["call"] == call}
     forerunners = abandoned(list(claims))
     if forerunners:
-        settings = replace(settings, seed=claims[forerunners[0]]["seed"])
+        params = replace(params, seed=claims[forerunners[0]]["seed"])
 
     with scratch_space(parent, runner, needed=True) as scratch, beating(scratch.folder):
-        scratch.folder.write(_CLAIM, json.dumps({"call": call, "seed": settings.seed}).encode())
+        scratch.folder.write(_CLAIM, json.dumps({"call": call, "seed": params.seed}).encode())
         try:
-            yield Workplace(settings, scratch, forerunners)
+            yield Workplace(params, scratch, forerunners)
         except BaseException:
             _keep_finished_trees(scratch)
             raise
@@ -79,10 +79,10 @@ def explaining_a_full_disk(folder: Folder) -> Iterator[None]:
         ) from error
 
 
-def _call_digest(settings: Settings, table: Table) -> str:
+def _call_digest(params: ForestParams, table: Table) -> str:
     """What is known of a fit before it reads the data. It only finds candidates: trees are matched on far more."""
-    ignored = _NO_EFFECT_ON_A_TREE | ({"seed"} if settings.seed_was_drawn else set())
-    shaping = {name: value for name, value in vars(settings).items() if name not in ignored}
+    ignored = _NO_EFFECT_ON_A_TREE | ({"seed"} if params.seed_was_drawn else set())
+    shaping = {name: value for name, value in vars(params).items() if name not in ignored}
     return hashlib.sha256(repr((shaping, table.schema, table.n_rows)).encode()).hexdigest()
 
 

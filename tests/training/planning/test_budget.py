@@ -33,11 +33,11 @@ def table(n_rows=N_ROWS):
     return X, X[:, 0] + random.normal(size=n_rows)
 
 
-def assert_keeps_budget(forest, job, budget=BUDGET):
-    """`job(forest)` returns a fitted forest."""
-    small, peak = peak_of(lambda: job(clone(forest).set_params(memory_budget=budget)))
+def assert_keeps_budget(forest, shape, budget=BUDGET):
+    """`shape(forest)` returns a fitted forest."""
+    small, peak = peak_of(lambda: shape(clone(forest).set_params(memory_budget=budget)))
     assert peak < budget
-    assert_same_forest(small, job(forest))
+    assert_same_forest(small, shape(forest))
     return small
 
 

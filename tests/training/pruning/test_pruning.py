@@ -40,7 +40,7 @@ def table_for(criterion, n_rows=600):
 
 def cut_in_sections(forest, cut, room, scratch=None):
     trees, details = cut_back(
-        forest.trees, forest.details, cut, forest.rules, Runner(1), Yard(forest.rules, scratch, room), room
+        forest.trees, forest.details, cut, forest.tree_params, Runner(1), Yard(forest.tree_params, scratch, room), room
     )
     return replace(forest, trees=trees, details=details)
 
@@ -75,7 +75,7 @@ def slow_cut(forest, tree, cut):
     while kept and cut.alpha:
         below = {path: [each for each in kept if each.startswith(path)] for path in kept}
         strength, weakest = min((sum(map(gains.get, some)) / len(some), path) for path, some in below.items())
-        if strength / details["weight"][0] / gain_scale(forest.rules) > cut.alpha:
+        if strength / details["weight"][0] / gain_scale(forest.tree_params) > cut.alpha:
             break
         kept -= set(below[weakest])
     return kept
@@ -213,7 +213,7 @@ def test_a_minimum_size_equals_a_refit(criterion, size):
     cut = with_min_samples_split(full, size, Runner(1), ROOMY)
     refit = forest_for(criterion, min_samples_split=size).fit(*table).forest_
 
-    assert cut.rules == refit.rules
+    assert cut.tree_params == refit.tree_params
     np.testing.assert_array_equal(full.trees.nodes, before)
     np.testing.assert_array_equal(cut.trees.bounds, refit.trees.bounds)
     np.testing.assert_array_equal(cut.trees.nodes, refit.trees.nodes)
