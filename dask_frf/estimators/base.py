@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dask_frf.estimators.fitted import FittedForest
 from dask_frf.estimators.parameters import forest_params
-from dask_frf.estimators.redact_secrets import DiscreetEstimator
+from dask_frf.estimators.redact_secrets import RedactSecretsMixin
 from dask_frf.evaluation.eval_set import Study, Terms, extras_for, open_study
 from dask_frf.evaluation.out_of_bag import keeps_votes, rescore_out_of_bag
 from dask_frf.evaluation.pruning_curve import size_curve
@@ -27,7 +27,7 @@ from dask_frf.prediction.predict_frame import checked_layout, non_features, pred
 from dask_frf.prediction.votes import Allowance, allowance
 from dask_frf.runtime.budget import SMALL_JOB, Resources
 from dask_frf.runtime.runner import Runner, current_runner
-from dask_frf.table.containers import BLOCK_BYTES, as_table, familiar, is_lazy
+from dask_frf.table.containers import BLOCK_BYTES, as_table, coerce_input, is_lazy
 from dask_frf.table.roles import find_roles
 from dask_frf.table.table import Table
 from dask_frf.targets.classification.evaluation import Evaluation, evaluation_of
@@ -48,7 +48,7 @@ def _job_bytes(X: Any, per_row: int) -> float:
     return float(X.shape[0] * (_BYTES_PER_VALUE * X.shape[1] + per_row))
 
 
-class BaseForest(FittedForest, DiscreetEstimator):
+class BaseForest(FittedForest, RedactSecretsMixin):
     n_estimators: int
     max_leaf_nodes: int | None
     ccp_alpha: float
@@ -156,7 +156,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
         self.pruning_curve_ = pd.Series(losses, pd.Index(sizes, name="min_samples_split"), name="loss")
 
     def _study(self, X: Any, y: Any, extras: dict[str, Any], terms: Terms) -> Study:
-        forest, X = self._fitted, familiar(X)
+        forest, X = self._fitted, coerce_input(X)
         extras = extras_for(forest, X, extras, terms)
         table, _ = self._read(X, extras | self._outcomes(y, extras["sample_weight"]))
         return open_study(forest, table, self._resources(table.runner), terms)
@@ -166,7 +166,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
     ) -> tuple[Table, ForestParams, Runner, Resources]:
         self._warn_of_unused_storage()
         params = forest_params(self.get_params(deep=False), earlier.sampler.seed if earlier else None)
-        X, runner = familiar(X), current_runner(self.n_jobs, bool(self.verbose))
+        X, runner = coerce_input(X), current_runner(self.n_jobs, bool(self.verbose))
         available = self._resources(runner, _job_bytes(X, _BYTES_PER_ROW_AND_TREE * params.n_estimators))
         parts, ignored = find_roles(X, self._outcomes(y, sample_weight) | {"groups": groups}, runner, self._classifies)
         table = as_table(
@@ -201,7 +201,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
     def _outcomes(self, y: Any, sample_weight: Any) -> dict[str, Any]:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        y = y if isinstance(y, str) else familiar(y)
+        y = y if isinstance(y, str) else coerce_input(y)
         if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
             message = "A column-vector y was passed when a 1d array was expected. Give y the shape (n_samples,)."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
@@ -211,7 +211,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
         self, X: Any, parts: dict[str, Any], width: int = 0, ignored: Collection[Any] = ()
     ) -> tuple[Table, Allowance]:
         """A table with the forest's features, and how much of it one task may take. See `allowance` for `width`."""
-        trees, X = self._fitted.trees, familiar(X)
+        trees, X = self._fitted.trees, coerce_input(X)
         runner = current_runner(self.n_jobs, bool(self.verbose))
         if not is_lazy(X):
             runner = runner.local
@@ -253,7 +253,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
             The kept columns, `prediction`, and any probabilities. It is a lazy Dask frame for Dask or Zarr input,
             and a pandas frame for an array in memory.
         """
-        trees, X = self._fitted.trees, familiar(X)
+        trees, X = self._fitted.trees, coerce_input(X)
         layout = checked_layout(trees, X, keep, proba)
         table, allowed = self._read(X, {}, ignored=non_features(trees.bin_mapper.schema, X, layout.keep))
         return predict_frame(trees, X, table, layout, allowed)
@@ -290,7 +290,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
         n_nodes_ptr : ndarray of shape (n_estimators + 1,)
             Tree t has the columns from `n_nodes_ptr[t]` up to `n_nodes_ptr[t + 1]`.
         """
-        trees, X = self._fitted.trees, familiar(X)
+        trees, X = self._fitted.trees, coerce_input(X)
         if is_lazy(X):
             raise TypeError(
                 "decision_path returns one matrix in memory, and so does not take Dask or Zarr input. Compute the "

@@ -25,7 +25,7 @@ def _has_secrets(work_dir: Any) -> bool:
     return "://" in str(work_dir) and bool(_SECRETS.search(str(work_dir)))
 
 
-class DiscreetEstimator(BaseEstimator):
+class RedactSecretsMixin(BaseEstimator):
     work_dir: Any
     storage_options: Any
 

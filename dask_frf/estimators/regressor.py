@@ -63,7 +63,7 @@ class RandomForestRegressor(RegressorMixin, BaseForest):
         """
         levels = checked_quantiles(q)
         table, allowed = self._read(X, {}, 2 * levels.size)  # the results, and as many draws
-        found = predict_quantiles(self.forest_.drawn_trees, table, levels.reshape(-1), allowed)
+        found = predict_quantiles(self.forest_.sampled_leaf_trees, table, levels.reshape(-1), allowed)
         return found if levels.ndim else found[:, 0]
 
     @property

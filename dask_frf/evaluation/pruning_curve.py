@@ -8,7 +8,7 @@ from dask_frf.evaluation.eval_set import Study
 from dask_frf.evaluation.measure import Batch, sweep
 from dask_frf.kernels.evaluating.losses import Ledger
 from dask_frf.kernels.evaluating.pruning_curve import runs_for, score_sizes, vote_by_size
-from dask_frf.kernels.layouts import NODE, Array, Words
+from dask_frf.kernels.layouts import NODE, Array, NodeArrays
 from dask_frf.kernels.predicting.traverse import descend
 from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
@@ -75,7 +75,7 @@ class _Sizes(NamedTuple):
             counts[walk.rows] += 1
             runs = runs_for(self.sizes, trees.n_outputs, walk.rows, walk.at)
             for some in spans(range(*trees.bounds[tree : tree + 2]), page):
-                records = Words(trees.nodes[some.start : some.stop], self.details[some.start : some.stop]).fields()
+                records = NodeArrays(trees.nodes[some.start : some.stop], self.details[some.start : some.stop]).fields()
                 vote_by_size(records, some.start, runs, trees.bin_mapper.n_classes > 0, trees.majority, votes)
         score_sizes(votes, counts, batch.truth, ledger, np.empty((3, width)))
         return width

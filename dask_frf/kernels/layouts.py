@@ -116,25 +116,25 @@ class Nodes(NamedTuple):
     details: Array  # DETAIL or REGRESSION_DETAIL
 
 
-class Words(NamedTuple):
+class NodeArrays(NamedTuple):
     """`Nodes` outside the kernels: rows of uint32, which NumPy and Zarr copy and compare bit for bit."""
 
     nodes: Array
     details: Array
 
     @classmethod
-    def empty(cls, length: int, params: TreeParams) -> "Words":
+    def empty(cls, length: int, params: TreeParams) -> "NodeArrays":
         return cls(*(np.empty((length, layout.itemsize // 4), "<u4") for layout in (NODE, detail_layout(params))))
 
     def fields(self) -> Nodes:
         layout = DETAIL if self.details.shape[1] == DETAIL.itemsize // 4 else REGRESSION_DETAIL
         return Nodes(fields(self.nodes, NODE), fields(self.details, layout))
 
-    def head(self, length: int) -> "Words":
-        return Words(self.nodes[:length], self.details[:length])
+    def head(self, length: int) -> "NodeArrays":
+        return NodeArrays(self.nodes[:length], self.details[:length])
 
-    def copy(self) -> "Words":
-        return Words(self.nodes.copy(), self.details.copy())
+    def copy(self) -> "NodeArrays":
+        return NodeArrays(self.nodes.copy(), self.details.copy())
 
 
 def fields(words: Array, layout: np.dtype[Any]) -> Array:

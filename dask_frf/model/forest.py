@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import NODE, Array, TreeParams, Words, fields
+from dask_frf.kernels.layouts import NODE, Array, NodeArrays, TreeParams, fields
 from dask_frf.kernels.predicting.traverse import Window
 from dask_frf.model.bin_mapper import BinMapper
-from dask_frf.model.leaf_samples import DrawnNodes
+from dask_frf.model.leaf_samples import SampledLeafNodes
 from dask_frf.model.sampler import Sampler
-from dask_frf.storage.chunked_array import Rows, Spliced
+from dask_frf.storage.chunked_array import ConcatArray, Rows
 from dask_frf.table.block import Block
 
 _PAGE = 1 << 19  # records
@@ -38,7 +38,7 @@ class Trees(NamedTuple):
 
     @property
     def in_memory(self) -> bool:
-        return not isinstance(self.nodes, Spliced)
+        return not isinstance(self.nodes, ConcatArray)
 
     @property
     def owner(self) -> Any:
@@ -87,9 +87,9 @@ class Forest:
     def nbytes(self) -> int:
         return self.trees.nodes.nbytes + self.details.nbytes
 
-    def tree(self, tree: int) -> Words:
+    def tree(self, tree: int) -> NodeArrays:
         records = slice(*self.trees.bounds[tree : tree + 2])
-        return Words(self.trees.nodes[records], self.details[records])
+        return NodeArrays(self.trees.nodes[records], self.details[records])
 
     @cached_property
     def impurity_importances(self) -> Array:
@@ -100,16 +100,16 @@ class Forest:
             gains = np.zeros(n_features)
             for start in range(first, end, _PAGE):
                 page = slice(start, min(start + _PAGE, end))
-                nodes, details = Words(self.trees.nodes[page], self.details[page]).fields()
+                nodes, details = NodeArrays(self.trees.nodes[page], self.details[page]).fields()
                 splits = nodes["link"] > 0
                 gains += np.bincount(nodes["feature"][splits], details["gain"][splits], n_features)
             shares += gains / (gains.sum() or 1.0)
         return shares / (shares.sum() or 1.0)
 
     @cached_property
-    def drawn_trees(self) -> Trees:
+    def sampled_leaf_trees(self) -> Trees:
         """A regressor's trees, with leaves that give their drawn target. They are stored if the others are."""
-        nodes = DrawnNodes(self.trees.nodes, self.details)
+        nodes = SampledLeafNodes(self.trees.nodes, self.details)
         return self.trees._replace(nodes=nodes[:] if self.trees.in_memory else nodes)
 
     def loaded(self) -> "Forest":

@@ -1,16 +1,16 @@
 """A regressor's nodes, with each leaf's drawn target in place of its mean."""
 
 from dask_frf.kernels.layouts import NODE, REGRESSION_DETAIL, Array, fields
-from dask_frf.storage.chunked_array import Rows, Spliced
+from dask_frf.storage.chunked_array import ConcatArray, Rows
 
 _MOST_DETAILS = 1 << 18  # read at a time
 
 
-class DrawnNodes(Spliced):
+class SampledLeafNodes(ConcatArray):
     """They are worked out as they are read."""
 
     def __init__(self, nodes: Rows, details: Rows) -> None:
-        whole = Spliced.join([nodes])
+        whole = ConcatArray.join([nodes])
         super().__init__(whole.parts, nodes[:0], whole.owner)
         self.details = details
 

@@ -18,13 +18,13 @@ from dask_frf.storage.folder import DamageError, Folder
 METADATA = "zarr.json"
 _COMPRESSOR, _LEVEL = "zstd", 1
 _PAGES_AT_ONCE = 4  # from an object store
-_PART_BYTES = 100  # roughly, for the record of one part of a `Spliced`
+_PART_BYTES = 100  # roughly, for the record of one part of a `ConcatArray`
 
 blosc.use_threads = False  # Dask supplies the threads
 
 
 @dataclass(frozen=True)
-class Paged:
+class ChunkedArray:
     """A Zarr array whose chunks are pages of whole rows.
 
     Every write starts on a page of its own, so no two tasks share a chunk, and a task that runs
@@ -43,14 +43,14 @@ class Paged:
     @classmethod
     def create(
         cls, folder: Folder, shape: tuple[int, ...], dtype: npt.DTypeLike, page: int, compressed: bool = False
-    ) -> "Paged":
+    ) -> "ChunkedArray":
         array = cls(folder, page, np.dtype(dtype), shape[1:], compressed)
         folder.make()
         folder.write(METADATA, json.dumps(array._metadata(shape[0])).encode())
         return array
 
     @classmethod
-    def open(cls, folder: Folder) -> "Paged":
+    def open(cls, folder: Folder) -> "ChunkedArray":
         metadata = json.loads(folder.read(METADATA))
         page, *row_shape = metadata["chunk_grid"]["configuration"]["chunk_shape"]
         compressed = any(codec["name"] == "blosc" for codec in metadata["codecs"])
@@ -123,14 +123,14 @@ def whole_pages(length: int, page: int) -> int:
 
 
 class Stored(NamedTuple):
-    """Some rows of a `Paged`."""
+    """Some rows of a `ChunkedArray`."""
 
-    array: Paged
+    array: ChunkedArray
     address: int
     length: int
 
 
-class Spliced:
+class ConcatArray:
     """Stored and in-memory runs of rows, which slice like one NumPy array."""
 
     def __init__(self, parts: Iterable[Stored | npt.NDArray[Any]], like: npt.NDArray[Any], owner: Any = None) -> None:
@@ -141,8 +141,8 @@ class Spliced:
         self.owner = owner  # the Scratch that must outlive us
 
     @classmethod
-    def join(cls, runs: Sequence["Rows"]) -> "Spliced":
-        parts = [part for run in runs for part in (run.parts if isinstance(run, Spliced) else [run])]
+    def join(cls, runs: Sequence["Rows"]) -> "ConcatArray":
+        parts = [part for run in runs for part in (run.parts if isinstance(run, ConcatArray) else [run])]
         return cls(parts, runs[0][:0], [getattr(run, "owner", None) for run in runs])
 
     def __sizeof__(self) -> int:
@@ -168,4 +168,4 @@ class Spliced:
         return out
 
 
-Rows = npt.NDArray[Any] | Spliced
+Rows = npt.NDArray[Any] | ConcatArray

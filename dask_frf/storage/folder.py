@@ -293,7 +293,7 @@ def _sync(path: str) -> None:
             raise
 
 
-def blind_workers(runner: Runner, *places: Folder) -> dict[str, str]:
+def workers_without_access(runner: Runner, *places: Folder) -> dict[str, str]:
     """Find the workers that cannot see all of some files or folders. Return the reasons by their addresses."""
     return {address: reason for address, reason in runner.everywhere(partial(_why_unseen, places)).items() if reason}
 
@@ -335,7 +335,7 @@ class Scratch:
 
     def check_reach(self, runner: Runner) -> None:
         self.folder.write("reachable", b"yes")
-        if blind := blind_workers(runner, self.folder / "reachable"):
+        if blind := workers_without_access(runner, self.folder / "reachable"):
             raise StoreError(
                 f"This fit needs scratch space, and {', '.join(blind)} cannot see {self.folder.path} "
                 f"({min(blind.values())}). Set work_dir to a folder or URL that this process and all workers share."

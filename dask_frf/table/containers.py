@@ -34,7 +34,7 @@ def is_frame(value: Any) -> bool:
     return is_instance(value, "pandas", "DataFrame") or is_instance(value, "dask.dataframe", "DataFrame")
 
 
-def familiar(value: Any) -> Any:
+def coerce_input(value: Any) -> Any:
     """A NumPy, SciPy, pandas or Dask collection, or an `Excerpt` that reads as a pandas frame."""
     if isinstance(value, np.ndarray):
         return np.asarray(value) if isinstance(value, np.matrix) else value
@@ -101,7 +101,7 @@ def as_table(
     With a `schema`, X must have its features. Without, every other column of X is a feature, but for the
     `ignored` ones.
     """
-    X = familiar(X)
+    X = coerce_input(X)
     if X.ndim != 2:
         raise ValueError(
             f"Expected a 2D array or a frame for X, got {X.ndim}D. Reshape your data: X.reshape(-1, 1) for a "
@@ -186,7 +186,7 @@ def check_lengths(n_rows: int, length: int, role: str) -> None:
 def as_column(values: Any, role: str) -> Any:
     if is_sparse(values):
         raise ValueError(f"A sparse {role} is not supported. Pass a dense column.")
-    values = read_out(familiar(values))
+    values = read_out(coerce_input(values))
     if values.ndim == 2 and values.shape[1] == 1:
         return values[values.columns[0]] if is_frame(values) else values[:, 0]
     if values.ndim != 1:

@@ -45,7 +45,7 @@ def fit_forest(table: Table, params: ForestParams, runner: Runner, resources: Re
     table = _with_rows(table if is_counted else table.holding(room))  # nothing is read before the checks, if avoidable
     check_budget(problem_shape(table, params), resources)
     with ExitStack() as stack:
-        params, own_scratch, forerunners = stack.enter_context(workplace(params, table, runner))
+        params, own_scratch, previous_runs = stack.enter_context(workplace(params, table, runner))
         table = table.holding(room) if is_counted else table
 
         table, bin_mapper, stats, redundancy = _survey(table, params, runner, resources)
@@ -75,7 +75,7 @@ def fit_forest(table: Table, params: ForestParams, runner: Runner, resources: Re
                 spec = spec._replace(sampler=spec.sampler._replace(fallbacks=fallbacks))
             context = FitContext(runner, shape, plan, spec, (binned, runner.share("recipe", spec)))
             resumption = (
-                Resumption(digest_of(fingerprint, shape.cut, *spec.shaping), forerunners) if own_scratch else None
+                Resumption(digest_of(fingerprint, shape.pruning, *spec.shaping), previous_runs) if own_scratch else None
             )
             trees, details, n_resumed = new_trees(context, wanted, bin_mapper, scratch, resumption)
             forest = Forest(trees, details, spec.sampler, spec.tree_params, table.n_rows, fingerprint, *_roles(table))
@@ -145,8 +145,8 @@ def _survey(
 
 def _plan(shape: ProblemShape, resources: Resources, params: ForestParams) -> Plan:
     plan = make_plan(shape, resources)
-    if plan.trunk and shape.cut.max_splits:  # which bounds the trees only if no trunk divides them among tasks
-        plan = make_plan(replace(shape, cut_as_grown=False), resources)
+    if plan.trunk and shape.pruning.max_splits:  # which bounds the trees only if no trunk divides them among tasks
+        plan = make_plan(replace(shape, pruned_as_grown=False), resources)
     if params.work_dir is not None:  # so that the trees outlive us
         plan = replace(plan, forest_in_memory=False, kept_records=0)
     return plan

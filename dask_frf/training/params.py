@@ -10,7 +10,7 @@ from dask_frf.kernels.growing.histogram import CELLS
 from dask_frf.kernels.layouts import ENTROPY, LAST_BIN, POISSON, RARE, SQUARES, TreeParams
 from dask_frf.model.feature_subsets import INDEPENDENT
 from dask_frf.storage.folder import Folder
-from dask_frf.training.pruning.prune_subtree import Cut
+from dask_frf.training.pruning.prune_subtree import PruneParams
 
 _UNLIMITED = 2**31 - 1
 _USUAL_CUTS = 2**20  # in all columns. A wide table's trees split each too seldom to use more
@@ -60,9 +60,9 @@ class ForestParams:
         return None if self.work_dir is None else Folder.at(self.work_dir, self.storage_options)
 
     @property
-    def cut(self) -> Cut:
+    def pruning(self) -> PruneParams:
         max_splits = None if self.max_leaf_nodes is None else min(int(self.max_leaf_nodes) - 1, 2**60)
-        return Cut(max_splits, alpha=float(self.ccp_alpha))
+        return PruneParams(max_splits, alpha=float(self.ccp_alpha))
 
     @property
     def one_vs_rest(self) -> bool:
@@ -128,7 +128,7 @@ class ForestParams:
             n_classes=n_classes,
             criterion=_CRITERIA[self.criterion],
             max_features=self.node_features(n_features),
-            max_depth=min(int(self.max_depth or _UNLIMITED), self.cut.max_splits or _UNLIMITED, _UNLIMITED),
+            max_depth=min(int(self.max_depth or _UNLIMITED), self.pruning.max_splits or _UNLIMITED, _UNLIMITED),
             min_samples_split=max(rows(self.min_samples_split), 2),
             min_samples_leaf=rows(self.min_samples_leaf),
             min_leaf_share=float(self.min_weight_fraction_leaf),

@@ -10,7 +10,7 @@ from dask_frf.kernels.growing.gather import Bag
 from dask_frf.kernels.layouts import FEATURE, NUMERIC, Array, BinnedChunk, TreeParams
 from dask_frf.kernels.sampling import MAX_DRAWS, fill_bag
 from dask_frf.kernels.targets.criteria import channel_count, gain_scale
-from dask_frf.kernels.targets.leaf_sample import Lottery
+from dask_frf.kernels.targets.leaf_sample import LeafSampler
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.sampler import Sampler
 from dask_frf.table.table import Table
@@ -23,7 +23,7 @@ from dask_frf.training.sampling.rates import LARGEST_SUM, class_weights, samplin
 _BALANCED_CLASS = 2.0**44  # a class's weight in a bag, under "balanced_subsample"
 
 
-class Sapling(NamedTuple):
+class TreeSetup(NamedTuple):
     """What a tree learns from its whole bag before it grows."""
 
     tree: int
@@ -32,11 +32,11 @@ class Sapling(NamedTuple):
 
 
 class Preparation(NamedTuple):
-    """A step toward a `Sapling`: integer sums over its bag, which chunks can add up, and what follows from them."""
+    """A step toward a `TreeSetup`: integer sums over its bag, which chunks can add up, and what follows from them."""
 
     name: str
-    tally: Callable[["ForestSpec", Sapling, BinnedChunk, Array], Array]
-    apply: Callable[["ForestSpec", Sapling, Array], Sapling]
+    tally: Callable[["ForestSpec", TreeSetup, BinnedChunk, Array], Array]
+    apply: Callable[["ForestSpec", TreeSetup, Array], TreeSetup]
 
 
 class ForestSpec(NamedTuple):
@@ -70,33 +70,33 @@ class ForestSpec(NamedTuple):
     def features_of(self, tree: int) -> Array:
         return self.features if self.feature_subsets is None else self.features[self.feature_subsets[tree]]
 
-    def bag(self, sapling: Sapling, chunk: BinnedChunk) -> Bag:
-        lottery = Lottery(self.sampler.root_key(sapling.tree), chunk.first)
-        return Bag(chunk.bins, chunk.targets, self.features_of(sapling.tree), sapling.category_order, lottery)
+    def bag(self, setup: TreeSetup, chunk: BinnedChunk) -> Bag:
+        leaf_sampler = LeafSampler(self.sampler.root_key(setup.tree), chunk.first)
+        return Bag(chunk.bins, chunk.targets, self.features_of(setup.tree), setup.category_order, leaf_sampler)
 
-    def fill_bag(self, sapling: Sapling, chunk: BinnedChunk, counts: Array, out: Array) -> Array:
+    def fill_bag(self, setup: TreeSetup, chunk: BinnedChunk, counts: Array, out: Array) -> Array:
         """The ROWs of a chunk that have a count, at the front of `out`."""
-        return out[: fill_bag(chunk, counts, sapling.class_factors, self.tree_params, out)]
+        return out[: fill_bag(chunk, counts, setup.class_factors, self.tree_params, out)]
 
 
-def _class_totals(spec: ForestSpec, sapling: Sapling, chunk: BinnedChunk, rows: Array) -> Array:
+def _class_totals(spec: ForestSpec, setup: TreeSetup, chunk: BinnedChunk, rows: Array) -> Array:
     totals = np.zeros(spec.tree_params.n_classes, np.int64)
     np.add.at(totals, rows["value"], rows["weight"].astype(np.int64))
     return totals
 
 
-def _balance(spec: ForestSpec, sapling: Sapling, totals: Array) -> Sapling:
-    return sapling._replace(class_factors=_BALANCED_CLASS / totals.clip(min=1))
+def _balance(spec: ForestSpec, setup: TreeSetup, totals: Array) -> TreeSetup:
+    return setup._replace(class_factors=_BALANCED_CLASS / totals.clip(min=1))
 
 
-def _level_sums(spec: ForestSpec, sapling: Sapling, chunk: BinnedChunk, rows: Array) -> Array:
+def _level_sums(spec: ForestSpec, setup: TreeSetup, chunk: BinnedChunk, rows: Array) -> Array:
     sums = np.zeros((channel_count(spec.tree_params) + 1, spec.category_bounds[-1]), np.int64)
-    sum_by_category(chunk.bins, rows, spec.features_of(sapling.tree), spec.tree_params, sums)
+    sum_by_category(chunk.bins, rows, spec.features_of(setup.tree), spec.tree_params, sums)
     return sums
 
 
-def _rank(spec: ForestSpec, sapling: Sapling, sums: Array) -> Sapling:
-    return sapling._replace(category_order=order_categories(sums.copy(), spec.category_bounds, spec.tree_params))
+def _rank(spec: ForestSpec, setup: TreeSetup, sums: Array) -> TreeSetup:
+    return setup._replace(category_order=order_categories(sums.copy(), spec.category_bounds, spec.tree_params))
 
 
 def make_spec(

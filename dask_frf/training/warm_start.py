@@ -8,7 +8,7 @@ import numpy as np
 
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.forest import Forest
-from dask_frf.storage.chunked_array import Spliced
+from dask_frf.storage.chunked_array import ConcatArray
 from dask_frf.training.spec import ForestSpec
 
 _REMEDY = "Set warm_start=False to start afresh."
@@ -42,11 +42,11 @@ def check_same_fit(earlier: Forest, bin_mapper: BinMapper, spec: ForestSpec, fin
 
 
 def joined(first: Forest, second: Forest) -> Forest:
-    nodes = Spliced.join([first.trees.nodes, second.trees.nodes])
+    nodes = ConcatArray.join([first.trees.nodes, second.trees.nodes])
     trees = second.trees._replace(
         nodes=nodes[:] if first.trees.in_memory and second.trees.in_memory else nodes,
         bounds=np.append(first.trees.bounds, first.trees.bounds[-1] + second.trees.bounds[1:]),
         category_order=np.concatenate([first.trees.category_order, second.trees.category_order]),
     )
     sampler = second.sampler._replace(fallbacks={**first.sampler.fallbacks, **second.sampler.fallbacks})
-    return replace(second, trees=trees, sampler=sampler, details=Spliced.join([first.details, second.details]))
+    return replace(second, trees=trees, sampler=sampler, details=ConcatArray.join([first.details, second.details]))

@@ -25,7 +25,7 @@ import s3fs
 
 from dask_frf import RandomForestClassifier, load
 from dask_frf.files import ReadOptions, read_table, write_table
-from dask_frf.storage.chunked_array import Paged
+from dask_frf.storage.chunked_array import ChunkedArray
 from dask_frf.storage.folder import Folder, StoreError
 from dask_frf.training import fit
 from tests.deploy.hosts import ROOT
@@ -164,7 +164,7 @@ def test_a_write_that_fails_leaves_the_old_object(size, storage, url):
 
 
 def test_pages_read_back_from_any_row_and_a_missing_one_is_noticed(storage, s3, url):
-    rows, array = np.arange(190).reshape(95, 2), Paged.create(Folder.at(url, storage), (200, 2), np.int64, 10)
+    rows, array = np.arange(190).reshape(95, 2), ChunkedArray.create(Folder.at(url, storage), (200, 2), np.int64, 10)
     array.write(20, rows)
     out = np.empty((88, 2), np.int64)
     array.read_into(27, out)

@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier, export_graphviz, export_text, p
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
 from dask_frf.prediction.apply import leaves
 from dask_frf.prediction.votes import Allowance
-from dask_frf.storage.chunked_array import Spliced
+from dask_frf.storage.chunked_array import ConcatArray
 from tests.forests import mixed_table
 
 
@@ -156,7 +156,7 @@ def test_leaves_are_the_same_through_any_window(stored, window):
     whole = RandomForestClassifier(2, min_samples_leaf=4, random_state=0).fit(X, y)
     trees = whole.forest_.trees
     if stored:
-        trees = trees._replace(nodes=Spliced.join([trees.nodes]))
+        trees = trees._replace(nodes=ConcatArray.join([trees.nodes]))
     np.testing.assert_array_equal(leaves(trees, whole._read(X, {})[0], Allowance(100, window)), whole.apply(X))
 
 

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
 from dask_frf.export.onnx import size_limit as onnx_size
-from dask_frf.storage.chunked_array import Spliced, Stored
+from dask_frf.storage.chunked_array import ConcatArray, Stored
 from tests.forests import mixed_table
 
 
@@ -108,7 +108,7 @@ def test_a_stored_forest_writes_the_same_file(tmp_path):
 def test_a_huge_forest_is_refused_unread():
     forest = RandomForestRegressor(1, random_state=0).fit([[0], [1]], [0, 1])
     trees = forest.forest_.trees
-    unreadable = Spliced([Stored(None, 0, 120_000_000)], trees.nodes[:0])
+    unreadable = ConcatArray([Stored(None, 0, 120_000_000)], trees.nodes[:0])
     forest.forest_ = replace(forest.forest_, trees=trees._replace(nodes=unreadable))
     with pytest.raises(ValueError, match=r"at most 2 GB.*prune"):
         forest.to_onnx()

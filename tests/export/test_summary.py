@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
 from dask_frf.export.summary import summary
-from dask_frf.storage.chunked_array import Spliced
+from dask_frf.storage.chunked_array import ConcatArray
 from tests.forests import mixed_table
 
 X, Y, WEIGHTS = mixed_table(600)
@@ -73,8 +73,8 @@ def test_displaying_a_stored_forest_reads_only_its_first_trees(whole_trees, note
     forest = RandomForestClassifier(10, random_state=0).fit(X, Y)
     forest.save(tmp_path / "model")
     stored, bounds = load(tmp_path / "model", memory_budget="100kB"), forest.forest_.trees.bounds
-    reached, read = [0], Spliced.__getitem__
-    monkeypatch.setattr(Spliced, "__getitem__", lambda self, rows: reached.append(rows.stop) or read(self, rows))
+    reached, read = [0], ConcatArray.__getitem__
+    monkeypatch.setattr(ConcatArray, "__getitem__", lambda self, rows: reached.append(rows.stop) or read(self, rows))
     monkeypatch.setattr(summary, "MOST_READ", bounds[whole_trees] + 1)
     assert note in displayed(stored)
     assert max(reached) == bounds[whole_trees]

@@ -16,7 +16,7 @@ from dask_frf.kernels.layouts import NODE, fields
 from dask_frf.model.saved import arrays as pages
 from dask_frf.model.saved import model_folder as saved
 from dask_frf.model.saved.model_folder import ModelError
-from dask_frf.storage.chunked_array import Paged
+from dask_frf.storage.chunked_array import ChunkedArray
 from dask_frf.storage.folder import StoreError
 from dask_frf.storage.replace import Draft
 from tests.forests import assert_same_forest, mixed_table
@@ -147,13 +147,13 @@ def test_a_leaf_that_runs_into_a_split_is_refused_between_two_tasks(tmp_path, mo
 @pytest.fixture
 def rows_read(monkeypatch):
     """By this process, for each array."""
-    reads, read_into = [], Paged.read_into
+    reads, read_into = [], ChunkedArray.read_into
 
     def counting(array, address, out):
         reads.append((array.folder.path.rsplit("/", 1)[-1], len(out)))
         read_into(array, address, out)
 
-    monkeypatch.setattr(Paged, "read_into", counting)
+    monkeypatch.setattr(ChunkedArray, "read_into", counting)
     return lambda name: sum(length for each, length in reads if each == name)
 
 
@@ -218,7 +218,7 @@ def test_a_users_file_inside_a_model_stays(forest, path):
 
 @pytest.mark.parametrize("error", [OSError(28, "No space left on device"), KeyboardInterrupt()])
 def test_a_save_that_fails_halfway_leaves_the_old_model(forest, path, monkeypatch, error):
-    before, write = sorted(path.rglob("*")), Paged.write
+    before, write = sorted(path.rglob("*")), ChunkedArray.write
 
     def fail_on_details(array, *args):
         if array.folder.path.endswith("details"):
@@ -226,7 +226,7 @@ def test_a_save_that_fails_halfway_leaves_the_old_model(forest, path, monkeypatc
         write(array, *args)
 
     other = RandomForestClassifier(2).fit(X, Y)
-    monkeypatch.setattr(Paged, "write", fail_on_details)
+    monkeypatch.setattr(ChunkedArray, "write", fail_on_details)
     for destination in path, path.with_name("new"):
         with pytest.raises(type(error)):
             other.save(destination)

@@ -53,7 +53,7 @@ def test_intervals_cover_with_large_leaves():
 def test_trunks_branches_and_stored_trees_give_the_same(planned, limits, tmp_path):
     y = Y.round().clip(2)
     forest = RandomForestRegressor(4, random_state=0, **limits).fit(X, y, WEIGHTS)
-    with planned(chunk_rows=450, deal_rows=700):
+    with planned(chunk_rows=450, shuffle_rows=700):
         other = RandomForestRegressor(4, random_state=0, **limits).fit(dd.from_pandas(X, 3), y, WEIGHTS)
     assert_same_forest(forest, other)
     other.save(tmp_path / "model")

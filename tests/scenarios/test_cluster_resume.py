@@ -15,7 +15,7 @@ import pytest
 
 from dask_frf import RandomForestClassifier, load
 from dask_frf.storage import heartbeat
-from dask_frf.storage.chunked_array import Paged
+from dask_frf.storage.chunked_array import ChunkedArray
 from dask_frf.storage.folder import StoreError
 from dask_frf.training.growing import subtrees as branches
 from dask_frf.training.scratch.checkpoints import Checkpoints
@@ -151,7 +151,7 @@ def test_a_full_disk_says_so(planned, tmp_path, monkeypatch):
             patch.setattr(shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(10**9, 10**9, 1000))
             forest(tmp_path).fit(X, Y)
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="is full"):
-            patch.setattr(Paged, "write", full)
+            patch.setattr(ChunkedArray, "write", full)
             forest(tmp_path).fit(X, Y)
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
     assert_same_forest(load(tmp_path / "model"), forest().fit(X, Y))

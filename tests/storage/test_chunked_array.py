@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import zarr
 
-from dask_frf.storage.chunked_array import Paged
+from dask_frf.storage.chunked_array import ChunkedArray
 from dask_frf.storage.folder import Folder, StoreError
 
 ROWS = np.arange(190).reshape(95, 2)
@@ -14,7 +14,7 @@ def compressed(request):
 
 
 def written(location, compressed):
-    array = Paged.create(Folder.at(location), (200, 2), ROWS.dtype, 10, compressed)
+    array = ChunkedArray.create(Folder.at(location), (200, 2), ROWS.dtype, 10, compressed)
     array.write(20, ROWS)
     return array
 
@@ -23,7 +23,7 @@ def written(location, compressed):
 @pytest.mark.parametrize(("start", "stop"), [(0, 95), (7, 95), (10, 20), (13, 16), (9, 11), (40, 40)])
 def test_any_rows_read_back(tmp_path, protocol, compressed, start, stop):
     array, out = written(f"{protocol}://{tmp_path}/array", compressed), np.empty((stop - start, 2), ROWS.dtype)
-    Paged.open(array.folder).read_into(20 + start, out)
+    ChunkedArray.open(array.folder).read_into(20 + start, out)
     np.testing.assert_array_equal(out, ROWS[start:stop])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from dask_frf.kernels.inspecting.shap_baseline import OUTLINE, outline
 from dask_frf.kernels.inspecting.tree_shap import STEP, Method, add_credits, new_terms, new_tile, whole_lanes
 from dask_frf.kernels.jit.lanes import WORD_LANES
-from dask_frf.kernels.layouts import Array, Nodes, Words, ends_a_node
+from dask_frf.kernels.layouts import Array, NodeArrays, Nodes, ends_a_node
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.storage.chunked_array import Rows
 
@@ -79,7 +79,7 @@ def _whole_nodes(trees: Trees, details: Rows, window: int) -> Iterator[Nodes]:
     start, end = 0, int(trees.bounds[-1])
     while start < end:
         records = slice(start, min(start + window, end))
-        nodes, beside = Words(trees.nodes[records], details[records]).fields()
+        nodes, beside = NodeArrays(trees.nodes[records], details[records]).fields()
         last_links = nodes["link"][::-1][: trees.n_outputs]
         length = len(nodes) - int(np.argmax(ends_a_node(last_links)))
         yield Nodes(nodes[:length], beside[:length])

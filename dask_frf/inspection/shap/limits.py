@@ -7,7 +7,7 @@ from dask_frf.kernels.jit.lanes import WORD_LANES
 from dask_frf.kernels.layouts import NODE, REGRESSION_DETAIL
 from dask_frf.model.forest import Forest
 from dask_frf.runtime.budget import BudgetError, Resources
-from dask_frf.storage.chunked_array import Spliced, Stored
+from dask_frf.storage.chunked_array import ConcatArray, Stored
 
 _RECORD_BYTES = 2 * (NODE.itemsize + REGRESSION_DETAIL.itemsize + 8)  # a window is read before the last one is let go
 _FEWEST_RECORDS, _MOST_RECORDS = 1 << 10, 1 << 20
@@ -50,7 +50,7 @@ def _held(forest: Forest, resources: Resources) -> int:
     """The records that are in memory, and for the others the page that each thread decodes."""
     in_memory = page = 0
     for rows in forest.trees.nodes, forest.details:
-        for part in rows.parts if isinstance(rows, Spliced) else [rows]:
+        for part in rows.parts if isinstance(rows, ConcatArray) else [rows]:
             if isinstance(part, Stored):
                 page = max(page, part.array.page * rows.nbytes // len(rows))
             else:

@@ -14,7 +14,7 @@ from dask_frf.runtime.budget import BudgetError
 from dask_frf.runtime.runner import current_runner
 from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block, is_sparse
-from dask_frf.table.containers import BLOCK_BYTES, as_table, familiar, is_lazy
+from dask_frf.table.containers import BLOCK_BYTES, as_table, coerce_input, is_lazy
 from dask_frf.table.table import PARTITION_BYTES, Table
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def shap_values(forest: "BaseForest", X: Any) -> Explanation:
         `base_values + values.sum(axis=1)` is the prediction. The arrays are lazy for Dask or Zarr input.
         `shap.Explanation(**explanation._asdict())` is what the shap package plots.
     """
-    model, X = forest_of(forest), familiar(X)
+    model, X = forest_of(forest), coerce_input(X)
     schema, classes = model.bin_mapper.schema, model.bin_mapper.classes
     runner = current_runner(forest.n_jobs, bool(forest.verbose))
     runner = runner if is_lazy(X) else runner.local

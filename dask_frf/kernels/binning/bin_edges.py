@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_frf.kernels.jit.compiler import inlined, kernel, uint64
-from dask_frf.kernels.jit.lanes import WORD_LANES, Lanes, load, lowest, spread, store, where
+from dask_frf.kernels.jit.lanes import WORD_LANES, Lanes, broadcast, load, lowest, store, where
 from dask_frf.kernels.layouts import Array
 
 _BATCH = 128
@@ -33,7 +33,7 @@ def _lower(values: Lanes, least: Lanes) -> Lanes:
 def _widen(batch: Array, size: int, j: int, extremes: Array) -> None:
     store(batch, size, np.nan)
     for k, sign in (0, 1.0), (2, -1.0):
-        least, least_above = spread(extremes[k, j]), spread(extremes[k + 1, j])
+        least, least_above = broadcast(extremes[k, j]), broadcast(extremes[k + 1, j])
         for start in range(0, size, WORD_LANES):
             values = load(batch, start) * sign
             least, least_above = _lower(values, least), _lower(where(values > 0.0, values, np.inf), least_above)

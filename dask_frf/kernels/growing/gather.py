@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
-from dask_frf.kernels.jit.lanes import BIN_LANES, choose, prefetch, store
+from dask_frf.kernels.jit.lanes import BIN_LANES, prefetch, select, store
 from dask_frf.kernels.jit.loops import rolled
-from dask_frf.kernels.jit.unroll import four, in_fours
+from dask_frf.kernels.jit.unroll import four, unroll_by_four
 from dask_frf.kernels.layouts import NUMERIC, Array, SparseIndex
-from dask_frf.kernels.targets.leaf_sample import Lottery
+from dask_frf.kernels.targets.leaf_sample import LeafSampler
 
 # One of the tree's features, where its bins are in a row, and the column of scratch that they go to.
 PICK = np.dtype([("feature", "u4"), ("source", "u4"), ("slot", "u4"), ("ranks", "i4")])
@@ -26,7 +26,7 @@ class Bag(NamedTuple):
     targets: Array
     features: Array  # FEATURE
     category_order: Array  # the tree's order for the levels of categorical features
-    lottery: Lottery
+    leaf_sampler: LeafSampler
     entries: SparseIndex = SparseIndex()
 
 
@@ -81,7 +81,7 @@ def _scatter(entries: SparseIndex, rows: Array, picks: Array, columns: Array) ->
         for entry in rolled(entries.starts[source], entries.starts[source + 1]):
             row = entries.rows[uint64(entry)]
             place = uint64(min(entries.places[row], len(rows) - 1))  # stale, for a row of another node
-            place = uint64(choose(rows[place]["index"] == row, int64(place), len(rows)))  # else into the padding
+            place = uint64(select(rows[place]["index"] == row, int64(place), len(rows)))  # else into the padding
             column[place] = entries.bins[uint64(entry)]
 
 
@@ -95,7 +95,7 @@ def gather(bag: Bag, rows: Array, picks: Array, columns: Array) -> None:
         _scatter(bag.entries, rows, picks, columns)
     else:
         for top in rolled(0, len(rows), _TILE):
-            in_fours(_copy, len(picks), (bag.bins, rows, top, picks, columns))
+            unroll_by_four(_copy, len(picks), (bag.bins, rows, top, picks, columns))
     for k in rolled(len(picks) if len(bag.category_order) else 0):
         levels, column = picks[k]["ranks"], columns[picks[k]["slot"]]
         for i in rolled(len(rows) if levels != NUMERIC else 0):

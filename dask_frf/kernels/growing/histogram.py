@@ -13,16 +13,16 @@ from dask_frf.kernels.jit.lanes import (
     BIN_LANES,
     WORD_LANES,
     Lanes,
+    broadcast,
     count,
     highest,
     load,
     lowest,
-    spread,
     store,
     where,
 )
 from dask_frf.kernels.jit.loops import rolled
-from dask_frf.kernels.jit.unroll import four, in_fours
+from dask_frf.kernels.jit.unroll import four, unroll_by_four
 from dask_frf.kernels.layouts import LAST_BIN, MISSING, Array, Record, TreeParams
 from dask_frf.kernels.targets.criteria import add_row
 
@@ -55,8 +55,8 @@ class Grid(NamedTuple):
 @inlined
 def measure(column: Array, n_rows: int) -> Extent:
     """Of a gathered column, whose padding repeats a row."""
-    least = below_least = spread(np.uint16(LAST_BIN))
-    most = spread(np.uint16(MISSING))
+    least = below_least = broadcast(np.uint16(LAST_BIN))
+    most = broadcast(np.uint16(MISSING))
     for start in rolled(0, n_rows, BIN_LANES):
         bins = load(column, start)
         lower = bins - 1  # wraps, which puts missing values last
@@ -110,7 +110,7 @@ def cells_of(column: Array, start: int, n_rows: int, plot: Record) -> Lanes:
     bins = load(column, start)
     if plot["shift"] != RANKED:
         return where(bins > MISSING, ((bins - (plot["origin"] + 1)) >> plot["shift"]) + 1, MISSING)
-    cells = spread(np.uint16(0))
+    cells = broadcast(np.uint16(0))
     for i in rolled(n_rows):
         cells = where(bins > column[i], cells + 1, cells)
     return cells
@@ -144,7 +144,7 @@ def find_cells(columns: Array, top: int, n_rows: int, plots: Array, cells: Array
 @inlined
 def fill(rows: Array, cells: Array, n_plots: int, params: TreeParams, with_rows: bool, sums: Array, base: int) -> None:
     """Add a tile of rows to their cells, which count from `sums[:, base]`."""
-    in_fours(_add_rows, n_plots, (rows, cells, params, sums, base))
+    unroll_by_four(_add_rows, n_plots, (rows, cells, params, sums, base))
     counts = sums[len(sums) - 1][base:]
     for k in rolled(n_plots if with_rows else 0):
         for i in rolled(len(rows)):

@@ -7,13 +7,13 @@ from dask_frf.kernels.jit.lanes import (
     BIN_LANES,
     Lanes,
     as_bits,
-    choose,
+    broadcast,
     count,
     highest,
     lane_numbers,
     load,
     lowest,
-    spread,
+    select,
     where,
 )
 from dask_frf.kernels.jit.loops import rolled
@@ -23,7 +23,7 @@ from dask_frf.kernels.layouts import LAST_BIN, Array, Record
 @inlined
 def gap_at(column: Array, n_rows: int, limit: int) -> tuple[int, int]:
     """The highest bin of a gathered column up to `limit`, and the lowest above it if there is one."""
-    nearest, farthest = spread(np.uint16(LAST_BIN)), spread(np.uint16(0))
+    nearest, farthest = broadcast(np.uint16(LAST_BIN)), broadcast(np.uint16(0))
     for start in rolled(0, n_rows, BIN_LANES):
         beyond = load(column, start) - (limit + 1)  # wraps, which puts the bins up to the limit last
         nearest, farthest = where(beyond < nearest, beyond, nearest), where(beyond > farthest, beyond, farthest)
@@ -49,6 +49,6 @@ def partition(column: Array, rows: Array, split: Record, out: Array) -> int:
     for start in rolled(0, len(rows), BIN_LANES):
         sides = as_bits(_go_left(column, start, split))  # so that no row's place waits for a load
         for i in rolled(start, min(start + BIN_LANES, len(rows))):
-            out[uint64(choose(sides & 1 == 1, lefts, n_left + i - lefts))] = rows[uint64(i)]
+            out[uint64(select(sides & 1 == 1, lefts, n_left + i - lefts))] = rows[uint64(i)]
             lefts, sides = lefts + (sides & 1), sides >> 1
     return n_left

@@ -12,13 +12,13 @@ from dask_frf.kernels.jit.compiler import inlined, int64, uint64
 from dask_frf.kernels.jit.lanes import (
     WORD_LANES,
     Lanes,
+    broadcast,
+    broadcast_last,
     highest,
     lane_numbers,
     load,
     lowest,
     running_sum,
-    spread,
-    spread_last,
     store,
     where,
 )
@@ -89,7 +89,7 @@ def wanted(search: Record, node: Node, params: TreeParams) -> int:
 def _go_left(sheet: Sheet, channel: int, start: int) -> Lanes:
     """A channel's left sums for the next cuts: the paper's left dictionary, eight cuts at a time."""
     sums, before = running_sum(load(sheet.sums[channel], start)), load(sheet.carried[channel], 0)
-    store(sheet.carried[channel], 0, before + spread_last(sums))
+    store(sheet.carried[channel], 0, before + broadcast_last(sums))
     return before + sums
 
 
@@ -106,14 +106,14 @@ def _sweep(sheet: Sheet, n_cells: int, node: Node, params: TreeParams) -> tuple[
     Strips add up to 0, so it leaves `sheet.carried` at 0, as it found it.
     """
     lightest = max(int64(np.ceil(params.min_leaf_share * node.bag_weight)), 1)
-    before, best, best_cell, best_weight = spread(0), spread(-1.0), spread(0), spread(0)
+    before, best, best_cell, best_weight = broadcast(0), broadcast(-1.0), broadcast(0), broadcast(0)
     for start in rolled(0, n_cells, WORD_LANES):
         weight = load(sheet.sums[node.channels[0]], start)
         for k in rolled(1, node.n_weighing):
             weight = weight + load(sheet.sums[node.channels[k]], start)
         weight = running_sum(weight)
-        weight, before = before + weight, before + spread_last(weight)
-        score = _void_unless_both_have(lightest, weight, node.weight, spread(0.0))
+        weight, before = before + weight, before + broadcast_last(weight)
+        score = _void_unless_both_have(lightest, weight, node.weight, broadcast(0.0))
         if node.counts_rows:
             rows = _go_left(sheet, len(sheet.sums) - 1, start)
             score = _void_unless_both_have(params.min_samples_leaf, rows, node.rows, score)

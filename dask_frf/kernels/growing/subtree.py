@@ -31,7 +31,7 @@ from dask_frf.kernels.growing.split_search import (
 )
 from dask_frf.kernels.hashing import LEFT, RIGHT, derive
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
-from dask_frf.kernels.jit.lanes import BIN_LANES, choose
+from dask_frf.kernels.jit.lanes import BIN_LANES, select
 from dask_frf.kernels.jit.loops import rolled
 from dask_frf.kernels.layouts import ROW, Array, Key, Nodes, Record, TreeParams
 from dask_frf.kernels.targets.criteria import (
@@ -50,7 +50,7 @@ from dask_frf.kernels.targets.leaf_sample import NO_ENTRY, draw
 _PENDING = np.dtype([("key", "u8"), ("start", "u4"), ("stop", "u4"), ("depth", "i4"), ("parent", "i4")], align=True)
 
 
-class Root(NamedTuple):
+class NodeContext(NamedTuple):
     """Where in its tree a node is."""
 
     key: Key
@@ -139,7 +139,7 @@ def _try_batch(bag: Bag, rows: Array, stop: int, size: int, node: Node, params: 
         if consider(search, bag.features, work.sheet, laid, node, params):
             best = 0
             for j in rolled(n_plots):
-                best = choose(work.plots[j]["feature"] == search["feature"], j, best)
+                best = select(work.plots[j]["feature"] == search["feature"], j, best)
             work.plots[-1] = work.plots[uint64(best)]
 
 
@@ -162,7 +162,7 @@ def _postpone(pending: Record, key: Key, start: int, stop: int, depth: int, pare
 
 
 @kernel
-def grow(bag: Bag, n_rows: int, root: Root, params: TreeParams, work: Workspace, out: Nodes) -> int:
+def grow(bag: Bag, n_rows: int, root: NodeContext, params: TreeParams, work: Workspace, out: Nodes) -> int:
     """Grow from the rows in `work.rows[0, :n_rows]`, and return the number of records written."""
     for feature in range(len(work.order)):
         work.constant_until[feature] = 0
@@ -192,6 +192,6 @@ def grow(bag: Bag, n_rows: int, root: Root, params: TreeParams, work: Workspace,
                 waiting, at = waiting + 2, at + 1
                 continue
         moment = 0 if is_pure(node) else second_moment(rows, bag.targets, params)
-        winner = NO_ENTRY if params.n_classes else draw(rows, bag.targets, bag.lottery, NO_ENTRY)
+        winner = NO_ENTRY if params.n_classes else draw(rows, bag.targets, bag.leaf_sampler, NO_ENTRY)
         at = write_leaf(node, moment, winner, params, out, at)
     return at

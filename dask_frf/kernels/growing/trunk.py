@@ -27,7 +27,7 @@ from dask_frf.kernels.growing.split_search import (
     wanted,
     write_split,
 )
-from dask_frf.kernels.growing.subtree import Root, Workspace
+from dask_frf.kernels.growing.subtree import NodeContext, Workspace
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel
 from dask_frf.kernels.layouts import LAST_BIN, MISSING, Array, Key, Nodes, Record, TreeParams
 from dask_frf.kernels.targets.criteria import (
@@ -126,7 +126,7 @@ def tally(bag: Bag, rows: Array, asks: Array, params: TreeParams, work: Workspac
     partial.moment[0] += second_moment(rows, bag.targets, params)
     if not params.n_classes:
         winner = partial.winner
-        winner[0], winner[1] = draw(rows, bag.targets, bag.lottery, (winner[0], winner[1]))
+        winner[0], winner[1] = draw(rows, bag.targets, bag.leaf_sampler, (winner[0], winner[1]))
     target = shared_target(rows, bag.targets)
     partial.targets[0] = np.minimum(partial.targets[0], target)
     partial.targets[1] = np.maximum(partial.targets[1], target)
@@ -191,7 +191,7 @@ def resume(
     state: Array,
     asks: Array,
     partial: Partial,
-    root: Root,
+    root: NodeContext,
     features: Array,
     params: TreeParams,
     work: Workspace,

@@ -11,7 +11,7 @@ import numpy as np
 from dask_frf.kernels.evaluating.losses import Ledger, Truth, enter, find_losses
 from dask_frf.kernels.hashing import below, derive
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
-from dask_frf.kernels.jit.lanes import choose, prefetch
+from dask_frf.kernels.jit.lanes import prefetch, select
 from dask_frf.kernels.layouts import Array, Key
 from dask_frf.kernels.predicting.top_splits import ABREAST
 from dask_frf.kernels.predicting.traverse import (
@@ -107,7 +107,7 @@ def _fork(
             variant, i = variants.shuffling[k], uint64(n)
             seat = polls.seats[row, variant]
             polls.n_slots[row] += seat["slot"] == 0
-            seat["slot"] = choose(seat["slot"] == 0, int64(polls.n_slots[row]), int64(seat["slot"]))
+            seat["slot"] = select(seat["slot"] == 0, int64(polls.n_slots[row]), int64(seat["slot"]))
             forks.walk.rows[i], forks.walk.at[i], forks.variants[i] = row, at, variant
             forks.slots[i] = min(seat["slot"], polls.votes.shape[2] - 1)
             n = min(n + (seat["last_tree"] != tree + 1), len(forks.variants) - 1)
@@ -126,7 +126,7 @@ def _follow(window: Window, n_moving: int, variants: Variants, forks: Forks, pla
     for _ in range(LEVELS_AT_ONCE):
         for j in range(n_moving):
             feature = node_at(window, places[j], plain)["feature"]
-            shift = choose((feature == features[0, j]) | (feature == features[1, j]), len(walk.bins) // 2, 0)
+            shift = select((feature == features[0, j]) | (feature == features[1, j]), len(walk.bins) // 2, 0)
             places[j] = _step(window, walk, starts[j] + uint64(shift), places[j], plain)
             prefetch(window.nodes, places[j])
 

@@ -18,7 +18,7 @@ import numpy as np
 from dask_frf.kernels.growing.split_search import goes_left
 from dask_frf.kernels.inspecting.shap_baseline import node_at, vote_of
 from dask_frf.kernels.jit.compiler import inlined, kernel, uint64
-from dask_frf.kernels.jit.lanes import WORD_LANES, Lanes, aligned_zeros, load, spread, store, where
+from dask_frf.kernels.jit.lanes import WORD_LANES, Lanes, aligned_zeros, broadcast, load, store, where
 from dask_frf.kernels.layouts import NUMERIC, Array, Nodes, Record
 
 # A split on the way to the node at hand. Step 0 stands before the root and lets everything through.
@@ -140,24 +140,24 @@ def _tabulate(method: Method, tile: Tile, terms: Terms) -> tuple[int, int]:
     rule = (n_live + 3) >> 2
     for q in range(0, 2 * rule, WORD_LANES):
         points = load(method.points[rule], q)
-        rest = spread(1.0) - points
-        store(terms.stray_ratios, q, spread(-1.0) / rest)
+        rest = broadcast(1.0) - points
+        store(terms.stray_ratios, q, broadcast(-1.0) / rest)
         for j in range(n_live):
             share = tile.steps[terms.live[j]]["share"]
             store(terms.strayed[j], q, rest * share)
             store(terms.followed[j], q, rest * share + points)
-            store(terms.ratios[j], q, spread(1.0 - share) / (rest * share + points))
+            store(terms.ratios[j], q, broadcast(1.0 - share) / (rest * share + points))
     return n_live, rule
 
 
 @inlined
 def _factor(follows: Lanes, terms: Terms, j: int, q: int) -> Lanes:
-    return where(follows, spread(terms.followed[j, uint64(q)]), terms.strayed[j, uint64(q)])
+    return where(follows, broadcast(terms.followed[j, uint64(q)]), terms.strayed[j, uint64(q)])
 
 
 @inlined
 def _integral(terms: Terms, ratios: Array, rule: int) -> Lanes:
-    even, odd = spread(0.0), spread(0.0)
+    even, odd = broadcast(0.0), broadcast(0.0)
     for pair in range(rule):
         q, r = uint64(2 * pair), uint64(2 * pair + 1)
         even, odd = even + load(terms.products[q], 0) * ratios[q], odd + load(terms.products[r], 0) * ratios[r]
@@ -168,7 +168,7 @@ def _integral(terms: Terms, ratios: Array, rule: int) -> Lanes:
 def _share_out(row: int, n_live: int, rule: int, method: Method, tile: Tile, terms: Terms) -> None:
     """Fill in `terms.shares` for the lanes from `row`. Points go in pairs, so that two products are in flight."""
     for q in range(0, 2 * rule, 2):
-        even, odd = spread(method.weights[rule, q]), spread(method.weights[rule, q + 1])
+        even, odd = broadcast(method.weights[rule, q]), broadcast(method.weights[rule, q + 1])
         for j in range(n_live):
             follows = load(tile.follows[terms.live[j]], row) > 0.0
             even, odd = even * _factor(follows, terms, j, q), odd * _factor(follows, terms, j, q + 1)

@@ -118,8 +118,8 @@ def prefetch(context: Any, builder: Any, sig: Any, array: Any, at: Any) -> Any:
 
 
 @_primitive(lambda value: _of(types.unliteral(value)), types.Number)
-def spread(context: Any, builder: Any, sig: Any, value: Any) -> Any:
-    """`spread(value)`: the value in every lane."""
+def broadcast(context: Any, builder: Any, sig: Any, value: Any) -> Any:
+    """`broadcast(value)`: the value in every lane."""
     return _spread(context, builder, value, sig.args[0], sig.return_type)
 
 
@@ -136,8 +136,8 @@ def where(context: Any, builder: Any, sig: Any, mask: Any, chosen: Any, other: A
 
 
 @_primitive(lambda test, chosen, other: types.int64, types.Boolean, types.Integer, types.Integer)
-def choose(context: Any, builder: Any, sig: Any, test: Any, chosen: Any, other: Any) -> Any:
-    """`choose(test, chosen, other)`, of two int64. Unlike an `if`, it never becomes a branch to mispredict."""
+def select(context: Any, builder: Any, sig: Any, test: Any, chosen: Any, other: Any) -> Any:
+    """`select(test, chosen, other)`, of two int64. Unlike an `if`, it never becomes a branch to mispredict."""
     choice = builder.select(test, chosen, other)
     choice.set_metadata("unpredictable", builder.module.add_metadata([]))
     return choice
@@ -172,8 +172,8 @@ def running_sum(context: Any, builder: Any, sig: Any, words: Any) -> Any:
 
 
 @_primitive(lambda lanes: lanes, LanesType)
-def spread_last(context: Any, builder: Any, sig: Any, lanes: Any) -> Any:
-    """`spread_last(lanes)`: the last lane's value in every lane."""
+def broadcast_last(context: Any, builder: Any, sig: Any, lanes: Any) -> Any:
+    """`broadcast_last(lanes)`: the last lane's value in every lane."""
     return _shuffle(builder, lanes, lanes, [lanes.type.count - 1] * lanes.type.count)
 
 

@@ -8,7 +8,7 @@ Four = tuple[int, int, int, int]
 
 
 @inlined
-def in_fours(function: Any, length: int, arguments: Any) -> None:
+def unroll_by_four(function: Any, length: int, arguments: Any) -> None:
     """Call `function(first, width, *arguments)` for runs of up to four things.
 
     Each call has a constant `width`, so that tests of it cost nothing.

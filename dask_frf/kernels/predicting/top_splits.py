@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.jit.compiler import inlined, uint64
-from dask_frf.kernels.jit.lanes import BIN_LANES, aligned_zeros, count, load, load_bins, spread, store, where
+from dask_frf.kernels.jit.lanes import BIN_LANES, aligned_zeros, broadcast, count, load, load_bins, store, where
 from dask_frf.kernels.layouts import NUMERIC, Array, Record
 
 ABREAST = 256  # rows in a batch. They go down a level together, so that their cache misses overlap
@@ -42,8 +42,8 @@ def _divide(heaps: Array, split: Record, new_heap: int, bins: Array) -> None:
     column, offset, span, heap = split["column"], split["offset"], split["span"], split["heap"]
     for start in range(0, ABREAST, BIN_LANES):
         before = load(heaps, start)
-        going_right = where(load_bins(bins, column + uint64(start)) - offset < span, spread(np.int16(-1)), before)
-        store(heaps, start, where(going_right == heap, spread(np.int16(new_heap)), before))
+        going_right = where(load_bins(bins, column + uint64(start)) - offset < span, broadcast(np.int16(-1)), before)
+        store(heaps, start, where(going_right == heap, broadcast(np.int16(new_heap)), before))
 
 
 @inlined

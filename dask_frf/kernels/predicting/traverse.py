@@ -6,7 +6,7 @@ import numpy as np
 
 from dask_frf.kernels.growing.split_search import goes_left
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel, leading_zeros, uint64
-from dask_frf.kernels.jit.lanes import choose, prefetch
+from dask_frf.kernels.jit.lanes import prefetch, select
 from dask_frf.kernels.layouts import MAX_LINK, NODE, NUMERIC, Array, Record
 from dask_frf.kernels.predicting.top_splits import ABREAST, NO_SIEVE, Sieve, new_sieve, sift, weave
 
@@ -74,9 +74,9 @@ def step(window: Window, tree: int, bins: Array, start: int, stride: int, place:
     bin_ = int64(bins[start + feature * uint64(stride)])
     if ranked:
         levels = int64(window.category_starts[feature])
-        rank = int64(window.category_order[uint64(tree), uint64(choose(levels == NUMERIC, 0, levels + bin_))])
-        bin_ = choose(levels == NUMERIC, bin_, rank)
-    return place + uint64(min(link, choose(goes_left(bin_, node), 1, MAX_LINK)))
+        rank = int64(window.category_order[uint64(tree), uint64(select(levels == NUMERIC, 0, levels + bin_))])
+        bin_ = select(levels == NUMERIC, bin_, rank)
+    return place + uint64(min(link, select(goes_left(bin_, node), 1, MAX_LINK)))
 
 
 @inlined
@@ -130,8 +130,8 @@ def _loop_leaves(nodes: Array, column_stride: int, out: Array) -> None:
     for at in range(len(nodes)):
         node, copy = nodes[at], out[at]
         link = int64(node["link"])
-        copy["feature"], copy["offset"] = choose(link > 0, node["feature"] * column_stride, 0), node["offset"]
-        copy["span"], copy["link"] = choose(link > 0, node["span"] + 1, 0), max(link, 0)
+        copy["feature"], copy["offset"] = select(link > 0, node["feature"] * column_stride, 0), node["offset"]
+        copy["span"], copy["link"] = select(link > 0, node["span"] + 1, 0), max(link, 0)
 
 
 @inlined
@@ -141,7 +141,7 @@ def _go_down_looped(walk: Walkers, n_moving: int, n_levels: int, is_large: bool)
         for j in range(n_moving):
             node = walk.looped[places[j]]
             left = np.uint16(walk.bins[starts[j] + node["feature"]] - node["offset"]) < node["span"]
-            places[j] += uint64(choose(left, 1, int64(node["link"])))
+            places[j] += uint64(select(left, 1, int64(node["link"])))
             if is_large:
                 prefetch(walk.looped, places[j])
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.jit.compiler import inlined, int64, uint64
-from dask_frf.kernels.jit.lanes import Lanes, as_float, reinterpret, spread, where
+from dask_frf.kernels.jit.lanes import Lanes, as_float, broadcast, reinterpret, where
 from dask_frf.kernels.jit.loops import rolled
 from dask_frf.kernels.jit.unroll import Four
 from dask_frf.kernels.layouts import ENTROPY, MAX_ROWS, POISSON, SQUARES, Array, Nodes, Record, TreeParams
@@ -124,7 +124,7 @@ def log(positive: Lanes) -> Lanes:
     exponent = (reinterpret(positive) - _ROOT_HALF) >> 52
     mantissa = reinterpret(reinterpret(positive) - exponent * (1 << 52))
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    series = spread(2 / 19)
+    series = broadcast(2 / 19)
     for power in range(17, 0, -2):
         series = series * (ratio * ratio) + 2 / power
     return as_float(exponent) * _LOG_2 + ratio * series
@@ -141,8 +141,8 @@ def sides(left: Lanes, total: int, is_light: bool) -> tuple[Lanes, Lanes]:
     """The sums on either side of some cuts, as floats. `is_light` promises that all are from 0 to below LIGHT."""
     if is_light:
         exact = reinterpret(left + _LIGHT_BITS) - LIGHT
-        return exact, spread(float(total)) - exact
-    return as_float(left), as_float(spread(total) - left)
+        return exact, broadcast(float(total)) - exact
+    return as_float(left), as_float(broadcast(total) - left)
 
 
 @inlined
@@ -168,7 +168,7 @@ def cut_score(summed: Lanes, weights: tuple[Lanes, Lanes], params: TreeParams) -
     """What orders a node's cuts, from the sum of `channel_score`. It is never negative, and NaN if invalid."""
     if params.criterion == SQUARES:
         return summed / (weights[0] * weights[1])
-    return where(summed < 0.0, spread(0.0), summed)
+    return where(summed < 0.0, broadcast(0.0), summed)
 
 
 @inlined

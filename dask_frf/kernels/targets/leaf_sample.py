@@ -18,7 +18,7 @@ Entry = tuple[int, int]  # a ticket above 32 bits that break ties, and the bits 
 NO_ENTRY = (2**63 - 1, 0)
 
 
-class Lottery(NamedTuple):
+class LeafSampler(NamedTuple):
     """Who some rows are. A row's number in the table counts modulo 2 ** 32."""
 
     root_key: Key  # of the tree
@@ -48,12 +48,12 @@ def better(entry: Entry, other: Entry) -> Entry:
 
 
 @inlined
-def draw(rows: Array, targets: Array, lottery: Lottery, best: Entry) -> Entry:
+def draw(rows: Array, targets: Array, leaf_sampler: LeafSampler, best: Entry) -> Entry:
     """The winner among some rows and the `best` so far."""
-    key = derive(lottery.root_key, TICKETS)
+    key = derive(leaf_sampler.root_key, TICKETS)
     for i in range(len(rows)):
         index, weight = rows[i]["index"], rows[i]["weight"]
-        number = lottery.numbers[index] if len(lottery.numbers) else np.uint32(lottery.first + index)
+        number = leaf_sampler.numbers[index] if len(leaf_sampler.numbers) else np.uint32(leaf_sampler.first + index)
         chance = int64(derive(key, int64(number)) >> uint64(11)) / 2**53
         if _ticket(chance / weight) <= best[0] >> 32:  # a lower bound, which spares most rows the logarithm
             time = max(-math.log(1 - chance), chance) / weight

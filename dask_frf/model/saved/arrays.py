@@ -12,8 +12,8 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.model.binned_table import spans
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
-from dask_frf.storage.chunked_array import METADATA, Paged, Rows, Spliced, Stored
-from dask_frf.storage.folder import Folder, blind_workers
+from dask_frf.storage.chunked_array import METADATA, ChunkedArray, ConcatArray, Rows, Stored
+from dask_frf.storage.folder import Folder, workers_without_access
 
 Entry = dict[str, Any]  # an array's line in the manifest
 Check = Callable[[Array, int], None]  # of some rows, given the number of the first
@@ -35,15 +35,15 @@ def write_arrays(arrays: Mapping[str, Rows], folder: Folder, runner: Runner) -> 
     return {name: _entry(rows, targets[name].page, crc32s[name]) for name, rows in arrays.items()}
 
 
-def open_array(folder: Folder, entry: Entry) -> Spliced:
-    array = Paged.open(folder)
+def open_array(folder: Folder, entry: Entry) -> ConcatArray:
+    array = ChunkedArray.open(folder)
     if array.page != entry["page"]:
         raise ValueError(f"{METADATA} has been altered")
-    return Spliced([Stored(array, 0, entry["shape"][0])], array.blank(0))
+    return ConcatArray([Stored(array, 0, entry["shape"][0])], array.blank(0))
 
 
 def read_arrays(
-    arrays: Mapping[str, Spliced],
+    arrays: Mapping[str, ConcatArray],
     entries: Mapping[str, Entry],
     runner: Runner,
     into: Mapping[str, Array],
@@ -66,15 +66,19 @@ def stored_in(rows: Rows) -> set[Folder]:
 def _runner_for(arrays: Mapping[str, Rows], runner: Runner, *targets: Folder) -> Runner:
     """Workers take stored arrays, if they all can reach the files. This process's threads take the rest."""
     sources = set().union(*map(stored_in, arrays.values()))
-    if sources and runner.remote and not blind_workers(runner, *(each / METADATA for each in (*sources, *targets))):
+    if (
+        sources
+        and runner.remote
+        and not workers_without_access(runner, *(each / METADATA for each in (*sources, *targets)))
+    ):
         return runner
     return runner.local
 
 
-def _create(folder: Folder, rows: Rows) -> Paged:
+def _create(folder: Folder, rows: Rows) -> ChunkedArray:
     row_bytes = max(rows.nbytes // max(len(rows), 1), 1)
     page = max(min(len(rows), _PAGE_BYTES // row_bytes), 1)
-    return Paged.create(folder, rows.shape, rows.dtype, page, compressed=True)
+    return ChunkedArray.create(folder, rows.shape, rows.dtype, page, compressed=True)
 
 
 def _runs(rows: Rows, page: int) -> list[range]:
@@ -91,7 +95,7 @@ def _pages(rows: Rows, run: range, page: int) -> Iterator[tuple[int, Array]]:
         yield start, rows[start : min(start + page, run.stop)]
 
 
-def _write(rows: Rows, target: Paged, run: range) -> list[int]:
+def _write(rows: Rows, target: ChunkedArray, run: range) -> list[int]:
     checksums = []
     for start, values in _pages(rows, run, target.page):
         target.write(start, values)

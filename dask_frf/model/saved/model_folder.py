@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.layouts import NODE, Array, Words, fields
+from dask_frf.kernels.layouts import NODE, Array, NodeArrays, fields
 from dask_frf.kernels.predicting.validate import is_sound
 from dask_frf.model.forest import Forest
 from dask_frf.model.saved.arrays import open_array, read_arrays, stored_in, write_arrays
 from dask_frf.model.saved.format import VERSION, arrays_of, facts_of, forest_of
 from dask_frf.runtime.runner import Runner
-from dask_frf.storage.chunked_array import Rows, Spliced
-from dask_frf.storage.folder import DamageError, Folder, blind_workers
+from dask_frf.storage.chunked_array import ConcatArray, Rows
+from dask_frf.storage.folder import DamageError, Folder, workers_without_access
 from dask_frf.storage.replace import GENERATION, Generations
 
 FORMAT = "dask-frf model"
@@ -40,7 +40,7 @@ def save_forest(
     with _generations(folder).replacing(in_use) as draft:
         arrays = write_arrays(arrays_of(forest), draft.folder, runner)
         if in_use:
-            nodes, details = (open_array(draft.folder / name, arrays[name]) for name in Words._fields)
+            nodes, details = (open_array(draft.folder / name, arrays[name]) for name in NodeArrays._fields)
             forest = replace(forest, trees=forest.trees._replace(nodes=nodes), details=details)
         content = {"folder": draft.folder.name, "arrays": arrays, "forest": facts_of(forest), "estimator": estimator}
         manifest = {"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content}
@@ -93,7 +93,7 @@ def _generations(folder: Folder) -> Generations:
 def _without_links(folder: Folder, runner: Runner) -> Folder:
     """A link may later point elsewhere. It stays only if it is the workers' way to the folder."""
     real = folder.resolved()
-    return folder if real.path != folder.path and folder.kind() and blind_workers(runner, real) else real
+    return folder if real.path != folder.path and folder.kind() and workers_without_access(runner, real) else real
 
 
 def _generations_read_by(forest: Forest, folder: Folder) -> set[str]:
@@ -112,7 +112,7 @@ def _checked_forest(folder: Folder, content: dict[str, Any], runner: Runner, fit
     """The small arrays come first, since the nodes are checked against them."""
     entries = content["arrays"]
     small = {name: open_array(folder / name, entry) for name, entry in entries.items()}
-    large = {name: small.pop(name) for name in Words._fields}
+    large = {name: small.pop(name) for name in NodeArrays._fields}
     of_small = _room_for(small)
     read_arrays(small, entries, runner, of_small, {})
     of_large = _room_for(large) if fits(sum(rows.nbytes for rows in large.values())) else {}
@@ -124,7 +124,7 @@ def _checked_forest(folder: Folder, content: dict[str, Any], runner: Runner, fit
     return forest
 
 
-def _room_for(arrays: dict[str, Spliced]) -> dict[str, Array]:
+def _room_for(arrays: dict[str, ConcatArray]) -> dict[str, Array]:
     return {name: np.empty(rows.shape, rows.dtype) for name, rows in arrays.items()}
 
 
@@ -159,7 +159,7 @@ def _check_shapes(forest: Forest) -> None:
         and divides(bin_mapper.edge_bounds, bin_mapper.edges, 0)
         and all(
             (rows.dtype, rows.shape) == (like.dtype, (len(trees.nodes), *like.shape[1:]))
-            for rows, like in zip((trees.nodes, forest.details), Words.empty(0, forest.tree_params), strict=True)
+            for rows, like in zip((trees.nodes, forest.details), NodeArrays.empty(0, forest.tree_params), strict=True)
         )
         and trees.category_order.shape[1] in (0, bin_mapper.category_bounds[-1])
         and min(bin_mapper.category_names, default=0) >= 0

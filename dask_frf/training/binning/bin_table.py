@@ -14,7 +14,7 @@ from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.binned_table import BinnedTable, fingerprint
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
-from dask_frf.storage.chunked_array import Paged, Spliced, Stored, whole_pages
+from dask_frf.storage.chunked_array import ChunkedArray, ConcatArray, Stored, whole_pages
 from dask_frf.storage.folder import Folder
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
@@ -87,7 +87,7 @@ def bin_to_zarr(
         *(name for name, role in _EXTRAS if table.has(role)),
     ]
     arrays = {
-        name: Paged.create(folder / name, (_ADDRESSES, *part.shape[1:]), part.dtype, page)
+        name: ChunkedArray.create(folder / name, (_ADDRESSES, *part.shape[1:]), part.dtype, page)
         for name, part in like._asdict().items()
         if name in used
     }
@@ -95,7 +95,7 @@ def bin_to_zarr(
     tasks = table.map("bin", _bin_and_store, *shared, by_block={"place": places}, stride=places[-1], scales=scales)
     addresses, sums = zip(*table.runner.compute(tasks, "Binning"), strict=True)
     stored: dict[str, Any] = {
-        name: Spliced(map(partial(Stored, array), addresses, lengths), getattr(like, name))
+        name: ConcatArray(map(partial(Stored, array), addresses, lengths), getattr(like, name))
         for name, array in arrays.items()
     }
     return runner.share("binned-table", like._replace(**stored)), _totals(sums, scales)
@@ -124,7 +124,13 @@ def _join(*blocks: tuple[BinnedChunk, _Sums, Pattern | None]) -> tuple[BinnedTab
 
 
 def _bin_and_store(
-    block: Block, first: int, bin_mapper: BinMapper, arrays: dict[str, Paged], place: int, stride: int, scales: _Scales
+    block: Block,
+    first: int,
+    bin_mapper: BinMapper,
+    arrays: dict[str, ChunkedArray],
+    place: int,
+    stride: int,
+    scales: _Scales,
 ) -> tuple[int, _Sums]:
     """Each run has an address of its own: two runs may see the rows in different orders, and must not mix pages."""
     chunk, sums = _bin(block, first, bin_mapper, scales)

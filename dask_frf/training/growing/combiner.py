@@ -8,23 +8,23 @@ from dask_frf.kernels.growing import trunk as kernels
 from dask_frf.kernels.growing.histogram import CELLS
 from dask_frf.kernels.growing.subtree import Workspace, workspace
 from dask_frf.kernels.growing.trunk import Partial, Verdict
-from dask_frf.kernels.layouts import Array, TreeParams, Words
+from dask_frf.kernels.layouts import Array, NodeArrays, TreeParams
 from dask_frf.kernels.targets.criteria import channel_count
 from dask_frf.model.binned_table import BinnedTable
-from dask_frf.training.growing.trunk_nodes import Limb, Route, Sorter
-from dask_frf.training.spec import ForestSpec, Preparation, Sapling
+from dask_frf.training.growing.trunk_nodes import Route, RowPartitioner, TrunkNode
+from dask_frf.training.spec import ForestSpec, Preparation, TreeSetup
 
 
 class Questions(NamedTuple):
     """What one tree wants from a pass. The lists follow the route's places."""
 
     route: Route
-    limbs: list[Limb]
+    limbs: list[TrunkNode]
     asks: list[Array]
 
 
 class Answer(NamedTuple):
-    limb: Limb  # with its search carried on
+    limb: TrunkNode  # with its search carried on
     verdict: Verdict
 
 
@@ -33,13 +33,13 @@ def histograms(
 ) -> list[Partial]:
     """Read each tree's row of the sampling index over some chunks, and tally its open nodes."""
     partials = [[kernels.empty_partial(len(asks), spec.tree_params) for asks in each.asks] for each in questions]
-    sorter = Sorter(spec, min(chunk_rows, len(rows)))
+    partitioner = RowPartitioner(spec, min(chunk_rows, len(rows)))
     for chunk in table.chunks(rows, chunk_rows):
         for (route, _, all_asks), sums in zip(questions, partials, strict=True):
-            bag, by_limb = sorter.sort(route, chunk)
+            bag, by_limb = partitioner.sort(route, chunk)
             for here, asks, partial in zip(by_limb, all_asks, sums, strict=True):
                 if len(here):
-                    kernels.tally(bag, here, asks, spec.tree_params, sorter.work, partial)
+                    kernels.tally(bag, here, asks, spec.tree_params, partitioner.work, partial)
     return [partial for sums in partials for partial in sums]
 
 
@@ -52,7 +52,7 @@ def choose_splits(partials: list[Partial], spec: ForestSpec, questions: list[Que
     work, remaining = workspace(0, len(spec.features), spec.tree_params), iter(partials)
     return [
         _resume(
-            deepcopy(limb), asks.copy(), next(remaining), spec.features_of(route.sapling.tree), spec.tree_params, work
+            deepcopy(limb), asks.copy(), next(remaining), spec.features_of(route.setup.tree), spec.tree_params, work
         )
         for route, limbs, all_asks in questions
         for limb, asks in zip(limbs, all_asks, strict=True)
@@ -60,10 +60,10 @@ def choose_splits(partials: list[Partial], spec: ForestSpec, questions: list[Que
 
 
 def _resume(
-    limb: Limb, asks: Array, partial: Partial, features: Array, tree_params: TreeParams, work: Workspace
+    limb: TrunkNode, asks: Array, partial: Partial, features: Array, tree_params: TreeParams, work: Workspace
 ) -> Answer:
     """This changes `limb` and `asks`, which must be copies: a task may run again on the same inputs."""
-    limb.rows, out = int(partial.totals[-1]), Words.empty(channel_count(tree_params), tree_params)
+    limb.rows, out = int(partial.totals[-1]), NodeArrays.empty(channel_count(tree_params), tree_params)
     if limb.rows <= CELLS:  # a root whose bag turned out small
         return Answer(limb, Verdict(0, 0, 0))
     out.nodes[0], out.details[0] = limb.records.nodes[0], limb.records.details[0]
@@ -74,11 +74,11 @@ def _resume(
 
 
 def bag_sums(
-    table: BinnedTable, spec: ForestSpec, saplings: list[Sapling], step: Preparation, rows: range, chunk_rows: int
+    table: BinnedTable, spec: ForestSpec, setups: list[TreeSetup], step: Preparation, rows: range, chunk_rows: int
 ) -> list[Array]:
-    sorter = Sorter(spec, min(chunk_rows, len(rows)))
+    partitioner = RowPartitioner(spec, min(chunk_rows, len(rows)))
     by_chunk = (
-        [step.tally(spec, sapling, chunk, sorter.in_bag(sapling, chunk)) for sapling in saplings]
+        [step.tally(spec, setup, chunk, partitioner.in_bag(setup, chunk)) for setup in setups]
         for chunk in table.chunks(rows, chunk_rows)
     )
     return reduce(combine_sums, by_chunk)

@@ -16,16 +16,16 @@ from dask_frf.training.context import FitContext
 from dask_frf.training.growing.shuffle import deal
 from dask_frf.training.growing.subtrees import grow_branches, grow_trees
 from dask_frf.training.growing.trunk import grow_trunks
-from dask_frf.training.pruning.prune_forest import cut_back
+from dask_frf.training.pruning.prune_forest import prune_trees
 from dask_frf.training.scratch.checkpoints import Checkpoints, take_over
-from dask_frf.training.scratch.tree_store import Grown, Yard
+from dask_frf.training.scratch.tree_store import Grown, TreeStore
 
 
 class Resumption(NamedTuple):
     """How a fit in a named `work_dir` finds and leaves finished trees."""
 
     digest: str
-    forerunners: list[Folder]
+    previous_runs: list[Folder]
 
 
 class NewTrees(NamedTuple):
@@ -38,27 +38,27 @@ def new_trees(
     context: FitContext, trees: range, bin_mapper: BinMapper, scratch: Scratch, resumption: Resumption | None
 ) -> NewTrees:
     shape, plan = context.shape, context.plan
-    new_yard = partial(
-        Yard, shape.tree_params, None if plan.forest_in_memory else scratch, min(plan.bucket_rows, shape.bag_rows)
+    new_store = partial(
+        TreeStore, shape.tree_params, None if plan.forest_in_memory else scratch, min(plan.bucket_rows, shape.bag_rows)
     )
     # A task that grows a whole tree also cuts it, but an earlier fit may have had a trunk.
-    cut_later = shape.cut.is_needed and (plan.trunk or bool(resumption and resumption.forerunners))
+    cut_later = shape.pruning.is_needed and (plan.trunk or bool(resumption and resumption.previous_runs))
     name = "uncut" if cut_later else "trees"
-    yard, checkpoints, grown = new_yard(name), None, {}
+    store, checkpoints, grown = new_store(name), None, {}
     if resumption:
         checkpoints, longest = Checkpoints(scratch.folder, name, resumption.digest), most_records(shape.bag_rows)
-        grown = take_over(resumption.forerunners, trees, checkpoints, yard, longest, context.runner)
+        grown = take_over(resumption.previous_runs, trees, checkpoints, store, longest, context.runner)
     n_resumed = len(grown)
     if wanted := [tree for tree in trees if tree not in grown]:
         grow = partial(_grow_in_waves, scratch=scratch) if plan.trunk else grow_trees
-        grown |= dict(zip(wanted, grow(context, wanted, yard, checkpoints), strict=True))
+        grown |= dict(zip(wanted, grow(context, wanted, store, checkpoints), strict=True))
 
     bounds = np.cumsum([0, *(sum(part.length for part in grown[tree].parts) for tree in trees)])
-    nodes, details = yard.join([part for tree in trees for part in grown[tree].parts], context.runner)
+    nodes, details = store.join([part for tree in trees for part in grown[tree].parts], context.runner)
     forest = Trees(bin_mapper, nodes, bounds, np.stack([grown[tree].category_order for tree in trees]))
     if cut_later:
-        forest, details = cut_back(
-            forest, details, shape.cut, context.spec.tree_params, context.runner, new_yard(), plan.bucket_rows
+        forest, details = prune_trees(
+            forest, details, shape.pruning, context.spec.tree_params, context.runner, new_store(), plan.bucket_rows
         )
         if not plan.forest_in_memory:
             (scratch.folder / name).remove()
@@ -66,16 +66,16 @@ def new_trees(
 
 
 def _grow_in_waves(
-    context: FitContext, trees: list[int], yard: Yard, checkpoints: Checkpoints | None, scratch: Scratch
+    context: FitContext, trees: list[int], store: TreeStore, checkpoints: Checkpoints | None, scratch: Scratch
 ) -> Iterator[Grown]:
     trunks, waves = grow_trunks(context, trees), spans(range(len(trees)), context.plan.wave_trees)
     for number, wave in enumerate(waves, 1):
         some, of_all = trunks[wave.start : wave.stop], f"{number} of {len(waves)}"
         folder = None if context.plan.table_in_memory else scratch.folder / f"buckets-{number}"
         buckets = deal(context, some, folder, f"Dealing, {of_all}") if folder else None
-        for trunk, grown in zip(some, grow_branches(context, some, buckets, yard, f"Branches, {of_all}"), strict=True):
+        for trunk, grown in zip(some, grow_branches(context, some, buckets, store, f"Branches, {of_all}"), strict=True):
             if checkpoints:
-                checkpoints.write(trunk.sapling.tree, grown)
+                checkpoints.write(trunk.setup.tree, grown)
             yield grown
         if folder:
             folder.remove()

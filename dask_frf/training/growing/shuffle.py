@@ -18,7 +18,7 @@ from dask_frf.runtime.tasks import task
 from dask_frf.storage.checksums import fill_checked, write_checked
 from dask_frf.storage.folder import Folder, StoreError
 from dask_frf.training.context import FitContext
-from dask_frf.training.growing.trunk_nodes import Route, Sorter, Trunk
+from dask_frf.training.growing.trunk_nodes import Route, RowPartitioner, Trunk
 from dask_frf.training.spec import ForestSpec
 
 _RUNS_AT_ONCE = 32  # an object store serves these together
@@ -55,16 +55,16 @@ class Bucket(NamedTuple):
 
 def deal(context: FitContext, trunks: list[Trunk], folder: Folder, phase: str) -> dict[tuple[int, int], Bucket]:
     """Return each bucket, by its tree and its place in the trunk."""
-    places = {trunk.sapling.tree: found for trunk in trunks if (found := trunk.places("bucket"))}
+    places = {trunk.setup.tree: found for trunk in trunks if (found := trunk.places("bucket"))}
     if not places:
         return {}
     folder.make()
     routes = context.runner.share(
-        "trunks", [trunk.route(places[trunk.sapling.tree]) for trunk in trunks if trunk.sapling.tree in places]
+        "trunks", [trunk.route(places[trunk.setup.tree]) for trunk in trunks if trunk.setup.tree in places]
     )
     tasks = [
         task("deal", _deal_rows, *context.shared, routes, rows=rows, folder=folder, number=number)
-        for number, rows in enumerate(spans(range(context.shape.n_rows), context.plan.deal_rows))
+        for number, rows in enumerate(spans(range(context.shape.n_rows), context.plan.shuffle_rows))
     ]
     buckets = {}
     for tree, runs in zip(places, zip(*context.runner.compute(tasks, phase), strict=True), strict=True):
@@ -84,13 +84,13 @@ def _outcomes(rows: BinnedChunk | BinnedTable) -> Any:
 def _deal_rows(
     table: BinnedTable, spec: ForestSpec, routes: list[Route], rows: range, folder: Folder, number: int
 ) -> list[Array]:
-    chunk, sorter, all_runs = table.chunk(rows), Sorter(spec, len(rows)), []
+    chunk, partitioner, all_runs = table.chunk(rows), RowPartitioner(spec, len(rows)), []
     spare = np.empty(max(min(_PIECE_BYTES, chunk.bins.nbytes), chunk.bins[0].nbytes, 8), np.uint8)
     for route in routes:
-        tree, runs = route.sapling.tree, np.zeros((len(route.places), 2), np.int64)
+        tree, runs = route.setup.tree, np.zeros((len(route.places), 2), np.int64)
         bins = chunk.bins if spec.feature_subsets is None else chunk.bins.take(spec.feature_subsets[tree], axis=1)
         with folder.writing(_name(tree, number)) as file:
-            for slot, here in enumerate(sorter.sort(route, chunk)[1]):
+            for slot, here in enumerate(partitioner.sort(route, chunk)[1]):
                 runs[slot] = file.tell(), len(here)
                 write_checked(file, _pieces(chunk._replace(bins=bins), here, spare))
         all_runs.append(runs)

@@ -6,32 +6,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_frf.kernels.growing.gather import Bag
-from dask_frf.kernels.growing.subtree import Root, most_records
+from dask_frf.kernels.growing.subtree import NodeContext, most_records
 from dask_frf.kernels.layouts import Array
-from dask_frf.kernels.targets.leaf_sample import Lottery
+from dask_frf.kernels.targets.leaf_sample import LeafSampler
 from dask_frf.model.binned_table import BinnedTable, spans
 from dask_frf.runtime.tasks import packs, task
 from dask_frf.training.context import FitContext
 from dask_frf.training.growing.shuffle import Bucket
-from dask_frf.training.growing.trunk_nodes import Route, Sorter, Trunk
+from dask_frf.training.growing.trunk_nodes import Route, RowPartitioner, Trunk
 from dask_frf.training.growing.workspace_pool import Growers
-from dask_frf.training.pruning.prune_subtree import Cut
+from dask_frf.training.pruning.prune_subtree import PruneParams
 from dask_frf.training.scratch.checkpoints import Checkpoints
-from dask_frf.training.scratch.tree_store import Grown, Part, Slot, Yard
-from dask_frf.training.spec import ForestSpec, Sapling
+from dask_frf.training.scratch.tree_store import Grown, Part, Reservation, TreeStore
+from dask_frf.training.spec import ForestSpec, TreeSetup
 
 
 class _Branch(NamedTuple):
-    sapling: Sapling
-    root: Root
+    setup: TreeSetup
+    root: NodeContext
     n_rows: int
     source: Bucket | Route  # files that hold its rows, or the way to them in a table in memory
-    slot: Slot
+    slot: Reservation
 
 
-def grow_trees(context: FitContext, trees: list[int], yard: Yard, checkpoints: Checkpoints | None) -> list[Grown]:
-    shared = _with_growers(context, context.shape.cut)
-    slot = partial(yard.slot, most_records(context.shape.bag_rows), context.plan.kept_records)
+def grow_trees(context: FitContext, trees: list[int], store: TreeStore, checkpoints: Checkpoints | None) -> list[Grown]:
+    shared = _with_growers(context, context.shape.pruning)
+    slot = partial(store.slot, most_records(context.shape.bag_rows), context.plan.kept_records)
     tasks = [
         task("tree", _grow_trees, *shared, slots={trees[k]: slot() for k in some}, checkpoints=checkpoints)
         for some in spans(range(len(trees)), context.plan.task_trees)
@@ -40,18 +40,22 @@ def grow_trees(context: FitContext, trees: list[int], yard: Yard, checkpoints: C
 
 
 def grow_branches(
-    context: FitContext, trunks: list[Trunk], buckets: dict[tuple[int, int], Bucket] | None, yard: Yard, phase: str
+    context: FitContext,
+    trunks: list[Trunk],
+    buckets: dict[tuple[int, int], Bucket] | None,
+    store: TreeStore,
+    phase: str,
 ) -> list[Grown]:
     branches = {}
     for trunk in trunks:
         for place in trunk.places("bucket"):
-            which, limb = (trunk.sapling.tree, place), trunk.limbs[place]
+            which, limb = (trunk.setup.tree, place), trunk.limbs[place]
             source = trunk.route([place]) if buckets is None else buckets[which]
-            branches[which] = _Branch(trunk.sapling, limb.root, limb.rows, source, yard.slot(most_records(limb.rows)))
+            branches[which] = _Branch(trunk.setup, limb.root, limb.rows, source, store.slot(most_records(limb.rows)))
     # The largest go first, so that the last to finish are short.
     order = sorted(branches, key=lambda which: -branches[which].n_rows)
     groups = packs(order, (branches[which].n_rows for which in order), context.plan.bucket_rows / 2)
-    shared, chunk_rows = _with_growers(context, context.shape.cut.below_trunk), context.plan.chunk_rows
+    shared, chunk_rows = _with_growers(context, context.shape.pruning.below_trunk), context.plan.chunk_rows
     tasks = [
         task("branch", _grow_branches, *shared, branches=[branches[which] for which in group], chunk_rows=chunk_rows)
         for group in groups
@@ -60,20 +64,24 @@ def grow_branches(
     return [_graft(trunk, parts) for trunk in trunks]
 
 
-def _with_growers(context: FitContext, cut: Cut) -> tuple[Any, ...]:
-    return *context.shared, context.runner.share("workspaces", Growers(cut))
+def _with_growers(context: FitContext, pruning: PruneParams) -> tuple[Any, ...]:
+    return *context.shared, context.runner.share("workspaces", Growers(pruning))
 
 
 def _graft(trunk: Trunk, branches: dict[tuple[int, int], Part]) -> Grown:
     """Put the branches in their places. Links are relative, so only the trunk's own need setting."""
-    parts = [branches.get((trunk.sapling.tree, place)) or Part(*limb.records) for place, limb in enumerate(trunk.limbs)]
+    parts = [branches.get((trunk.setup.tree, place)) or Part(*limb.records) for place, limb in enumerate(trunk.limbs)]
     for place, (split, _) in trunk.linked_splits([part.length for part in parts]).items():
         parts[place] = Part(*split)
-    return Grown(parts, trunk.sapling.category_order)
+    return Grown(parts, trunk.setup.category_order)
 
 
 def _grow_trees(
-    table: BinnedTable, spec: ForestSpec, growers: Growers, slots: dict[int, Slot], checkpoints: Checkpoints | None
+    table: BinnedTable,
+    spec: ForestSpec,
+    growers: Growers,
+    slots: dict[int, Reservation],
+    checkpoints: Checkpoints | None,
 ) -> list[Grown]:
     everything, grown = table.chunk(range(len(table.bins))), []
     counts = np.empty(len(table.bins), np.float32)
@@ -81,14 +89,14 @@ def _grow_trees(
     with growers.lend(spec) as grower:
         for tree, slot in slots.items():
             spec.sampler.index_row(tree, everything, counts)
-            sapling, room = Sapling(tree), grower.room_for(int(np.count_nonzero(counts > 0)))
+            setup, room = TreeSetup(tree), grower.room_for(int(np.count_nonzero(counts > 0)))
             for step in spec.preparations:
-                sums = step.tally(spec, sapling, everything, spec.fill_bag(sapling, everything, counts, room))
-                sapling = step.apply(spec, sapling, sums)
-            n_rows = len(spec.fill_bag(sapling, everything, counts, room))
-            bag = spec.bag(sapling, everything)._replace(entries=entries)
-            records = grower.grow(bag, n_rows, Root(spec.sampler.root_key(tree)))
-            grown.append(Grown([slot.put(records)], sapling.category_order))
+                sums = step.tally(spec, setup, everything, spec.fill_bag(setup, everything, counts, room))
+                setup = step.apply(spec, setup, sums)
+            n_rows = len(spec.fill_bag(setup, everything, counts, room))
+            bag = spec.bag(setup, everything)._replace(entries=entries)
+            records = grower.grow(bag, n_rows, NodeContext(spec.sampler.root_key(tree)))
+            grown.append(Grown([slot.put(records)], setup.category_order))
             if checkpoints:
                 checkpoints.write(tree, grown[-1])
     return grown
@@ -99,9 +107,9 @@ def _grow_branches(
 ) -> list[Part]:
     parts = []
     with growers.lend(spec) as grower:
-        for sapling, root, n_rows, source, slot in branches:
+        for setup, root, n_rows, source, slot in branches:
             if isinstance(source, Bucket):
-                bag = _load(table, spec, sapling, source, grower.room_for(n_rows))
+                bag = _load(table, spec, setup, source, grower.room_for(n_rows))
             else:
                 bag = _collect(table, spec, source, chunk_rows, grower.room_for(n_rows))
             parts.append(slot.put(grower.grow(bag, n_rows, root)))
@@ -109,20 +117,20 @@ def _grow_branches(
     return parts
 
 
-def _load(table: BinnedTable, spec: ForestSpec, sapling: Sapling, bucket: Bucket, out: Array) -> Bag:
-    features = spec.features_of(sapling.tree).copy()
+def _load(table: BinnedTable, spec: ForestSpec, setup: TreeSetup, bucket: Bucket, out: Array) -> Bag:
+    features = spec.features_of(setup.tree).copy()
     features["column"] = np.arange(len(features))
     chunk, weights, numbers = bucket.read(table, len(features))
-    spec.fill_bag(Sapling(sapling.tree), chunk, weights, out)  # its class factors are in the weights already
-    lottery = Lottery(spec.sampler.root_key(sapling.tree), numbers=numbers)
-    return Bag(chunk.bins, chunk.targets, features, sapling.category_order, lottery)
+    spec.fill_bag(TreeSetup(setup.tree), chunk, weights, out)  # its class factors are in the weights already
+    leaf_sampler = LeafSampler(spec.sampler.root_key(setup.tree), numbers=numbers)
+    return Bag(chunk.bins, chunk.targets, features, setup.category_order, leaf_sampler)
 
 
 def _collect(table: BinnedTable, spec: ForestSpec, route: Route, chunk_rows: int, out: Array) -> Bag:
     """Find one limb's rows in a table in memory."""
-    rows, sorter = range(len(table.bins)), Sorter(spec, chunk_rows)
+    rows, partitioner = range(len(table.bins)), RowPartitioner(spec, chunk_rows)
     for chunk in table.chunks(rows, chunk_rows):
-        _, (found,) = sorter.sort(route, chunk)
+        _, (found,) = partitioner.sort(route, chunk)
         found["index"] += chunk.first
         out[: len(found)], out = found, out[len(found) :]
-    return spec.bag(route.sapling, table.chunk(rows))
+    return spec.bag(route.setup, table.chunk(rows))

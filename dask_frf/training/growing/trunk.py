@@ -4,19 +4,19 @@ from itertools import count
 
 import numpy as np
 
-from dask_frf.kernels.growing.subtree import Root
+from dask_frf.kernels.growing.subtree import NodeContext
 from dask_frf.kernels.growing.trunk import ASK, draw_order
 from dask_frf.kernels.hashing import LEFT, RIGHT, derive_range
-from dask_frf.kernels.layouts import MISSING, Array, Words
+from dask_frf.kernels.layouts import MISSING, Array, NodeArrays
 from dask_frf.model.binned_table import spans
 from dask_frf.runtime.tasks import batches, reduction, task
 from dask_frf.training.context import FitContext
 from dask_frf.training.growing import combiner
 from dask_frf.training.growing.combiner import Answer, Questions
-from dask_frf.training.growing.trunk_nodes import Limb, Trunk
+from dask_frf.training.growing.trunk_nodes import Trunk, TrunkNode
 from dask_frf.training.planning.plan import Plan
 from dask_frf.training.planning.problem_shape import ProblemShape
-from dask_frf.training.spec import ForestSpec, Preparation, Sapling
+from dask_frf.training.spec import ForestSpec, Preparation, TreeSetup
 
 _WORTH_A_PARTIAL = 2_000_000  # rows
 
@@ -24,13 +24,13 @@ _WORTH_A_PARTIAL = 2_000_000  # rows
 def grow_trunks(context: FitContext, trees: list[int]) -> list[Trunk]:
     """Return trunks in which every node is a split, a leaf or a bucket."""
     shape, plan = context.shape, context.plan
-    saplings = [Sapling(tree) for tree in trees]
+    setups = [TreeSetup(tree) for tree in trees]
     for step in context.spec.preparations:
-        saplings = _prepare(context, saplings, step)
-    roots = (Root(context.spec.sampler.root_key(each.tree)) for each in saplings)
+        setups = _prepare(context, setups, step)
+    roots = (NodeContext(context.spec.sampler.root_key(each.tree)) for each in setups)
     trunks = [
-        Trunk(each, [Limb(root, shape.bag_rows, Words.empty(1, shape.tree_params))])
-        for each, root in zip(saplings, roots, strict=True)
+        Trunk(each, [TrunkNode(root, shape.bag_rows, NodeArrays.empty(1, shape.tree_params))])
+        for each, root in zip(setups, roots, strict=True)
     ]
     passes = count(1)
     while asked := _open_limbs(trunks, context.spec, max(plan.partial_bytes // shape.histogram_bytes, 1)):
@@ -40,7 +40,7 @@ def grow_trunks(context: FitContext, trees: list[int]) -> list[Trunk]:
         ]
         answers = _run_pass(context, questions, f"Trunk, pass {next(passes)}")
         for trunk, asks in reversed(asked):
-            features = context.spec.features_of(trunk.sapling.tree)
+            features = context.spec.features_of(trunk.setup.tree)
             for place in reversed(asks):  # backwards, so that new limbs do not move those still to come
                 trunk.limbs[place : place + 1] = _limbs_after(answers.pop(), features, context)
     return trunks
@@ -53,10 +53,10 @@ def _shares(shape: ProblemShape, plan: Plan) -> list[range]:
     return spans(range(shape.n_rows), max(-(-per_core // tasks), min(plan.chunk_rows, 50_000)))
 
 
-def _prepare(context: FitContext, saplings: list[Sapling], step: Preparation) -> list[Sapling]:
+def _prepare(context: FitContext, setups: list[TreeSetup], step: Preparation) -> list[TreeSetup]:
     shape, plan, prepared = context.shape, context.plan, []
     size = max(plan.partial_bytes // max(shape.category_sum_bytes, shape.histogram_bytes), 1)
-    for number, some in enumerate(batches(saplings, size), 1):
+    for number, some in enumerate(batches(setups, size), 1):
         shared = *context.shared, context.runner.share("saplings", some)
         parts = [
             task(step.name, combiner.bag_sums, *shared, step=step, rows=rows, chunk_rows=plan.chunk_rows)
@@ -72,7 +72,7 @@ def _open_limbs(trunks: list[Trunk], spec: ForestSpec, room: int) -> list[tuple[
     """What the open limbs ask for, by place, up to `room` histograms. The others wait for a later pass."""
     asked = []
     for trunk in trunks:
-        asks, features = {}, spec.features_of(trunk.sapling.tree)
+        asks, features = {}, spec.features_of(trunk.setup.tree)
         for place in trunk.places("open"):
             if room:
                 asks[place] = _next_asks(trunk.limbs[place], features, spec, room)
@@ -82,7 +82,7 @@ def _open_limbs(trunks: list[Trunk], spec: ForestSpec, room: int) -> list[tuple[
     return asked
 
 
-def _next_asks(limb: Limb, features: Array, spec: ForestSpec, room: int) -> Array:
+def _next_asks(limb: TrunkNode, features: Array, spec: ForestSpec, room: int) -> Array:
     drawn, tried, n_features = int(limb.search["drawn"][0]), int(limb.search["tried"][0]), len(features)
     # A pass costs more than a spare histogram, so ask for more each time that the last ones were not enough.
     wanted = max(spec.tree_params.max_features - tried, 1) + drawn
@@ -93,7 +93,7 @@ def _next_asks(limb: Limb, features: Array, spec: ForestSpec, room: int) -> Arra
     return np.array([(feature, *_range_of(feature, limb, features, spec)) for feature in picked], ASK)
 
 
-def _range_of(feature: int, limb: Limb, features: Array, spec: ForestSpec) -> tuple[int, int]:
+def _range_of(feature: int, limb: TrunkNode, features: Array, spec: ForestSpec) -> tuple[int, int]:
     return limb.ranges.get(feature) or (MISSING + 1, int(spec.last_bins[features["number"][feature]]))
 
 
@@ -108,7 +108,7 @@ def _run_pass(context: FitContext, questions: list[Questions], phase: str) -> li
     return list(context.runner.compute([chosen], phase, parts)[0])
 
 
-def _limbs_after(answer: Answer, features: Array, context: FitContext) -> list[Limb]:
+def _limbs_after(answer: Answer, features: Array, context: FitContext) -> list[TrunkNode]:
     """The limb as the answer leaves it, followed by its children if it was split."""
 
     def kind_for(rows: int) -> str:
@@ -128,8 +128,8 @@ def _limbs_after(answer: Answer, features: Array, context: FitContext) -> list[L
     )
     children = []
     for bins, rows, side in left, right:
-        root = Root(derive_range(limb.root.key, side, 1)[0], limb.root.depth + 1, verdict.bag_weight)
+        root = NodeContext(derive_range(limb.root.key, side, 1)[0], limb.root.depth + 1, verdict.bag_weight)
         ranges = limb.ranges | {limb.feature: bins}
-        children.append(Limb(root, rows, Words.empty(1, context.shape.tree_params), ranges, kind_for(rows)))
+        children.append(TrunkNode(root, rows, NodeArrays.empty(1, context.shape.tree_params), ranges, kind_for(rows)))
     limb.ranges = {}
     return [limb, *children]

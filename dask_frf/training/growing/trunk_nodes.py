@@ -8,10 +8,10 @@ import numpy as np
 
 from dask_frf.kernels.growing.gather import Bag
 from dask_frf.kernels.growing.split_search import NONE, SEARCH
-from dask_frf.kernels.growing.subtree import Root, workspace
+from dask_frf.kernels.growing.subtree import NodeContext, workspace
 from dask_frf.kernels.growing.trunk import route
-from dask_frf.kernels.layouts import MAX_LINK, NODE, Array, BinnedChunk, Words, fields
-from dask_frf.training.spec import ForestSpec, Sapling
+from dask_frf.kernels.layouts import MAX_LINK, NODE, Array, BinnedChunk, NodeArrays, fields
+from dask_frf.training.spec import ForestSpec, TreeSetup
 
 
 def _new_search() -> Array:
@@ -21,12 +21,12 @@ def _new_search() -> Array:
 
 
 @dataclass
-class Limb:
+class TrunkNode:
     """A node of a trunk. It starts open, and ends as a split, a leaf or a bucket for a branch."""
 
-    root: Root
+    root: NodeContext
     rows: int  # in its bag; for a tree's root, only a guess until the first pass
-    records: Words  # its best split so far, or its leaf
+    records: NodeArrays  # its best split so far, or its leaf
     ranges: dict[int, tuple[int, int]] = field(default_factory=dict)  # bins known to enclose it, by feature
     kind: str = "open"
     search: Array = field(default_factory=_new_search)
@@ -40,34 +40,34 @@ class Limb:
 class Route(NamedTuple):
     """The way to some of a trunk's limbs."""
 
-    sapling: Sapling
+    setup: TreeSetup
     nodes: Array  # a record for each limb; only the splits that lead to a wanted one have a link
     picked: Array  # each split's feature
     places: list[int]  # of the wanted limbs
 
 
-class Sorter:
+class RowPartitioner:
     """Sorts chunks' in-bag rows by limb. It keeps its arrays, because fresh memory costs more than the sort."""
 
     def __init__(self, spec: ForestSpec, most_rows: int) -> None:
         self.spec, self.counts = spec, np.empty(most_rows, np.float32)
         self.work = workspace(most_rows, len(spec.features), spec.tree_params)
 
-    def in_bag(self, sapling: Sapling, chunk: BinnedChunk) -> Array:
-        counts = self.spec.sampler.index_row(sapling.tree, chunk, self.counts)
-        return self.spec.fill_bag(sapling, chunk, counts, self.work.rows[0])
+    def in_bag(self, setup: TreeSetup, chunk: BinnedChunk) -> Array:
+        counts = self.spec.sampler.index_row(setup.tree, chunk, self.counts)
+        return self.spec.fill_bag(setup, chunk, counts, self.work.rows[0])
 
     def sort(self, way: Route, chunk: BinnedChunk) -> tuple[Bag, list[Array]]:
         """The ROWs of each wanted limb, which last until the next call."""
-        bag, runs = self.spec.bag(way.sapling, chunk), np.zeros((len(way.nodes), 3), np.int64)
-        route(bag, len(self.in_bag(way.sapling, chunk)), fields(way.nodes, NODE), way.picked, self.work, runs)
+        bag, runs = self.spec.bag(way.setup, chunk), np.zeros((len(way.nodes), 3), np.int64)
+        route(bag, len(self.in_bag(way.setup, chunk)), fields(way.nodes, NODE), way.picked, self.work, runs)
         return bag, [self.work.rows[side, start:stop] for side, start, stop in runs[way.places].tolist()]
 
 
 @dataclass
 class Trunk:
-    sapling: Sapling
-    limbs: list[Limb]  # in depth-first order
+    setup: TreeSetup
+    limbs: list[TrunkNode]  # in depth-first order
 
     def places(self, kind: str) -> list[int]:
         return [place for place, limb in enumerate(self.limbs) if limb.kind == kind]
@@ -77,11 +77,11 @@ class Trunk:
         for place, (split, length) in self.linked_splits([1] * len(self.limbs)).items():
             if bisect_left(places, place) < bisect_left(places, place + length):
                 nodes[place], picked[place] = split.nodes[0], self.limbs[place].feature
-        return Route(self.sapling, nodes, picked, places)
+        return Route(self.setup, nodes, picked, places)
 
-    def linked_splits(self, lengths: list[int]) -> dict[int, tuple[Words, int]]:
+    def linked_splits(self, lengths: list[int]) -> dict[int, tuple[NodeArrays, int]]:
         """Each split's record and its subtree's length, by place, given how many records each limb itself takes."""
-        splits: dict[int, tuple[Words, int]] = {}
+        splits: dict[int, tuple[NodeArrays, int]] = {}
         subtrees: list[int] = []
         for place in reversed(range(len(self.limbs))):
             length = lengths[place]

@@ -5,21 +5,21 @@ from contextlib import contextmanager
 from typing import Any
 
 from dask_frf.kernels.growing.gather import Bag
-from dask_frf.kernels.growing.subtree import Root, grow, most_records, workspace
-from dask_frf.kernels.layouts import Array, Words
-from dask_frf.training.pruning.prune_subtree import Cut, cut_subtree
+from dask_frf.kernels.growing.subtree import NodeContext, grow, most_records, workspace
+from dask_frf.kernels.layouts import Array, NodeArrays
+from dask_frf.training.pruning.prune_subtree import PruneParams, prune_subtree
 from dask_frf.training.spec import ForestSpec
 
 
 class Grower:
-    def __init__(self, spec: ForestSpec, cut: Cut) -> None:
-        self.spec, self.cut = spec, cut
+    def __init__(self, spec: ForestSpec, pruning: PruneParams) -> None:
+        self.spec, self.pruning = spec, pruning
         self._allocate(0)
 
     def _allocate(self, capacity: int) -> None:
         self.capacity, tree_params = capacity, self.spec.tree_params
         self.work = workspace(capacity, len(self.spec.features), tree_params)
-        self.out = Words.empty(most_records(capacity), tree_params)
+        self.out = NodeArrays.empty(most_records(capacity), tree_params)
         self.out_fields = self.out.fields()
 
     def room_for(self, n_rows: int) -> Array:
@@ -29,28 +29,32 @@ class Grower:
             self._allocate(n_rows + 4 * int(n_rows**0.5))  # so that the next bag is likely to fit too
         return self.work.rows[0]
 
-    def grow(self, bag: Bag, n_rows: int, root: Root) -> Words:
+    def grow(self, bag: Bag, n_rows: int, root: NodeContext) -> NodeArrays:
         """The records last until the next call."""
         tree_params = self.spec.tree_params
         records = self.out.head(grow(bag, n_rows, root, tree_params, self.work, self.out_fields))
-        return cut_subtree(records, self.cut, tree_params, root.bag_weight).records if self.cut.is_needed else records
+        return (
+            prune_subtree(records, self.pruning, tree_params, root.bag_weight).records
+            if self.pruning.is_needed
+            else records
+        )
 
 
 class Growers:
     """Lends growers to the tasks of one phase. Touching fresh memory would take a tenth of each task's time."""
 
-    def __init__(self, cut: Cut) -> None:
-        self.cut = cut
+    def __init__(self, pruning: PruneParams) -> None:
+        self.pruning = pruning
         self.idle: list[Grower] = []
 
     def __reduce__(self) -> Any:
-        return Growers, (self.cut,)  # each process has its own
+        return Growers, (self.pruning,)  # each process has its own
 
     @contextmanager
     def lend(self, spec: ForestSpec) -> Iterator[Grower]:
         try:
             grower = self.idle.pop()
         except IndexError:
-            grower = Grower(spec, self.cut)
+            grower = Grower(spec, self.pruning)
         yield grower
         self.idle.append(grower)

@@ -64,7 +64,7 @@ def forecast(
     passes = (
         math.ceil(trunk_passes) + math.ceil(shape.n_trees / plan.wave_trees) + bool(shape.n_category_bins) + out_of_bag
     )
-    finished = replace(shape, cut_as_grown=True).tree_records
+    finished = replace(shape, pruned_as_grown=True).tree_records
     likely_records = min(finished, _LIKELY_RECORDS[kind] * shape.bag_rows)
     return CostEstimate(
         n_rows=shape.n_rows,

@@ -31,7 +31,7 @@ class Plan:
     trunk: bool  # else each tree is one branch
     bucket_rows: int  # a node of up to this many rows is grown by one task
     chunk_rows: int  # read at once by a histogram task
-    deal_rows: int  # read at once by a deal task
+    shuffle_rows: int  # read at once by a deal task
     partial_bytes: int  # of histograms, in one task of one pass
     wave_trees: int  # dealt at once
     task_trees: int  # grown by one task, where there is no trunk
@@ -122,7 +122,7 @@ def make_plan(shape: ProblemShape, resources: Resources) -> Plan:
         trunk=bucket_rows < shape.bag_rows or not table_in_memory,
         bucket_rows=bucket_rows,
         chunk_rows=chunk_rows,
-        deal_rows=max(int(min(per_task / routing_bytes, shape.n_rows / resources.cores, _MOST_ROWS)), 1),
+        shuffle_rows=max(int(min(per_task / routing_bytes, shape.n_rows / resources.cores, _MOST_ROWS)), 1),
         partial_bytes=int(min(per_task / (4 * (FAN_IN + 1)), 64 << 20)),
         wave_trees=max(
             _SCRATCH_TABLES * shape.n_rows // shape.bag_rows,

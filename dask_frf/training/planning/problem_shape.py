@@ -14,7 +14,7 @@ from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.table.table import Table
 from dask_frf.training.binning.summarize import TableStats, sample_size
 from dask_frf.training.params import ForestParams
-from dask_frf.training.pruning.prune_subtree import CUTTING_BYTES, Cut
+from dask_frf.training.pruning.prune_subtree import PRUNING_BYTES, PruneParams
 from dask_frf.training.sampling.rates import expected_draws
 
 
@@ -32,8 +32,8 @@ class ProblemShape:
     n_category_bins: int
     category_bytes: int = 0  # of their names
     text_row_bytes: int = 0  # on average, which `source_row_bytes` does not include
-    cut: Cut = field(default_factory=Cut)
-    cut_as_grown: bool = True  # else a tree is held uncut until all its branches are grown
+    pruning: PruneParams = field(default_factory=PruneParams)
+    pruned_as_grown: bool = True  # else a tree is held uncut until all its branches are grown
 
     @property
     def table_bytes(self) -> int:
@@ -46,7 +46,7 @@ class ProblemShape:
     @property
     def growing_bytes(self) -> int:
         """For each in-bag row: two ROWs, its gathered bins, its draws and number, and the records it may end in."""
-        per_record = self.record_bytes + CUTTING_BYTES * self.cut.is_needed
+        per_record = self.record_bytes + PRUNING_BYTES * self.pruning.is_needed
         return (
             2 * ROW.itemsize + 2 * (min(self.tree_params.max_features, BATCH) + 1) + 16 + most_records(1) * per_record
         )
@@ -63,8 +63,8 @@ class ProblemShape:
     def tree_records(self) -> int:
         """At most."""
         leaves = min(self.bag_rows // self.tree_params.min_samples_leaf + 1, 2 ** min(self.tree_params.max_depth, 62))
-        if self.cut_as_grown and self.cut.max_splits is not None:
-            leaves = min(leaves, self.cut.max_splits + 1)
+        if self.pruned_as_grown and self.pruning.max_splits is not None:
+            leaves = min(leaves, self.pruning.max_splits + 1)
         return leaves + min(self.bag_rows, leaves * (self.tree_params.n_classes or 1))
 
 
@@ -99,7 +99,7 @@ def problem_shape(
         n_category_bins=int(bin_mapper.category_bounds[-1]) if bin_mapper else 0,
         category_bytes=bin_mapper.category_bytes if bin_mapper else 0,
         text_row_bytes=max(stats.text_row_bytes if stats else 0, table.text_row_bytes),
-        cut=params.cut,
+        pruning=params.pruning,
     )
 
 

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import Array, Nodes, TreeParams, Words
+from dask_frf.kernels.layouts import Array, NodeArrays, Nodes, TreeParams
 from dask_frf.kernels.pruning import charge_splits, collapse, collapsing, rank_splits
 from dask_frf.kernels.targets.criteria import gain_scale
 
-CUTTING_BYTES = 17  # of scratch, for each record
+PRUNING_BYTES = 17  # of scratch, for each record
 
 
-class Cut(NamedTuple):
+class PruneParams(NamedTuple):
     """Which splits stay. The rules apply in this order."""
 
     max_splits: int | None = None  # taken best first
@@ -20,20 +20,20 @@ class Cut(NamedTuple):
 
     @property
     def is_needed(self) -> bool:
-        return self != Cut()
+        return self != PruneParams()
 
     @property
-    def below_trunk(self) -> "Cut":
+    def below_trunk(self) -> "PruneParams":
         """What can be cut from a branch without seeing the rest of its tree.
 
         A tree takes a branch's splits in the branch's own order. But how many it takes must be known
         before the other rules apply.
         """
-        return self if self.max_splits is None else Cut(self.max_splits)
+        return self if self.max_splits is None else PruneParams(self.max_splits)
 
 
 class Trimmed(NamedTuple):
-    records: Words
+    records: NodeArrays
     profit: float  # the gain of its splits, less their price
     moved: Array  # the new place of each old node, or DROPPED
 
@@ -44,23 +44,23 @@ def best_first(tree: Nodes, most: int) -> Array:
     return order[: rank_splits(tree, np.empty(len(order) + 1, np.int32), order)]
 
 
-def cut_subtree(records: Words, cut: Cut, tree_params: TreeParams, bag_weight: int = 0) -> Trimmed:
+def prune_subtree(records: NodeArrays, pruning: PruneParams, tree_params: TreeParams, bag_weight: int = 0) -> Trimmed:
     """Cut in place. `bag_weight` may be 0 for a whole tree."""
     tree = records.fields()
     keep = tree.nodes["link"] > 0
-    if cut.max_splits is not None and cut.max_splits < np.count_nonzero(keep):
+    if pruning.max_splits is not None and pruning.max_splits < np.count_nonzero(keep):
         keep[:] = False
-        keep[best_first(tree, cut.max_splits)] = True
-    return trim(records, keep, np.zeros(len(keep)), cut, tree_params, bag_weight)
+        keep[best_first(tree, pruning.max_splits)] = True
+    return trim(records, keep, np.zeros(len(keep)), pruning, tree_params, bag_weight)
 
 
 def trim(
-    records: Words, keep: Array, profits: Array, cut: Cut, tree_params: TreeParams, bag_weight: int = 0
+    records: NodeArrays, keep: Array, profits: Array, pruning: PruneParams, tree_params: TreeParams, bag_weight: int = 0
 ) -> Trimmed:
     """The rest of a cut, given the splits that `max_splits` keeps and the `profits` that the leaves stand for."""
     tree, work = records.fields(), collapsing(len(keep), tree_params)
-    keep &= tree.details["rows"] >= cut.min_rows
-    if cut.alpha:
-        price = cut.alpha * gain_scale(tree_params) * (bag_weight or int(tree.details["weight"][0]))
+    keep &= tree.details["rows"] >= pruning.min_rows
+    if pruning.alpha:
+        price = pruning.alpha * gain_scale(tree_params) * (bag_weight or int(tree.details["weight"][0]))
         charge_splits(tree, price, keep, profits)
     return Trimmed(records.head(collapse(tree, keep, tree_params, work)), float(profits[0]), work.moved)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import Array, Words
+from dask_frf.kernels.layouts import Array, NodeArrays
 from dask_frf.storage.chunked_array import Rows
 
 
@@ -14,9 +14,11 @@ class Records(NamedTuple):
     nodes: Rows
     details: Rows
 
-    def read(self, start: int, stop: int) -> Words:
+    def read(self, start: int, stop: int) -> NodeArrays:
         """A copy, which a cut may change."""
-        return Words(*(rows[start:stop].copy() if isinstance(rows, np.ndarray) else rows[start:stop] for rows in self))
+        return NodeArrays(
+            *(rows[start:stop].copy() if isinstance(rows, np.ndarray) else rows[start:stop] for rows in self)
+        )
 
 
 class Sections(NamedTuple):
@@ -25,7 +27,7 @@ class Sections(NamedTuple):
     source: Records
     bounds: Array  # section k is the records from `bounds[k]` to `bounds[k + 1]`
     ends: Array  # the first section after those at and below k
-    splits: dict[int, Words]  # the top's, by section
+    splits: dict[int, NodeArrays]  # the top's, by section
 
     @property
     def numbers(self) -> range:
@@ -34,12 +36,12 @@ class Sections(NamedTuple):
     def children(self, split: int) -> list[int]:
         return [split + 1, int(self.ends[split + 1])]
 
-    def read(self, section: int) -> Words:
+    def read(self, section: int) -> NodeArrays:
         if section in self.splits:
             return self.splits[section].copy()
         return self.source.read(*self.bounds[section : section + 2].tolist())
 
-    def linked(self, split: int, bounds: Array) -> Words:
+    def linked(self, split: int, bounds: Array) -> NodeArrays:
         """A split's record, for a tree in which the sections have these bounds."""
         record = self.read(split)
         record.fields().nodes["link"] = bounds[self.children(split)[1]] - bounds[split]

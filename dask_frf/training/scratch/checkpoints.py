@@ -13,12 +13,12 @@ from zipfile import BadZipFile
 import numpy as np
 
 import dask_frf
-from dask_frf.kernels.layouts import Words
+from dask_frf.kernels.layouts import NodeArrays
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
-from dask_frf.storage.chunked_array import Paged, Spliced, Stored
+from dask_frf.storage.chunked_array import ChunkedArray, ConcatArray, Stored
 from dask_frf.storage.folder import DamageError, Folder
-from dask_frf.training.scratch.tree_store import Grown, Part, Slot, Yard
+from dask_frf.training.scratch.tree_store import Grown, Part, Reservation, TreeStore
 
 DONE = "done"
 _IN_THE_RECORD = -1  # in place of a part's address
@@ -26,7 +26,7 @@ _IN_THE_RECORD = -1  # in place of a part's address
 
 class Checkpoints(NamedTuple):
     scratch: Folder
-    yard: str  # the subfolder with the trees' stored parts
+    store: str  # the subfolder with the trees' stored parts
     digest: str
 
     def write(self, tree: int, grown: Grown) -> None:
@@ -35,7 +35,7 @@ class Checkpoints(NamedTuple):
         held: list[Any] = [part for part, elsewhere in zip(grown.parts, stored, strict=True) if not elsewhere]
         record = io.BytesIO()
         np.savez(
-            record, self.yard, np.array(places), grown.category_order, *map(np.concatenate, zip(*held, strict=True))
+            record, self.store, np.array(places), grown.category_order, *map(np.concatenate, zip(*held, strict=True))
         )
         (self.scratch / DONE).write(f"{self.digest}-{tree}", record.getvalue())
 
@@ -44,10 +44,10 @@ class Checkpoints(NamedTuple):
         return [int(tree) for digest, _, tree in names if digest == self.digest and tree.isdigit()]
 
     def read(self, tree: int) -> Grown:
-        yard, places, category_order, *held = np.load(
+        store, places, category_order, *held = np.load(
             io.BytesIO((self.scratch / DONE).read(f"{self.digest}-{tree}"))
         ).values()
-        arrays, parts = [Paged.open(self.scratch / str(yard) / name) for name in Words._fields], []
+        arrays, parts = [ChunkedArray.open(self.scratch / str(store) / name) for name in NodeArrays._fields], []
         for address, length in places.tolist():
             if address == _IN_THE_RECORD:
                 parts.append(Part(*(words[:length] for words in held)))
@@ -68,14 +68,14 @@ def digest_of(*shaping: Any) -> str:
 
 
 def take_over(
-    forerunners: list[Folder], trees: range, ours: Checkpoints, yard: Yard, most_records: int, runner: Runner
+    previous_runs: list[Folder], trees: range, ours: Checkpoints, store: TreeStore, most_records: int, runner: Runner
 ) -> dict[int, Grown]:
     """Copy the finished trees of abandoned fits, and then remove what those have left."""
     (ours.scratch / DONE).make()
-    theirs = {ours._replace(scratch=folder): (folder / DONE).names() for folder in forerunners}
+    theirs = {ours._replace(scratch=folder): (folder / DONE).names() for folder in previous_runs}
     sources = {tree: each for each in theirs for tree in each.finished() if tree in trees}
     tasks = [
-        task("resume", _copy, tree=tree, source=source, ours=ours, like=yard.like, slot=yard.slot(most_records))
+        task("resume", _copy, tree=tree, source=source, ours=ours, like=store.like, slot=store.slot(most_records))
         for tree, source in sources.items()
     ]
     copies = runner.compute(tasks, "Resuming") if tasks else []
@@ -85,15 +85,15 @@ def take_over(
     return {tree: grown for tree, grown in zip(sources, copies, strict=True) if grown}
 
 
-def _copy(tree: int, source: Checkpoints, ours: Checkpoints, like: Words, slot: Slot) -> Grown | None:
+def _copy(tree: int, source: Checkpoints, ours: Checkpoints, like: NodeArrays, slot: Reservation) -> Grown | None:
     """None if the tree is damaged or gone, and must be grown after all."""
     try:
         found = source.read(tree)
-        columns = list(map(Spliced, zip(*found.parts, strict=True), like))
+        columns = list(map(ConcatArray, zip(*found.parts, strict=True), like))
         page, length = slot.arrays[0].page, len(columns[0])
         if length > slot.length:
             return None
-        runs = (Words(*(column[start : start + page] for column in columns)) for start in range(0, length, page))
+        runs = (NodeArrays(*(column[start : start + page] for column in columns)) for start in range(0, length, page))
         grown = Grown([slot.put_runs(runs)], found.category_order)
     except (FileNotFoundError, DamageError, BadZipFile, EOFError, ValueError):
         return None

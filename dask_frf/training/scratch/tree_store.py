@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import Array, TreeParams, Words
+from dask_frf.kernels.layouts import Array, NodeArrays, TreeParams
 from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Forest
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
-from dask_frf.storage.chunked_array import Paged, Rows, Spliced, Stored, whole_pages
+from dask_frf.storage.chunked_array import ChunkedArray, ConcatArray, Rows, Stored, whole_pages
 from dask_frf.storage.folder import Scratch
 
 _ADDRESSES = 2**48  # pages that nobody writes take no space
@@ -37,55 +37,55 @@ class Grown(NamedTuple):
     category_order: Array
 
 
-class Slot(NamedTuple):
+class Reservation(NamedTuple):
     """Where a task leaves one branch."""
 
-    arrays: tuple[Paged, ...]  # none, if the task returns it
+    arrays: tuple[ChunkedArray, ...]  # none, if the task returns it
     address: int
     length: int
     most_kept: int = 0  # records that the task returns all the same
 
-    def put(self, records: Words) -> Part:
+    def put(self, records: NodeArrays) -> Part:
         too_long = len(records.nodes) > self.length  # a bag far above its expected size
         if not self.arrays or too_long or len(records.nodes) <= self.most_kept:
             return Part(*records.copy())
         return self._write(0, records)
 
-    def put_runs(self, runs: Iterable[Words]) -> Part:
+    def put_runs(self, runs: Iterable[NodeArrays]) -> Part:
         """As `put`, for records that come a run at a time and are known to fit."""
         if not self.arrays:
             return Part(*concatenated(run.copy() for run in runs))  # a run may be the head of a far larger array
         page, written = self.arrays[0].page, 0
-        waiting: list[Words] = []
+        waiting: list[NodeArrays] = []
         for run in runs:
             whole = concatenated([*waiting, run])
             ready = len(whole.nodes) // page * page
             written = self._write(written, whole.head(ready)).length
-            waiting = [Words(whole.nodes[ready:], whole.details[ready:]).copy()]
+            waiting = [NodeArrays(whole.nodes[ready:], whole.details[ready:]).copy()]
             del whole  # before the next run is made
         return self._write(written, waiting[0])
 
-    def _write(self, after: int, records: Words) -> Part:
+    def _write(self, after: int, records: NodeArrays) -> Part:
         """Add records `after` some whole pages, and return all that the slot now holds."""
         for array, words in zip(self.arrays, records, strict=True):
             array.write(self.address + after, words)
         return Part(*(Stored(array, self.address, after + len(records.nodes)) for array in self.arrays))
 
 
-class Yard:
+class TreeStore:
     def __init__(
         self, tree_params: TreeParams, scratch: Scratch | None, branch_rows: int, folder: str = "trees"
     ) -> None:
-        self.like = Words.empty(0, tree_params)
+        self.like = NodeArrays.empty(0, tree_params)
         self.scratch, self.page, self.next_address = scratch, min(max(branch_rows // 8, 256), _LARGEST_PAGE), 0
         self.arrays = tuple(
-            Paged.create(scratch.folder / folder / name, (_ADDRESSES, words.shape[1]), words.dtype, self.page)
+            ChunkedArray.create(scratch.folder / folder / name, (_ADDRESSES, words.shape[1]), words.dtype, self.page)
             for name, words in self.like._asdict().items()
             if scratch
         )
 
-    def slot(self, n_records: int, most_kept: int = 0) -> Slot:
-        slot = Slot(self.arrays, self.next_address, whole_pages(n_records, self.page), most_kept)
+    def slot(self, n_records: int, most_kept: int = 0) -> Reservation:
+        slot = Reservation(self.arrays, self.next_address, whole_pages(n_records, self.page), most_kept)
         self.next_address += slot.length
         return slot
 
@@ -93,7 +93,7 @@ class Yard:
         """The parts' nodes and details, end to end. Prediction is fastest on nodes in one array."""
         owner = self.scratch if any(isinstance(part.nodes, Stored) for part in parts) else None
         columns = zip(zip(*parts, strict=True), self.like, strict=True)
-        nodes, details = (Spliced(column, like, owner) for column, like in columns)
+        nodes, details = (ConcatArray(column, like, owner) for column, like in columns)
         if owner:
             return nodes, details
         joined, runs = np.empty(nodes.shape, nodes.dtype), spans(range(len(nodes)), _JOINED_AT_ONCE)
@@ -104,8 +104,8 @@ class Yard:
         return joined, details
 
 
-def concatenated(runs: Iterable[Words]) -> Words:
-    return Words(*map(np.concatenate, zip(*runs, strict=True)))
+def concatenated(runs: Iterable[NodeArrays]) -> NodeArrays:
+    return NodeArrays(*map(np.concatenate, zip(*runs, strict=True)))
 
 
 def fits_in_memory(forest: Forest, resources: Resources) -> bool:

@@ -25,7 +25,7 @@ _NO_EFFECT_ON_A_TREE = {"n_estimators", "oob_score", "voting", "work_dir", "stor
 class Workplace(NamedTuple):
     params: ForestParams  # with the seed of the fit that this one continues, if it had drawn its own
     scratch: Scratch | None  # only in a named work_dir: other fits make theirs if the plan needs it
-    forerunners: list[Folder]  # of unfinished fits like this one
+    previous_runs: list[Folder]  # of unfinished fits like this one
 
 
 @contextmanager
@@ -36,14 +36,14 @@ def workplace(params: ForestParams, table: Table, runner: Runner) -> Iterator[Wo
         return
     call = _call_digest(params, table)
     claims = {folder: claim for folder, claim in _claims(parent) if claim["call"] == call}
-    forerunners = abandoned(list(claims))
-    if forerunners:
-        params = replace(params, seed=claims[forerunners[0]]["seed"])
+    previous_runs = abandoned(list(claims))
+    if previous_runs:
+        params = replace(params, seed=claims[previous_runs[0]]["seed"])
 
     with scratch_space(parent, runner, needed=True) as scratch, beating(scratch.folder):
         scratch.folder.write(_CLAIM, json.dumps({"call": call, "seed": params.seed}).encode())
         try:
-            yield Workplace(params, scratch, forerunners)
+            yield Workplace(params, scratch, previous_runs)
         except BaseException:
             _keep_finished_trees(scratch)
             raise

@@ -8,7 +8,7 @@ import pytest
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
 from dask_frf.runtime.budget import BudgetError
-from dask_frf.storage.chunked_array import Paged
+from dask_frf.storage.chunked_array import ChunkedArray
 from dask_frf.training import fit
 from tests.forests import assert_same_forest
 from tests.memory import peak_of
@@ -103,9 +103,9 @@ def test_a_parameter_out_of_range_is_named(parameters, message):
 @pytest.mark.parametrize("n_kept", [0, 3, 6])
 def test_trees_that_turn_out_small_are_not_written(n_kept, planned, monkeypatch):
     X, y = noisy(2000, RandomForestClassifier)
-    expected, written, write = RandomForestClassifier(6, random_state=0).fit(X, y), [], Paged.write
+    expected, written, write = RandomForestClassifier(6, random_state=0).fit(X, y), [], ChunkedArray.write
     most = [0, *sorted(np.diff(expected.forest_.trees.bounds))][n_kept]
-    monkeypatch.setattr(Paged, "write", lambda *args: written.append(write(*args)))
+    monkeypatch.setattr(ChunkedArray, "write", lambda *args: written.append(write(*args)))
     with planned(table_in_memory=True, trunk=False, bucket_rows=2000, kept_records=most):
         forest = RandomForestClassifier(6, random_state=0).fit(X, y)
     assert len(written) == 2 * (6 - n_kept)

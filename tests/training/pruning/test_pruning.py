@@ -13,9 +13,9 @@ from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.storage.folder import Folder, Scratch
 from dask_frf.training import fit
-from dask_frf.training.pruning.prune_forest import cut_back, with_min_samples_split
-from dask_frf.training.pruning.prune_subtree import Cut
-from dask_frf.training.scratch.tree_store import Yard
+from dask_frf.training.pruning.prune_forest import prune_trees, with_min_samples_split
+from dask_frf.training.pruning.prune_subtree import PruneParams
+from dask_frf.training.scratch.tree_store import TreeStore
 from tests.forests import assert_same_forest, mixed_table
 from tests.memory import peak_of
 
@@ -39,8 +39,14 @@ def table_for(criterion, n_rows=600):
 
 
 def cut_in_sections(forest, cut, room, scratch=None):
-    trees, details = cut_back(
-        forest.trees, forest.details, cut, forest.tree_params, Runner(1), Yard(forest.tree_params, scratch, room), room
+    trees, details = prune_trees(
+        forest.trees,
+        forest.details,
+        cut,
+        forest.tree_params,
+        Runner(1),
+        TreeStore(forest.tree_params, scratch, room),
+        room,
     )
     return replace(forest, trees=trees, details=details)
 
@@ -104,8 +110,11 @@ def test_cuts_as_scikit_learn_does(criterion, weighted, limits):
 def test_cuts_as_the_slow_version_does_in_sections_of_any_size(criterion):
     X, y, _ = table_for(criterion, 160)  # without weights, many gains tie
     full = forest_for(criterion, n_estimators=1).fit(X, y).forest_
-    edges = [Cut(max_splits) for max_splits in (*range(1, len(splits_of(full, 0)), 4), 1000)]
-    edges += [Cut(alpha=alpha) for alpha in (0.0031, 0.0123, 10.0)] + [Cut(min_rows=9), Cut(25, 5, 0.0071)]
+    edges = [PruneParams(max_splits) for max_splits in (*range(1, len(splits_of(full, 0)), 4), 1000)]
+    edges += [PruneParams(alpha=alpha) for alpha in (0.0031, 0.0123, 10.0)] + [
+        PruneParams(min_rows=9),
+        PruneParams(25, 5, 0.0071),
+    ]
     for cut in edges:
         whole = cut_in_sections(full, cut, room=10_000)
         assert set(splits_of(whole, 0)) == slow_cut(full, 0, cut)
@@ -188,13 +197,15 @@ def test_a_tree_thousands_of_levels_deep():
     full = clone(estimator).fit(X, y).forest_
     assert max(map(len, splits_of(full, 0))) > 2000
     refit = clone(estimator).set_params(min_samples_split=300).fit(X, y).forest_
-    np.testing.assert_array_equal(cut_in_sections(full, Cut(min_rows=300), room=100).trees.nodes, refit.trees.nodes)
+    np.testing.assert_array_equal(
+        cut_in_sections(full, PruneParams(min_rows=300), room=100).trees.nodes, refit.trees.nodes
+    )
     limited = estimator.set_params(max_leaf_nodes=2000).fit(X, y).forest_
     assert len(splits_of(limited, 0)) == 1999
-    np.testing.assert_array_equal(cut_in_sections(full, Cut(1999), room=100).trees.nodes, limited.trees.nodes)
+    np.testing.assert_array_equal(cut_in_sections(full, PruneParams(1999), room=100).trees.nodes, limited.trees.nodes)
 
 
-@pytest.mark.parametrize("cut", [Cut(40_000, alpha=1e-16), Cut(min_rows=3)], ids=str)
+@pytest.mark.parametrize("cut", [PruneParams(40_000, alpha=1e-16), PruneParams(min_rows=3)], ids=str)
 def test_a_large_tree_is_never_held_whole(tmp_path, cut):
     X, y = np.random.default_rng(0).random((2, 100_000))
     full = forest_for("squared_error", n_estimators=1, bootstrap=False).fit(X[:, None], X + y / 1000).forest_
