@@ -12,7 +12,7 @@ import tables
 from measuring import command_line, header, race, row, scaled, shape, times
 
 from dask_frf.evaluation.out_of_bag import out_of_bag_votes
-from dask_frf.evaluation.score import tally_block
+from dask_frf.evaluation.score import score_block
 from dask_frf.inspection import dropout_importance, permutation_importance
 
 SYNTHETIC = {"noisy": (100_000, 18), "noisy_100": (50_000, 100)}
@@ -37,12 +37,12 @@ def fitted(library, name, X, y, options, **parameters):
 
 def out_of_bag_pass(forest, X, y):
     """From the table as the user has it to the out-of-bag score: bin, vote and tally, and nothing else."""
-    source, allowed = forest._read(X, {"y": y})
+    source, limits = forest._read(X, {"y": y})
     trees, draws = forest.forest_.trees, forest.forest_.sampler
 
     def score(block, first):
-        votes = out_of_bag_votes(trees, draws, trees.bin_mapper.training_rows(block, first), allowed.window)
-        return tally_block(trees, votes, block, ranking=False)
+        votes = out_of_bag_votes(trees, draws, trees.bin_mapper.training_rows(block, first), limits.window)
+        return score_block(trees, votes, block, ranking=False)
 
     return source.runner.compute(source.map("out-of-bag", score))
 

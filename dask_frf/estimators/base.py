@@ -14,17 +14,17 @@ from sklearn.utils.validation import check_is_fitted
 from dask_frf.estimators.fitted import FittedForest
 from dask_frf.estimators.parameters import forest_params
 from dask_frf.estimators.redact_secrets import RedactSecretsMixin
-from dask_frf.evaluation.eval_set import Study, Terms, extras_for, open_study
+from dask_frf.evaluation.eval_set import EvalOptions, EvalSet, extras_for, open_eval_set
 from dask_frf.evaluation.out_of_bag import keeps_votes, rescore_out_of_bag
-from dask_frf.evaluation.pruning_curve import size_curve
-from dask_frf.evaluation.score import tally_table
+from dask_frf.evaluation.pruning_curve import pruning_curve
+from dask_frf.evaluation.score import score_table
 from dask_frf.evaluation.training_rows import TrainingRows
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Forest
 from dask_frf.prediction.apply import leaves, paths
 from dask_frf.prediction.predict import Finish, best, predict
 from dask_frf.prediction.predict_frame import checked_layout, non_features, predict_frame
-from dask_frf.prediction.votes import Allowance, allowance
+from dask_frf.prediction.votes import BatchLimits, batch_limits
 from dask_frf.runtime.budget import SMALL_JOB, Resources
 from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.table.containers import BLOCK_BYTES, as_table, coerce_input, is_lazy
@@ -38,7 +38,7 @@ from dask_frf.training.planning.cost_estimate import CostEstimate
 from dask_frf.training.pruning.prune_forest import with_min_samples_split
 
 _NOT_FOR_PRUNING = "To choose a size by other data, fit with several values of min_samples_split."
-_AMPLE = Allowance(rows=2**24, window=2**20)  # for a small job, which then need not ask how much memory is free
+_AMPLE = BatchLimits(rows=2**24, window=2**20)  # for a small job, which then need not ask how much memory is free
 _BYTES_PER_VALUE, _BYTES_PER_ROW_AND_TREE = 32, 100  # generous, and used only to tell small jobs from large
 
 
@@ -129,16 +129,20 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         """
         params = forest_params(self.get_params(deep=False), self._fitted.sampler.seed)
         self._check_prunable()
-        study = self._study(X, y, {"sample_weight": sample_weight, "groups": groups}, Terms(scoring, _NOT_FOR_PRUNING))
-        curve, table = size_curve(study), study.table
-        forest = with_min_samples_split(study.forest, curve.best, table.runner, study.resources, params.work_folder)
+        eval_set = self._eval_set(
+            X, y, {"sample_weight": sample_weight, "groups": groups}, EvalOptions(scoring, _NOT_FOR_PRUNING)
+        )
+        curve, table = pruning_curve(eval_set), eval_set.table
+        forest = with_min_samples_split(
+            eval_set.forest, curve.best, table.runner, eval_set.resources, params.work_folder
+        )
         pruned: Self = clone(self).set_params(min_samples_split=curve.best)
         pruned._adopt(forest)
-        pruned._adopt_rows(table, study.census.fingerprints)
+        pruned._adopt_rows(table, eval_set.summary.fingerprints)
         pruned._adopt_curve(*curve)
         if self.oob_score:
             keep_votes = keeps_votes(self.oob_score, table)
-            pruned._adopt_out_of_bag(rescore_out_of_bag(study._replace(forest=forest), keep_votes))
+            pruned._adopt_out_of_bag(rescore_out_of_bag(eval_set._replace(forest=forest), keep_votes))
         return pruned
 
     def _check_prunable(self) -> None:
@@ -155,11 +159,11 @@ class BaseForest(FittedForest, RedactSecretsMixin):
     def _adopt_curve(self, sizes: Any, losses: Any) -> None:
         self.pruning_curve_ = pd.Series(losses, pd.Index(sizes, name="min_samples_split"), name="loss")
 
-    def _study(self, X: Any, y: Any, extras: dict[str, Any], terms: Terms) -> Study:
+    def _eval_set(self, X: Any, y: Any, extras: dict[str, Any], terms: EvalOptions) -> EvalSet:
         forest, X = self._fitted, coerce_input(X)
         extras = extras_for(forest, X, extras, terms)
         table, _ = self._read(X, extras | self._outcomes(y, extras["sample_weight"]))
-        return open_study(forest, table, self._resources(table.runner), terms)
+        return open_eval_set(forest, table, self._resources(table.runner), terms)
 
     def _set_up(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Forest | None
@@ -209,26 +213,26 @@ class BaseForest(FittedForest, RedactSecretsMixin):
 
     def _read(
         self, X: Any, parts: dict[str, Any], width: int = 0, ignored: Collection[Any] = ()
-    ) -> tuple[Table, Allowance]:
-        """A table with the forest's features, and how much of it one task may take. See `allowance` for `width`."""
+    ) -> tuple[Table, BatchLimits]:
+        """A table with the forest's features, and how much of it one task may take. See `batch_limits` for `width`."""
         trees, X = self._fitted.trees, coerce_input(X)
         runner = current_runner(self.n_jobs, bool(self.verbose))
         if not is_lazy(X):
             runner = runner.local
         elif not parts:
             runner = runner.for_lazy_results
-        small = trees.in_memory and _job_bytes(X, _BYTES_PER_VALUE * (width or trees.n_outputs)) <= SMALL_JOB
-        allowed = _AMPLE if small and self.memory_budget is None else allowance(trees, self._resources(runner), width)
+        small = trees.in_memory and _job_bytes(X, _BYTES_PER_VALUE * (width or trees.vote_width)) <= SMALL_JOB
+        limits = _AMPLE if small and self.memory_budget is None else batch_limits(trees, self._resources(runner), width)
         schema = trees.bin_mapper.schema
-        block_bytes = min(BLOCK_BYTES // 2 if trees.in_memory else 2 * BLOCK_BYTES, allowed.rows * schema.n_features)
+        block_bytes = min(BLOCK_BYTES // 2 if trees.in_memory else 2 * BLOCK_BYTES, limits.rows * schema.n_features)
         table = as_table(
             X, parts, runner, classifies=self._classifies, schema=schema, ignored=ignored, block_bytes=block_bytes
         )
-        return table, allowed
+        return table, limits
 
     def _predict(self, X: Any, finish: Finish) -> Any:
-        table, allowed = self._read(X, {})
-        return predict(self.forest_.trees, table, finish, allowed)
+        table, limits = self._read(X, {})
+        return predict(self.forest_.trees, table, finish, limits)
 
     def predict(self, X: Any) -> Any:
         """Predict for each row: a lazy Dask array with X's row chunks for Dask or Zarr input, else a NumPy array."""
@@ -255,8 +259,8 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         """
         trees, X = self._fitted.trees, coerce_input(X)
         layout = checked_layout(trees, X, keep, proba)
-        table, allowed = self._read(X, {}, ignored=non_features(trees.bin_mapper.schema, X, layout.keep))
-        return predict_frame(trees, X, table, layout, allowed)
+        table, limits = self._read(X, {}, ignored=non_features(trees.bin_mapper.schema, X, layout.keep))
+        return predict_frame(trees, X, table, layout, limits)
 
     def apply(self, X: Any) -> Any:
         """Find the leaf that each row reaches in each tree.
@@ -272,8 +276,8 @@ class BaseForest(FittedForest, RedactSecretsMixin):
             Node numbers, as in `estimators_[t].tree_`. For Dask or Zarr input it is lazy, with X's row chunks
             and as many trees in a chunk as the memory budget allows.
         """
-        table, allowed = self._read(X, {})
-        return leaves(self.forest_.trees, table, allowed)
+        table, limits = self._read(X, {})
+        return leaves(self.forest_.trees, table, limits)
 
     def decision_path(self, X: Any) -> tuple[Any, Array]:
         """Find the nodes that each row passes in each tree.
@@ -300,8 +304,8 @@ class BaseForest(FittedForest, RedactSecretsMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy for a classifier and R2 for a regressor, in one pass. `y` may name a column of X."""
-        table, allowed = self._read(X, self._outcomes(y, sample_weight))
-        return tally_table(self.forest_.trees, table, allowed, ranking=False).score
+        table, limits = self._read(X, self._outcomes(y, sample_weight))
+        return score_table(self.forest_.trees, table, limits, ranking=False).score
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None, *, pos_label: Any = None) -> Evaluation:
         """All the usual scores, in one pass and bounded memory. Print the result, or read its attributes.
@@ -311,8 +315,8 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         """
         classes = self._fitted.bin_mapper.classes
         pos_label = checked_pos_label(pos_label, classes)
-        table, allowed = self._read(X, self._outcomes(y, sample_weight))
-        tally = tally_table(self.forest_.trees, table, allowed, ranking=True)
+        table, limits = self._read(X, self._outcomes(y, sample_weight))
+        tally = score_table(self.forest_.trees, table, limits, ranking=True)
         return evaluation_of(tally, classes, pos_label=pos_label)
 
     def save(self, path: Any, storage_options: dict[str, Any] | None = None) -> None:

@@ -19,7 +19,7 @@ from dask_frf.export.summary.summary import Summary, summary_of
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Forest
 from dask_frf.prediction.predict import NO_BLOCK, best
-from dask_frf.prediction.votes import allowance
+from dask_frf.prediction.votes import batch_limits
 from dask_frf.runtime.budget import Resources, resources
 from dask_frf.runtime.runner import Runner
 from dask_frf.storage.folder import Folder
@@ -138,8 +138,8 @@ class FittedForest(BaseEstimator):
         if self._training_rows is None:
             raise AttributeError(f"{name} needs the training rows, which a saved forest does not keep.")
         runner = self._training_rows.table.runner.for_lazy_results
-        allowed = allowance(self.forest_.trees, self._resources(runner))
-        return lazy_out_of_bag_votes(self.forest_, self._training_rows, allowed)
+        limits = batch_limits(self.forest_.trees, self._resources(runner))
+        return lazy_out_of_bag_votes(self.forest_, self._training_rows, limits)
 
     @property
     def feature_importances_(self) -> Array:

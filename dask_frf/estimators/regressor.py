@@ -62,8 +62,8 @@ class RandomForestRegressor(RegressorMixin, BaseForest):
             Each is a training target. For Dask or Zarr input it is lazy, with X's row chunks.
         """
         levels = checked_quantiles(q)
-        table, allowed = self._read(X, {}, 2 * levels.size)  # the results, and as many draws
-        found = predict_quantiles(self.forest_.sampled_leaf_trees, table, levels.reshape(-1), allowed)
+        table, limits = self._read(X, {}, 2 * levels.size)  # the results, and as many draws
+        found = predict_quantiles(self.forest_.sampled_leaf_trees, table, levels.reshape(-1), limits)
         return found if levels.ndim else found[:, 0]
 
     @property

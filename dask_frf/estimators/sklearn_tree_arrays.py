@@ -30,12 +30,12 @@ class TreeWithCategories(Tree):
 
 def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
     records, details = forest.tree(tree).fields()
-    bin_mapper, n_outputs = forest.bin_mapper, forest.trees.n_outputs
+    bin_mapper, vote_width = forest.bin_mapper, forest.trees.vote_width
     numbers, sides, is_split = node_numbers(records)[:-1], children(records), records["link"] > 0
     splits, inner, levels = records[is_split], numbers[is_split], _splits_by_depth(sides)
 
     weights = np.bincount(numbers, details["weight"])
-    values = np.zeros((len(weights), n_outputs))
+    values = np.zeros((len(weights), vote_width))
     values[numbers[~is_split], -records["link"][~is_split] >> 1] = records["value"][~is_split]
     values[inner] = _subtree_sums(values * weights[:, None], sides, levels)[inner] / weights[inner, None]
     gains = _subtree_sums(np.bincount(numbers, details["gain"]), sides, levels)
@@ -51,7 +51,7 @@ def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
     nodes["weighted_n_node_samples"] = weights / (_weight_unit(forest, class_weight) or mean_weight)
 
     kind = TreeWithCategories if np.isnan(nodes["threshold"]).any() else Tree
-    arrays = kind(bin_mapper.schema.n_features, np.array([n_outputs], np.intp), 1)
+    arrays = kind(bin_mapper.schema.n_features, np.array([vote_width], np.intp), 1)
     arrays.__setstate__({"max_depth": len(levels), "node_count": len(nodes), "nodes": nodes, "values": values[:, None]})
     return arrays
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.evaluation.eval_summary import Census, take_census
-from dask_frf.evaluation.scorer import Judge, loss_for
+from dask_frf.evaluation.eval_summary import EvalSummary, summarize_eval_set
+from dask_frf.evaluation.scorer import Scorer, loss_for
 from dask_frf.model.binned_table import combined
 from dask_frf.model.forest import Forest
 from dask_frf.runtime.budget import Resources
@@ -15,25 +15,25 @@ from dask_frf.table.table import Table
 _OTHER_BYTES = 24  # a target, a weight and a group
 
 
-class Terms(NamedTuple):
+class EvalOptions(NamedTuple):
     """What a measure asks of its study."""
 
     scoring: str | None
     otherwise: str  # what to do with data that cannot be scored out of bag
     held_out: bool = False
     seed: int | None = None
-    n_donors: int = 0
+    n_replacements: int = 0
 
 
-class Study(NamedTuple):
+class EvalSet(NamedTuple):
     forest: Forest
     table: Table
     resources: Resources
-    judge: Judge
-    census: Census
+    scorer: Scorer
+    summary: EvalSummary
 
 
-def extras_for(forest: Forest, X: Any, extras: dict[str, Any], terms: Terms) -> dict[str, Any]:
+def extras_for(forest: Forest, X: Any, extras: dict[str, Any], terms: EvalOptions) -> dict[str, Any]:
     """The sample_weight and groups to read with X."""
     if terms.held_out:
         return extras
@@ -42,9 +42,9 @@ def extras_for(forest: Forest, X: Any, extras: dict[str, Any], terms: Terms) -> 
     return {role: _as_in_training(forest, X, role, given, terms) for role, given in extras.items()}
 
 
-def open_study(forest: Forest, table: Table, resources: Resources, terms: Terms) -> Study:
+def open_eval_set(forest: Forest, table: Table, resources: Resources, terms: EvalOptions) -> EvalSet:
     """Read the table once, and refuse it before any tree is walked."""
-    judge = Judge(
+    scorer = Scorer(
         loss_for(terms.scoring, forest.bin_mapper.n_classes),
         None if terms.held_out else forest.sampler,
         forest.sampler.seed if terms.seed is None else terms.seed,
@@ -59,24 +59,24 @@ def open_study(forest: Forest, table: Table, resources: Resources, terms: Terms)
         )
     binned_bytes = table.n_rows * (table.schema.n_features * forest.bin_mapper.dtype.itemsize + _OTHER_BYTES)
     keep = not table.lazy and binned_bytes <= resources.budget // 16  # so little that later passes need not count it
-    census = take_census(table, forest.bin_mapper, judge, terms.n_donors, keep)
-    if not terms.held_out and combined(census.fingerprints) != forest.fingerprint:
+    summary = summarize_eval_set(table, forest.bin_mapper, scorer, terms.n_replacements, keep)
+    if not terms.held_out and combined(summary.fingerprints) != forest.fingerprint:
         raise ValueError(
             "This is not the data that the forest was trained on: its values, labels, weights, groups or row order "
             f"differ. Out-of-bag measures need the same rows in the same order. {terms.otherwise}"
         )
-    if not census.class_weights.any():
+    if not summary.class_weights.any():
         raise ValueError("Every weight is zero. sample_weight must contain at least one non-zero number.")
-    weights = census.class_weights
+    weights = summary.class_weights
     divisors = (
         np.where(weights > 0, weights, 1.0)
         if terms.scoring == "balanced_error"
         else np.full(len(weights), weights.sum())
     )
-    return Study(forest, table, resources, judge._replace(divisors=divisors), census)
+    return EvalSet(forest, table, resources, scorer._replace(divisors=divisors), summary)
 
 
-def _as_in_training(forest: Forest, X: Any, role: str, given: Any, terms: Terms) -> Any:
+def _as_in_training(forest: Forest, X: Any, role: str, given: Any, terms: EvalOptions) -> Any:
     """Weights and groups decide which rows a tree drew, so they must be those of the fit."""
     if role not in forest.extras:
         if given is not None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.evaluation.scorer import DONORS, Judge, classes_of, stream_key, weights_of
+from dask_frf.evaluation.scorer import REPLACEMENTS, Scorer, classes_of, stream_key, weights_of
 from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.bin_mapper import BinMapper
@@ -16,41 +16,45 @@ from dask_frf.table.block import Block
 from dask_frf.table.table import Table
 
 
-class Census(NamedTuple):
+class EvalSummary(NamedTuple):
     fingerprints: list[int]  # of the blocks
     class_weights: Array  # with a last entry for unknown classes, which is regression's only one
     target_sum: float  # weighted, and 0 for classes
-    donors: Array  # [donor, feature]: of the rows that have a weight, those with the lowest hashes, in that order
+    replacements: Array  # [donor, feature]: of the rows that have a weight, those with the lowest hashes, in that order
     hashes: Array
     kept: list[BinnedChunk]  # the blocks, if they were to be kept for the next pass
 
 
-def take_census(table: Table, bin_mapper: BinMapper, judge: Judge, n_donors: int, keep: bool) -> Census:
+def summarize_eval_set(
+    table: Table, bin_mapper: BinMapper, scorer: Scorer, n_replacements: int, keep: bool
+) -> EvalSummary:
     shared = table.runner.share("encoding", bin_mapper)
-    blocks = table.map("check-rows", _count, shared, judge=judge, n_donors=n_donors, keep=keep)
-    whole = reduction("merge-checks", partial(_merge, n_donors=n_donors), blocks)
-    census: Census = table.runner.compute([whole], "Checking the rows", blocks)[0]
-    return census
+    blocks = table.map("check-rows", _count, shared, scorer=scorer, n_replacements=n_replacements, keep=keep)
+    whole = reduction("merge-checks", partial(_merge, n_replacements=n_replacements), blocks)
+    summary: EvalSummary = table.runner.compute([whole], "Checking the rows", blocks)[0]
+    return summary
 
 
-def _count(block: Block, first: int, bin_mapper: BinMapper, judge: Judge, n_donors: int, keep: bool) -> Census:
-    chunk = judge.binned(block, first, bin_mapper)
+def _count(
+    block: Block, first: int, bin_mapper: BinMapper, scorer: Scorer, n_replacements: int, keep: bool
+) -> EvalSummary:
+    chunk = scorer.binned(block, first, bin_mapper)
     weights = weights_of(chunk)
-    hashes = derive_range(stream_key(judge.seed, DONORS), first, len(weights))
+    hashes = derive_range(stream_key(scorer.seed, REPLACEMENTS), first, len(weights))
     weighted = np.flatnonzero(weights)
-    chosen = weighted[_lowest(hashes[weighted], n_donors)]
+    chosen = weighted[_lowest(hashes[weighted], n_replacements)]
     class_weights = np.bincount(classes_of(chunk), weights, bin_mapper.n_classes + 1)
     target_sum = float((weights * chunk.targets).sum()) if len(chunk.targets) else 0.0
     kept = [chunk] if keep else []
-    return Census([fingerprint(chunk)], class_weights, target_sum, chunk.bins[chosen], hashes[chosen], kept)
+    return EvalSummary([fingerprint(chunk)], class_weights, target_sum, chunk.bins[chosen], hashes[chosen], kept)
 
 
-def _merge(*parts: Census, n_donors: int) -> Census:
-    fingerprints, class_weights, target_sums, donors, hashes, kept = zip(*parts, strict=True)
-    chosen = _lowest(np.concatenate(hashes), n_donors)
-    sample = np.concatenate(donors)[chosen], np.concatenate(hashes)[chosen]
+def _merge(*parts: EvalSummary, n_replacements: int) -> EvalSummary:
+    fingerprints, class_weights, target_sums, replacements, hashes, kept = zip(*parts, strict=True)
+    chosen = _lowest(np.concatenate(hashes), n_replacements)
+    sample = np.concatenate(replacements)[chosen], np.concatenate(hashes)[chosen]
     totals = np.sum(class_weights, axis=0), sum(target_sums)
-    return Census(list(chain(*fingerprints)), *totals, *sample, list(chain(*kept)))
+    return EvalSummary(list(chain(*fingerprints)), *totals, *sample, list(chain(*kept)))
 
 
 def _lowest(hashes: Array, most: int) -> Array:

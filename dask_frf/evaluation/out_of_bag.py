@@ -7,33 +7,33 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dask_frf.evaluation.eval_chunks import binned_packs, end_to_end
-from dask_frf.evaluation.eval_set import Study
-from dask_frf.evaluation.score import tally_block
+from dask_frf.evaluation.eval_set import EvalSet
+from dask_frf.evaluation.score import score_block
 from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.binned_table import BinnedTable, spans
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.model.sampler import Sampler
-from dask_frf.prediction.votes import allowance, mean_votes
+from dask_frf.prediction.votes import batch_limits, mean_votes
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
 from dask_frf.table.block import Block, Coded
 from dask_frf.table.table import Table
-from dask_frf.targets.classification.metrics import Tally, total
+from dask_frf.targets.classification.metrics import MetricState, total
 
 _PHASE = "Scoring out of bag"
 _TALLIED_ROWS, _TALLIED_VOTES = 16_384, 2**21  # at once; a tally takes several times their memory
 
 
 class OutOfBag(NamedTuple):
-    tally: Tally  # of the rows that were out of some tree's bag
+    tally: MetricState  # of the rows that were out of some tree's bag
     votes: Array | None = None  # for every row, with NaN for the others
     outcomes: Array | None = None  # their class numbers or targets
 
 
 class _Part(NamedTuple):
     rows: slice
-    tally: Tally
+    tally: MetricState
     votes: Array
     outcomes: Array
 
@@ -49,32 +49,32 @@ def out_of_bag_votes(trees: Trees, sampler: Sampler, chunk: BinnedChunk, window:
 
 def score_out_of_bag(forest: Forest, binned: Any, runner: Runner, resources: Resources, keep_votes: bool) -> OutOfBag:
     """`binned` is a dependency that gives the `BinnedTable`."""
-    allowed, model = allowance(forest.trees, resources), runner.share("forest", forest.trees)
-    rounds = -(-forest.n_rows // (allowed.rows * resources.cores))
-    size = max(-(-forest.n_rows // (rounds * resources.cores)), min(allowed.rows, 1000))
-    call = {"draws": forest.sampler, "window": allowed.window, "keep_votes": keep_votes}
+    limits, model = batch_limits(forest.trees, resources), runner.share("forest", forest.trees)
+    rounds = -(-forest.n_rows // (limits.rows * resources.cores))
+    size = max(-(-forest.n_rows // (rounds * resources.cores)), min(limits.rows, 1000))
+    call = {"draws": forest.sampler, "window": limits.window, "keep_votes": keep_votes}
     parts = [
         task("out-of-bag", _score_rows, binned, model, rows=rows, **call) for rows in spans(range(forest.n_rows), size)
     ]
     return _gather(parts, forest, runner, keep_votes)
 
 
-def rescore_out_of_bag(study: Study, keep_votes: bool) -> OutOfBag:
+def rescore_out_of_bag(eval_set: EvalSet, keep_votes: bool) -> OutOfBag:
     """The same, once the fit's binned table is gone."""
-    forest, runner = study.forest, study.table.runner
-    allowed, model = allowance(forest.trees, study.resources), runner.share("forest", forest.trees)
-    call = {"draws": forest.sampler, "window": allowed.window, "keep_votes": keep_votes}
-    parts = [task("out-of-bag", _score_chunks, model, *pack, **call) for pack in binned_packs(study, allowed.rows)]
+    forest, runner = eval_set.forest, eval_set.table.runner
+    limits, model = batch_limits(forest.trees, eval_set.resources), runner.share("forest", forest.trees)
+    call = {"draws": forest.sampler, "window": limits.window, "keep_votes": keep_votes}
+    parts = [task("out-of-bag", _score_chunks, model, *pack, **call) for pack in binned_packs(eval_set, limits.rows)]
     return _gather(parts, forest, runner, keep_votes)
 
 
 def _gather(parts: list[Delayed], forest: Forest, runner: Runner, keep_votes: bool) -> OutOfBag:
     if not keep_votes:
         return OutOfBag(runner.compute([reduction("merge-scores", total, parts)], _PHASE, parts)[0])
-    votes = np.empty((forest.n_rows, forest.trees.n_outputs))
+    votes = np.empty((forest.n_rows, forest.trees.vote_width))
     outcomes = np.empty(forest.n_rows, np.uint16 if forest.bin_mapper.n_classes else np.float64)
 
-    def collect(part: _Part) -> Tally:
+    def collect(part: _Part) -> MetricState:
         votes[part.rows], outcomes[part.rows] = part.votes, part.outcomes
         return part.tally
 
@@ -84,22 +84,24 @@ def _gather(parts: list[Delayed], forest: Forest, runner: Runner, keep_votes: bo
     return OutOfBag(_gather(tallies, forest, runner, keep_votes=False).tally, votes, outcomes)
 
 
-def _score_rows(table: BinnedTable, trees: Trees, rows: range, **call: Any) -> Tally | _Part:
+def _score_rows(table: BinnedTable, trees: Trees, rows: range, **call: Any) -> MetricState | _Part:
     return _score_chunks(trees, table.chunk(rows), **call)
 
 
-def _score_chunks(trees: Trees, *chunks: BinnedChunk, sampler: Sampler, window: int, keep_votes: bool) -> Tally | _Part:
+def _score_chunks(
+    trees: Trees, *chunks: BinnedChunk, sampler: Sampler, window: int, keep_votes: bool
+) -> MetricState | _Part:
     chunk = end_to_end(chunks)
     votes = out_of_bag_votes(trees, sampler, chunk, window)
-    runs = spans(range(len(votes)), min(_TALLIED_ROWS, max(_TALLIED_VOTES // trees.n_outputs, 1))) or [range(0)]
+    runs = spans(range(len(votes)), min(_TALLIED_ROWS, max(_TALLIED_VOTES // trees.vote_width, 1))) or [range(0)]
     tally = reduce(total, (_tally(trees, votes[run.start : run.stop], chunk.part(run)) for run in runs))
     outcomes = chunk.labels if trees.bin_mapper.n_classes else chunk.targets
     return _Part(slice(chunk.first, chunk.first + len(votes)), tally, votes, outcomes) if keep_votes else tally
 
 
-def _tally(trees: Trees, votes: Array, chunk: BinnedChunk) -> Tally:
+def _tally(trees: Trees, votes: Array, chunk: BinnedChunk) -> MetricState:
     """Score the rows on which some tree voted."""
     scored, classes = ~np.isnan(votes[:, 0]), trees.bin_mapper.classes
     if classes is None:
-        return tally_block(trees, votes[scored], Block(None, {}, targets=chunk.targets[scored]))
-    return tally_block(trees, votes[scored], Block(None, {}, labels=Coded(chunk.labels[scored], classes)))
+        return score_block(trees, votes[scored], Block(None, {}, targets=chunk.targets[scored]))
+    return score_block(trees, votes[scored], Block(None, {}, labels=Coded(chunk.labels[scored], classes)))

@@ -5,15 +5,15 @@ from functools import partial, reduce
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.predict import voting_tasks
-from dask_frf.prediction.votes import Allowance
+from dask_frf.prediction.votes import BatchLimits
 from dask_frf.runtime.tasks import reduction
 from dask_frf.table.block import Block
 from dask_frf.table.containers import no_rows
 from dask_frf.table.table import Table
-from dask_frf.targets.classification.metrics import Tally, tally_classes, tally_regression, total
+from dask_frf.targets.classification.metrics import MetricState, tally_classes, tally_regression, total
 
 
-def tally_block(trees: Trees, votes: Array, block: Block, ranking: bool = True) -> Tally:
+def score_block(trees: Trees, votes: Array, block: Block, ranking: bool = True) -> MetricState:
     bin_mapper = trees.bin_mapper
     if bin_mapper.classes is None:
         assert block.targets is not None
@@ -23,9 +23,9 @@ def tally_block(trees: Trees, votes: Array, block: Block, ranking: bool = True) 
     return tally_classes(votes, block.labels, numbers, bin_mapper.classes, block.weights, ranking)
 
 
-def tally_table(trees: Trees, table: Table, allowed: Allowance, ranking: bool) -> Tally:
-    blocks = voting_tasks(trees, table, partial(tally_block, ranking=ranking), allowed, join=partial(reduce, total))
-    tally: Tally = table.runner.compute([reduction("merge-scores", total, blocks)], "Scoring", blocks)[0]
+def score_table(trees: Trees, table: Table, limits: BatchLimits, ranking: bool) -> MetricState:
+    blocks = voting_tasks(trees, table, partial(score_block, ranking=ranking), limits, join=partial(reduce, total))
+    tally: MetricState = table.runner.compute([reduction("merge-scores", total, blocks)], "Scoring", blocks)[0]
     if tally.n_rows == 0:
         raise no_rows(table.schema)
     return tally

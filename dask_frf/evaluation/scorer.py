@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.evaluating.losses import BRIER, ERROR, SQUARED_ERROR, Truth
+from dask_frf.kernels.evaluating.losses import BRIER, ERROR, SQUARED_ERROR, EvalTargets
 from dask_frf.kernels.hashing import derive_range, hash_rows
 from dask_frf.kernels.layouts import Array, BinnedChunk, Key
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.sampler import Sampler
 from dask_frf.table.block import Block
 
-DONORS, SHUFFLES, POOLS, PANELS = range(-4, 0)  # a seed's streams, clear of those that grew the forest
+REPLACEMENTS, SHUFFLES, POOLS, PANELS = range(-4, 0)  # a seed's streams, clear of those that grew the forest
 _CLASSIFIER_LOSSES = {"brier": BRIER, "error": ERROR, "balanced_error": ERROR}
 _REGRESSOR_LOSSES = {"squared_error": SQUARED_ERROR}
 
@@ -39,7 +39,7 @@ def weights_of(chunk: BinnedChunk) -> Array:
     return chunk.weights if len(chunk.weights) else np.ones(len(chunk.bins))
 
 
-class Judge(NamedTuple):
+class Scorer(NamedTuple):
     loss: int
     sampler: Sampler | None  # None for held-out rows, on which every tree votes
     seed: int
@@ -59,7 +59,7 @@ class Judge(NamedTuple):
             return np.arange(len(chunk.bins), dtype=np.uint32)
         return np.flatnonzero(self.sampler.out_of_bag(tree, chunk)).astype(np.uint32)
 
-    def truth(self, chunk: BinnedChunk, n_pools: int, n_outputs: int) -> Truth:
+    def truth(self, chunk: BinnedChunk, n_pools: int, vote_width: int) -> EvalTargets:
         """A group's rows share a pool, so the pools are independent where the rows are not."""
         hashes = derive_range(stream_key(self.seed, POOLS), chunk.first, len(chunk.bins))
         if len(chunk.groups):
@@ -67,4 +67,4 @@ class Judge(NamedTuple):
             hash_rows(chunk.groups[:, None], np.ones(1, np.uint64), hashes)
         outcomes = np.array(chunk.targets if self.loss == SQUARED_ERROR else chunk.labels, np.float64)
         weights = weights_of(chunk) / self.divisors[classes_of(chunk)]
-        return Truth(self.loss, outcomes, weights, hashes % n_pools, np.arange(n_outputs, dtype=np.uint32))
+        return EvalTargets(self.loss, outcomes, weights, hashes % n_pools, np.arange(vote_width, dtype=np.uint32))

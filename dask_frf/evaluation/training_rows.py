@@ -11,7 +11,7 @@ from dask_frf.model.binned_table import fingerprint, spans
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.model.sampler import Sampler
 from dask_frf.prediction.predict import has_wide_results, lazy_array
-from dask_frf.prediction.votes import Allowance
+from dask_frf.prediction.votes import BatchLimits
 from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
@@ -46,13 +46,13 @@ def drawn_rows(forest: Forest, rows: TrainingRows | None, tree: int) -> Array:
     return np.repeat(np.arange(len(counts)), counts)
 
 
-def lazy_out_of_bag_votes(forest: Forest, rows: TrainingRows, allowed: Allowance) -> Any:
+def lazy_out_of_bag_votes(forest: Forest, rows: TrainingRows, limits: BatchLimits) -> Any:
     table, trees = rows.table, forest.trees
     assert table.lengths is not None
-    like, model = np.empty((0, trees.n_outputs)), table.runner.share("forest", trees)
+    like, model = np.empty((0, trees.vote_width)), table.runner.share("forest", trees)
     chunks = table.map("bin", _training_rows, model, by_block={"expected": rows.fingerprints})
-    most_rows = allowed.rows if has_wide_results(table, like, allowed) else table.longest_block
-    call = {"draws": forest.sampler, "window": allowed.window, "owner": trees.owner}
+    most_rows = limits.rows if has_wide_results(table, like, limits) else table.longest_block
+    call = {"draws": forest.sampler, "window": limits.window, "owner": trees.owner}
     blocks, lengths = [], []
     for chunk, length in zip(chunks, table.lengths, strict=True):
         for run in spans(range(length), most_rows) or [range(0)]:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dask_frf.estimators.access import forest_of
-from dask_frf.evaluation.measure import Batch, sweep
+from dask_frf.evaluation.measure import Batch, evaluate_measure
 from dask_frf.inspection.inputs import Given, prepare
-from dask_frf.kernels.evaluating.losses import Ledger, enter_rows
+from dask_frf.kernels.evaluating.losses import LossSums, enter_rows
 from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.predicting.traverse import vote
 from dask_frf.model.forest import Trees
@@ -34,9 +34,11 @@ def error_by_trees(
     trees = forest_of(forest).trees
     if scoring is None:
         scoring = "error" if trees.bin_mapper.n_classes else "squared_error"
-    study = prepare(forest, Given(X, y, sample_weight, groups, scoring))
+    eval_set = prepare(forest, Given(X, y, sample_weight, groups, scoring))
     sizes = _sizes(trees.n_trees)
-    totals = sweep(study, _Growth(sizes, np.zeros((1, len(sizes)), np.uint32), np.ones(1)), "error-by-trees")
+    totals = evaluate_measure(
+        eval_set, _Growth(sizes, np.zeros((1, len(sizes)), np.uint32), np.ones(1)), "error-by-trees"
+    )
 
     import pandas as pd
 
@@ -50,7 +52,7 @@ def _sizes(n_trees: int) -> Array:
 
 
 class _Growth(NamedTuple):
-    """An `Experiment` that scores each row's running vote, so that every row has a width of 1."""
+    """An `Measure` that scores each row's running vote, so that every row has a width of 1."""
 
     sizes: Array
     terms: Array
@@ -60,20 +62,20 @@ class _Growth(NamedTuple):
         return 0
 
     def row_bytes(self, trees: Trees, width: int) -> int:
-        return 8 * (trees.n_outputs + 2)
+        return 8 * (trees.vote_width + 2)
 
     def widths(self, trees: Trees) -> tuple[int, int]:
         return 1, 1
 
-    def run(self, batch: Batch, width: int, ledger: Ledger, influences: Array) -> int:
+    def run(self, batch: Batch, width: int, loss_sums: LossSums, influences: Array) -> int:
         bins, points = batch.chunk.bins, {size: point for point, size in enumerate(self.sizes.tolist())}
-        votes, voters = np.zeros((len(bins), batch.trees.n_outputs)), np.zeros(len(bins))
+        votes, voters = np.zeros((len(bins), batch.trees.vote_width)), np.zeros(len(bins))
         for tree, walk, windows in batch.walks(bins):
             for window in windows:
                 vote(window, walk, batch.trees.majority, votes)
             voters[walk.rows] += 1
             if (point := points.get(tree + 1)) is not None:
-                one = Ledger(np.zeros((1, 1), np.uint32), ledger.signs, np.zeros((len(ledger.sums), 2, 1)))
+                one = LossSums(np.zeros((1, 1), np.uint32), loss_sums.signs, np.zeros((len(loss_sums.sums), 2, 1)))
                 enter_rows(votes[..., None], voters[:, None], batch.truth, one, np.empty(1), np.empty(1))
-                ledger.sums[..., point] += one.sums[..., 0]
+                loss_sums.sums[..., point] += one.sums[..., 0]
         return width

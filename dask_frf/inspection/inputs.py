@@ -1,8 +1,8 @@
-"""The way from a user's estimator and data to a `Study`."""
+"""The way from a user's estimator and data to a `EvalSet`."""
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dask_frf.evaluation.eval_set import Study, Terms
+from dask_frf.evaluation.eval_set import EvalOptions, EvalSet
 
 if TYPE_CHECKING:
     from dask_frf.estimators.base import BaseForest
@@ -21,8 +21,10 @@ class Given(NamedTuple):
 
 
 def prepare(
-    estimator: "BaseForest", given: Given, held_out: bool = False, seed: int | None = None, n_donors: int = 0
-) -> Study:
+    estimator: "BaseForest", given: Given, held_out: bool = False, seed: int | None = None, n_replacements: int = 0
+) -> EvalSet:
     """The estimator must have passed `forest_of`."""
     extras = {"sample_weight": given.sample_weight, "groups": given.groups}
-    return estimator._study(given.X, given.y, extras, Terms(given.scoring, _OTHER_DATA, held_out, seed, n_donors))
+    return estimator._eval_set(
+        given.X, given.y, extras, EvalOptions(given.scoring, _OTHER_DATA, held_out, seed, n_replacements)
+    )

@@ -23,7 +23,7 @@ class Estimates(NamedTuple):
         return Estimates(self.values * factor, self.errors * factor)
 
 
-Measure = Callable[[Array], Estimates]  # of single features as [measure, 1], or of pairs as [measure, 2]
+EstimateFunction = Callable[[Array], Estimates]  # of single features as [measure, 1], or of pairs as [measure, 2]
 
 
 def each_feature(schema: Schema) -> Array:
@@ -43,7 +43,7 @@ def chosen_features(schema: Schema, features: Any) -> Array | None:
     return chosen
 
 
-def pairs_of(schema: Schema, features: Array | None, measure: Measure) -> Array:
+def pairs_of(schema: Schema, features: Array | None, measure: EstimateFunction) -> Array:
     """As `[pair, 2]`. By default, of the most important few."""
     if features is None:
         features = np.sort(np.argsort(-measure(each_feature(schema)).values, kind="stable")[:_FEW])

@@ -33,7 +33,7 @@ class Trees(NamedTuple):
         return len(self.bounds) - 1
 
     @property
-    def n_outputs(self) -> int:
+    def vote_width(self) -> int:
         return self.bin_mapper.n_classes or 1
 
     @property

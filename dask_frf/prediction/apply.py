@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from dask_frf.kernels.layouts import NODE, Array, ends_a_node, fields
-from dask_frf.kernels.predicting.traverse import descend, walkers
+from dask_frf.kernels.predicting.traverse import descend, new_cursors
 from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.predict import lazy_array, stacked
-from dask_frf.prediction.votes import Allowance
+from dask_frf.prediction.votes import BatchLimits
 from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
@@ -33,16 +33,16 @@ def children(records: Array) -> Array:
     return found
 
 
-def leaves(trees: Trees, table: Table, allowed: Allowance) -> Any:
+def leaves(trees: Trees, table: Table, limits: BatchLimits) -> Any:
     """The leaf that each row reaches in each tree, as `[row, tree]`. It is lazy if the table is."""
     all_trees = range(trees.n_trees)
     if not table.lazy and len(table.pieces) == 1:
-        return _leaves(trees, _bins(table.block(0), 0, trees), all_trees, allowed.window)
+        return _leaves(trees, _bins(table.block(0), 0, trees), all_trees, limits.window)
     model = table.runner.share("forest", trees)
     binned = table.map("bin", _bins, model)
 
     def tasks(which: range) -> list[Any]:
-        call = {"which": which, "window": allowed.window, "owner": trees.owner}
+        call = {"which": which, "window": limits.window, "owner": trees.owner}
         return [task("leaves", _leaves, model, bins, **call) for bins in binned]
 
     if not table.lazy:
@@ -52,8 +52,8 @@ def leaves(trees: Trees, table: Table, allowed: Allowance) -> Any:
 
     table.check_fixed_order()
     # A chunk takes as many trees as fit in the room that is allowed for votes.
-    rows = table.longest_block if table.lengths else min(table.longest_block, allowed.rows)
-    groups = spans(all_trees, max(allowed.rows * trees.n_outputs // max(rows, 1), 1))
+    rows = table.longest_block if table.lengths else min(table.longest_block, limits.rows)
+    groups = spans(all_trees, max(limits.rows * trees.vote_width // max(rows, 1), 1))
     columns = [lazy_array("leaves", tasks(each), table.lengths, np.empty((0, len(each)), np.intp)) for each in groups]
     return da.concatenate(columns, axis=1, allow_unknown_chunksizes=True)
 
@@ -83,7 +83,7 @@ def _bins(block: Block, first: int, trees: Trees) -> Array:
 
 def _leaves(trees: Trees, bins: Array, which: range, window: int, owner: Any = None) -> Array:
     found = np.empty((len(which), len(bins)), np.intp)
-    walk = walkers(bins, np.arange(len(bins), dtype=np.uint32), copies=trees.in_memory)
+    walk = new_cursors(bins, np.arange(len(bins), dtype=np.uint32), copies=trees.in_memory)
     for tree, reached in zip(which, found, strict=True):
         passed = 0  # nodes
         for part in trees.windows(range(tree, tree + 1), window):

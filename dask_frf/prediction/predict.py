@@ -14,7 +14,7 @@ from dask.task_spec import Alias
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
-from dask_frf.prediction.votes import Allowance, mean_votes
+from dask_frf.prediction.votes import BatchLimits, mean_votes
 from dask_frf.runtime.tasks import graph_of, packs, task, unique
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
@@ -69,36 +69,36 @@ def check_proba(trees: Trees, proba: bool) -> None:
 
 
 def voting_tasks(
-    trees: Trees, table: Table, finish: Finish, allowed: Allowance, poll: Poll = MEAN, join: Join = _concatenate
+    trees: Trees, table: Table, finish: Finish, limits: BatchLimits, poll: Poll = MEAN, join: Join = _concatenate
 ) -> list[Delayed]:
     """A task for each block, whose result is `finish` of its votes."""
     model = table.runner.share("forest", trees)
-    call = {"finish": finish, "poll": poll, "join": join, "allowed": allowed, "owner": trees.owner}
+    call = {"finish": finish, "poll": poll, "join": join, "allowed": limits, "owner": trees.owner}
     if trees.in_memory or table.lengths is None:
         return table.map("predict", predict_block, model, **call)
     results = []
-    for pack in packs(table.map("bin", _bin, model), table.lengths, allowed.rows):  # which share one read of the trees
+    for pack in packs(table.map("bin", _bin, model), table.lengths, limits.rows):  # which share one read of the trees
         votes = task("predict", _predict, model, *pack, **call)
         results += [task("prediction", getitem, votes, k) for k in range(len(pack))]
     return results
 
 
-def predict(trees: Trees, table: Table, finish: Finish, allowed: Allowance, poll: Poll = MEAN) -> Any:
+def predict(trees: Trees, table: Table, finish: Finish, limits: BatchLimits, poll: Poll = MEAN) -> Any:
     if not table.lazy and len(table.pieces) == 1:  # a graph would take longer than the work
-        return predict_block(table.block(0), 0, trees, finish=finish, poll=poll, allowed=allowed)
-    like = finish(trees, np.empty((0, poll.width or trees.n_outputs)), NO_BLOCK)
+        return predict_block(table.block(0), 0, trees, finish=finish, poll=poll, limits=limits)
+    like = finish(trees, np.empty((0, poll.width or trees.vote_width)), NO_BLOCK)
     if not table.lazy:
-        return stacked(table, voting_tasks(trees, table, finish, allowed, poll), like, "Predicting")
+        return stacked(table, voting_tasks(trees, table, finish, limits, poll), like, "Predicting")
     table.check_fixed_order()
-    if has_wide_results(table, like, allowed):
-        table = table.counted().split(allowed.rows)
-    return lazy_array("predictions", voting_tasks(trees, table, finish, allowed, poll), table.lengths, like)
+    if has_wide_results(table, like, limits):
+        table = table.counted().split(limits.rows)
+    return lazy_array("predictions", voting_tasks(trees, table, finish, limits, poll), table.lengths, like)
 
 
-def has_wide_results(table: Table, like: Array, allowed: Allowance) -> bool:
+def has_wide_results(table: Table, like: Array, limits: BatchLimits) -> bool:
     """Say whether a block's results would outgrow both the block and the budget, as many classes' probabilities do."""
     is_wide = like.ndim == 2 and like.itemsize * like.shape[1] > 2 * table.row_bytes
-    return is_wide and table.longest_block > allowed.rows
+    return is_wide and table.longest_block > limits.rows
 
 
 def stacked(table: Table, blocks: list[Delayed], like: Array, phase: str) -> Array:
@@ -133,17 +133,17 @@ def _predict(
     trees: Trees,
     *blocks: _Ready,
     finish: Finish,
-    allowed: Allowance,
+    limits: BatchLimits,
     poll: Poll = MEAN,
     join: Join = _concatenate,
     owner: Any = None,
 ) -> list[Any]:
     """Return each block's result. A block whose votes do not fit comes alone, and is taken in batches."""
-    if len(blocks[0].bins) > allowed.rows:
-        batches = blocks[0].batches(allowed.rows)
-        return [join(_predict(trees, batch, finish=finish, allowed=allowed, poll=poll)[0] for batch in batches)]
+    if len(blocks[0].bins) > limits.rows:
+        batches = blocks[0].batches(limits.rows)
+        return [join(_predict(trees, batch, finish=finish, limits=limits, poll=poll)[0] for batch in batches)]
     bins = np.concatenate([each.bins for each in blocks]) if len(blocks) > 1 else blocks[0].bins
-    votes, results = poll.take(trees, bins, allowed.window), []
+    votes, results = poll.take(trees, bins, limits.window), []
     for block in blocks:
         results.append(finish(trees, votes[: len(block.bins)], block.rest))
         votes = votes[len(block.bins) :]

@@ -20,7 +20,7 @@ from dask_frf.prediction.predict import (
     predict_block,
     shares,
 )
-from dask_frf.prediction.votes import Allowance
+from dask_frf.prediction.votes import BatchLimits
 from dask_frf.table.block import Reader
 from dask_frf.table.containers import is_frame, is_instance, is_lazy
 from dask_frf.table.excerpt import Excerpt
@@ -80,22 +80,22 @@ def non_features(schema: Schema, X: Any, keep: Sequence[Any]) -> Sequence[Any]:
     return keep if keep and not schema.names and len(X.columns) > schema.n_features else ()
 
 
-def predict_frame(trees: Trees, X: Any, table: Table, layout: Layout, allowed: Allowance) -> Any:
+def predict_frame(trees: Trees, X: Any, table: Table, layout: Layout, limits: BatchLimits) -> Any:
     """Predict for `table`, which reads X, and return a frame of X's kind."""
     if not is_lazy(X):
-        predicted = predict(trees, table, layout.finish, allowed)
+        predicted = predict(trees, table, layout.finish, limits)
         if isinstance(X, Excerpt):
             return _beside_columns(X.source, layout.keep, layout.scores(predicted))
         return layout.beside(X, predicted) if is_frame(X) else layout.scores(predicted)
-    nothing = layout.finish(trees, np.empty((0, trees.n_outputs)), NO_BLOCK)
+    nothing = layout.finish(trees, np.empty((0, trees.vote_width)), NO_BLOCK)
     if not is_frame(X):
-        return _from_chunks(predict(trees, table, layout.finish, allowed), layout, layout.scores(nothing))
+        return _from_chunks(predict(trees, table, layout.finish, limits), layout, layout.scores(nothing))
 
     # One task takes a partition's features and its kept columns, so they agree in whatever order its rows come.
     X = X[list(dict.fromkeys([*layout.keep, *(table.reader.columns or ())]))]
-    if has_wide_results(table, nothing, allowed):
-        X = _in_partitions_of(X, allowed.rows, table.counted().longest_block)
-    score = partial(_score_partition, reader=table.reader, layout=layout, allowed=allowed, owner=trees.owner)
+    if has_wide_results(table, nothing, limits):
+        X = _in_partitions_of(X, limits.rows, table.counted().longest_block)
+    score = partial(_score_partition, reader=table.reader, layout=layout, limits=limits, owner=trees.owner)
     model, meta = table.runner.share("forest", trees), layout.beside(X._meta, nothing)
     return X.map_partitions(score, model, meta=meta, enforce_metadata=False, token="predict")
 
@@ -108,9 +108,9 @@ def _in_partitions_of(X: Any, most_rows: int, longest: int) -> Any:
 
 
 def _score_partition(
-    rows: pd.DataFrame, trees: Trees, reader: Reader, layout: Layout, allowed: Allowance, owner: Any
+    rows: pd.DataFrame, trees: Trees, reader: Reader, layout: Layout, limits: BatchLimits, owner: Any
 ) -> pd.DataFrame:
-    return layout.beside(rows, predict_block(reader.read(rows, {}), 0, trees, finish=layout.finish, allowed=allowed))
+    return layout.beside(rows, predict_block(reader.read(rows, {}), 0, trees, finish=layout.finish, limits=limits))
 
 
 def _from_chunks(predicted: Any, layout: Layout, meta: pd.DataFrame) -> Any:

@@ -10,7 +10,7 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.predict import Poll, predict, shares
-from dask_frf.prediction.votes import Allowance, add_votes
+from dask_frf.prediction.votes import BatchLimits, add_votes
 from dask_frf.table.table import Table
 
 _VOTES_IN_MEMORY = 2**23  # larger batches pay only if each must read the forest from storage
@@ -24,13 +24,13 @@ def checked_quantiles(q: Any) -> Array:
     return levels.astype(np.float64)
 
 
-def predict_quantiles(drawn: Trees, table: Table, levels: Array, allowed: Allowance) -> Any:
+def predict_quantiles(drawn: Trees, table: Table, levels: Array, limits: BatchLimits) -> Any:
     """As `[row, level]`, for trees whose leaves hold their drawn targets. It is lazy if the table is."""
     # The least draw that has such a share at or below it. Rounding keeps 0.07 x 100 from passing 7.
     ranks = np.ceil((levels * drawn.n_trees).round(6)).astype(np.intp).clip(min=1) - 1
-    n_votes = min(allowed.rows * len(ranks), _VOTES_IN_MEMORY if drawn.in_memory else sys.maxsize)
+    n_votes = min(limits.rows * len(ranks), _VOTES_IN_MEMORY if drawn.in_memory else sys.maxsize)
     poll = Poll(partial(_ranked_draws, ranks=ranks, batch=max(n_votes // drawn.n_trees, 1)), len(ranks))
-    return predict(drawn, table, shares, allowed, poll)
+    return predict(drawn, table, shares, limits, poll)
 
 
 def _ranked_draws(trees: Trees, bins: Array, window: int, ranks: Array, batch: int) -> Array:

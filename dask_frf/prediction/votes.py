@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.layouts import NODE, Array
-from dask_frf.kernels.predicting.traverse import COPY_BYTES, vote, walkers
+from dask_frf.kernels.predicting.traverse import COPY_BYTES, new_cursors, vote
 from dask_frf.model.forest import Trees
 from dask_frf.runtime.budget import BudgetError, Resources
 
@@ -15,14 +15,14 @@ _FEW_ROWS = 64
 STORE_THE_FOREST = "save the forest where the workers can read it, and load it while their client is active"
 
 
-class Allowance(NamedTuple):
+class BatchLimits(NamedTuple):
     """What one voting task may hold."""
 
     rows: int
     window: int  # records of a stored forest
 
 
-def task_room(trees: Trees, resources: Resources) -> int:
+def task_bytes(trees: Trees, resources: Resources) -> int:
     """The bytes that one task may use beside the forest."""
     held = trees.nodes.nbytes if trees.in_memory else sys.getsizeof(trees.nodes)
     if held > resources.budget:
@@ -35,17 +35,17 @@ def voting_bytes(bin_bytes: int, width: int, forest_in_memory: bool) -> int:
     return 3 * bin_bytes + 16 * width + 32 + COPY_BYTES * forest_in_memory
 
 
-def allowance(trees: Trees, resources: Resources, width: int = 0) -> Allowance:
+def batch_limits(trees: Trees, resources: Resources, width: int = 0) -> BatchLimits:
     """Each task reads a stored forest from end to end, so it should take as many rows as fit.
 
     `width` is the number of results for each row, if they are not the trees' outputs.
     """
-    per_task = task_room(trees, resources)
+    per_task = task_bytes(trees, resources)
     bin_mapper = trees.bin_mapper
     bin_bytes = bin_mapper.schema.n_features * bin_mapper.dtype.itemsize
-    per_row = voting_bytes(bin_bytes, width or trees.n_outputs, trees.in_memory)
+    per_row = voting_bytes(bin_bytes, width or trees.vote_width, trees.in_memory)
     window = min(per_task // 16, 32 << 20) // NODE.itemsize
-    return Allowance(max(per_task // per_row, 1), max(window, 1))
+    return BatchLimits(max(per_task // per_row, 1), max(window, 1))
 
 
 def mean_votes(trees: Trees, bins: Array, window: int, voters: Callable[[int], Array] | None = None) -> Array:
@@ -53,7 +53,7 @@ def mean_votes(trees: Trees, bins: Array, window: int, voters: Callable[[int], A
 
     `voters(tree)` can limit a tree to some rows. A row on which no tree voted gets NaN.
     """
-    votes = np.zeros((len(bins), trees.n_outputs))
+    votes = np.zeros((len(bins), trees.vote_width))
     if voters is None:
         add_votes(trees, range(trees.n_trees), bins, np.arange(len(bins), dtype=np.uint32), window, votes)
         votes /= trees.n_trees
@@ -71,8 +71,8 @@ def mean_votes(trees: Trees, bins: Array, window: int, voters: Callable[[int], A
 def add_votes(trees: Trees, which: range, bins: Array, rows: Array, window: int, votes: Array) -> None:
     if trees.in_memory and len(rows) < _FEW_ROWS:  # they go down all the trees at once, so that cache misses overlap
         by_tree, by_row = np.divmod(np.arange(len(which) * len(rows), dtype=np.uint32), np.uint32(len(rows)))
-        walk = walkers(bins, rows[by_row], by_tree)
+        walk = new_cursors(bins, rows[by_row], by_tree)
     else:
-        walk = walkers(bins, rows, copies=trees.in_memory)
+        walk = new_cursors(bins, rows, copies=trees.in_memory)
     for part in trees.windows(which, window):
         vote(part, walk, trees.majority, votes)

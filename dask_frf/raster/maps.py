@@ -11,7 +11,7 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.predict import NO_BLOCK, best, check_proba
-from dask_frf.prediction.votes import Allowance, mean_votes
+from dask_frf.prediction.votes import BatchLimits, mean_votes
 from dask_frf.raster.cube import Cube, EmptyIf, is_empty, stack
 from dask_frf.runtime.tasks import unique
 from dask_frf.table.block import Reader
@@ -32,16 +32,16 @@ def predict_map(
     trees, values = forest_of(forest).trees, stacked.values
     check_proba(trees, proba)
     # A table of no rows gives the reader and the runner. A batch of pixels holds copies of its features, and its votes.
-    table, allowed = forest._read(da.empty((0, forest.n_features_in_)), {}, trees.n_outputs + forest.n_features_in_)
-    width, dtype = trees.n_outputs if proba else 1, _map_dtype(trees, proba)
+    table, limits = forest._read(da.empty((0, forest.n_features_in_)), {}, trees.vote_width + forest.n_features_in_)
+    width, dtype = trees.vote_width if proba else 1, _map_dtype(trees, proba)
     is_wide = width * dtype.itemsize > 2 * values.shape[-1] * values.dtype.itemsize
     if not stacked.lazy or (proba and is_wide):
-        values = _in_chunks_of(values, allowed.rows)
+        values = _in_chunks_of(values, limits.rows)
     columns = _columns(table.schema, stacked)
     # The first release read a mask's False as missing, so its forests have no cut between False and True.
     blanked = stacked.masks[columns] & (trees.bin_mapper.last_bins == 1)
     painted = values.map_blocks(
-        _Painter(table.reader, columns, blanked, allowed, proba, empty_if, dtype, trees.owner).paint,
+        _Painter(table.reader, columns, blanked, limits, proba, empty_if, dtype, trees.owner).paint,
         table.runner.share("forest", trees),
         name=unique("map"),
         chunks=(*values.chunks[:-1], (width,)),
@@ -79,7 +79,7 @@ class _Painter(NamedTuple):
     reader: Reader
     columns: list[int]  # of the forest's features, among the cube's
     blanked: Array  # whether, in each of those, 0 is missing
-    allowed: Allowance
+    limits: BatchLimits
     proba: bool
     empty_if: EmptyIf
     dtype: np.dtype[Any]
@@ -87,8 +87,8 @@ class _Painter(NamedTuple):
 
     def paint(self, values: Array, trees: Trees) -> Array:
         pixels = values.reshape(-1, values.shape[-1])
-        painted = np.full((len(pixels), trees.n_outputs if self.proba else 1), np.nan, self.dtype)
-        for span in spans(range(len(pixels)), self.allowed.rows):
+        painted = np.full((len(pixels), trees.vote_width if self.proba else 1), np.nan, self.dtype)
+        for span in spans(range(len(pixels)), self.limits.rows):
             self._paint_batch(pixels[span.start : span.stop], trees, painted[span.start : span.stop])
         return painted.reshape(*values.shape[:-1], painted.shape[1])
 
@@ -96,7 +96,7 @@ class _Painter(NamedTuple):
         pixels = pixels[:, self.columns]
         filled = ~is_empty(pixels, self.empty_if)
         pixels[:, self.blanked] = np.where(pixels[:, self.blanked] == 1, 1, np.nan)
-        votes = mean_votes(trees, trees.bins(self.reader.read(pixels[filled], {})), self.allowed.window)
+        votes = mean_votes(trees, trees.bins(self.reader.read(pixels[filled], {})), self.limits.window)
         painted[filled] = votes if self.proba else best(trees, votes, NO_BLOCK)[:, None]
 
 

@@ -75,8 +75,8 @@ def test_loaded_forest_in_windows_smaller_than_a_tree(measure, named, tmp_path, 
     assert not trees.in_memory
     assert np.median(np.diff(trees.bounds)) > 5 * 37
     trees.nodes.parts, trees.nodes.bounds = [trees.nodes[:]], np.array([0, len(trees.nodes)])  # spares Zarr the reads
-    allowance = sweep.allowance
-    monkeypatch.setattr(sweep, "allowance", lambda *args: allowance(*args)._replace(window=37))
+    batch_limits = sweep.batch_limits
+    monkeypatch.setattr(sweep, "allowance", lambda *args: batch_limits(*args)._replace(window=37))
     assert_same(measure(stored, frame, "label"), measure(forest, frame, "label"))
 
 

@@ -39,16 +39,16 @@ class Slow:
         self.forest = kind(80, features_per_tree="dropout", random_state=0, **parameters).fit(X, y, weights)
         X, y, weights = mixed_table(500, seed=int(held_out), n_classes=n_classes)
         self.X, self.y, self.weights, self.held_out = X, y, weights, held_out
-        self.study = prepare(self.forest, Given(X, y, weights, None, None), held_out, n_donors=500)
-        self.chunk = self.study.judge.binned(self.study.table.block(0), 0, self.forest.forest_.bin_mapper)
+        self.eval_set = prepare(self.forest, Given(X, y, weights, None, None), held_out, n_replacements=500)
+        self.chunk = self.eval_set.scorer.binned(self.eval_set.table.block(0), 0, self.forest.forest_.bin_mapper)
 
     def measure(self, function, **options):
         return function(self.forest, self.X, self.y, sample_weight=self.weights, scoring=self.scoring, **options)
 
     def losses(self, shuffled=(), trees=None):
         model, bins = self.forest.forest_, self.chunk.bins.copy()
-        donors = np.ascontiguousarray(self.study.census.donors.T)
-        shuffle(donors, stream_key(model.sampler.seed, SHUFFLES), 0, np.array(shuffled, np.uint32), bins)
+        replacements = np.ascontiguousarray(self.eval_set.summary.replacements.T)
+        shuffle(replacements, stream_key(model.sampler.seed, SHUFFLES), 0, np.array(shuffled, np.uint32), bins)
 
         def voters(tree):
             return (model.sampler.out_of_bag(tree, self.chunk) | self.held_out) & (trees is None or trees[tree])
@@ -65,8 +65,8 @@ class Slow:
     def covariances(self):
         """Each tree's, less a constant, and last that of a vote for the mean."""
         model = self.forest.forest_
-        soft, n_outputs = model.trees._replace(majority=False), model.trees.n_outputs
-        outcomes = self.y[:, None] if n_outputs == 1 else np.eye(n_outputs)[self.y]
+        soft, vote_width = model.trees._replace(majority=False), model.trees.vote_width
+        outcomes = self.y[:, None] if vote_width == 1 else np.eye(vote_width)[self.y]
         mean = np.array([self.mean(column) for column in outcomes.T])
         products = np.full((80, 500), np.nan)
         for tree in range(80):
@@ -75,7 +75,7 @@ class Slow:
             products[tree] = (votes * (outcomes - mean)).sum(axis=1)
         usual, n_voters = np.nanmean(products, axis=0), np.isfinite(products).sum(axis=0)
         by_row = [*np.nan_to_num(products - usual) * 80 / (n_voters - 1), (outcomes - mean) @ mean - usual]
-        return np.array([self.mean(each) for each in by_row]) * (0.5 if n_outputs == 2 else 1)
+        return np.array([self.mean(each) for each in by_row]) * (0.5 if vote_width == 2 else 1)
 
     def mean(self, by_row):
         weights, scored = self.weights, ~np.isnan(by_row)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
-from dask_frf.evaluation.measure import Totals
+from dask_frf.evaluation.measure import MeasureSums
 from dask_frf.inspection import (
     dropout_importance,
     dropout_interactions,
@@ -148,7 +148,9 @@ def test_few_groups_widen_the_error_as_student_s_interval_does():
     by_group = np.array([1.0, 2.0, 6.0])
     sums = np.zeros((64, 2, 1))
     sums[:3, 0, 0], sums[:3, 1, 0] = by_group, 1
-    assert Totals(sums, np.empty(0)).errors() == pytest.approx(by_group.std(ddof=1) / np.sqrt(3) * 4.527 / 2, rel=1e-3)
+    assert MeasureSums(sums, np.empty(0)).errors() == pytest.approx(
+        by_group.std(ddof=1) / np.sqrt(3) * 4.527 / 2, rel=1e-3
+    )
 
 
 def test_copies_of_a_row_in_one_group_do_not_shrink_the_error():

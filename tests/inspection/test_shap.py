@@ -42,7 +42,7 @@ def worth(forest, tree, bins, known, at=0):
     nodes, details = forest.tree(tree).fields()
     if nodes[at]["link"] <= 0:
         end = at + 1 + np.argmax(nodes["link"][at:] % 2 == 0)
-        votes = np.zeros((len(known), len(bins), forest.trees.n_outputs))
+        votes = np.zeros((len(known), len(bins), forest.trees.vote_width))
         votes[..., -nodes["link"][at:end] // 2] = (
             np.eye(end - at)[0] if forest.trees.majority else nodes["value"][at:end]
         )
@@ -66,7 +66,7 @@ def brute_force(estimator, X):
     bins = forest.bin_mapper.bins(estimator._read(X, {})[0].block(0))
     known = (np.arange(2**n)[:, None] >> np.arange(n) & 1).astype(bool)
     worths = np.mean([worth(forest, tree, bins, known)[1] for tree in range(forest.trees.n_trees)], axis=0)
-    values = np.zeros((len(X), n, forest.trees.n_outputs))
+    values = np.zeros((len(X), n, forest.trees.vote_width))
     for coalition, feature in np.argwhere(~known):
         gain = worths[coalition | 1 << feature] - worths[coalition]
         values[:, feature] += gain / (n * comb(n - 1, known[coalition].sum()))

@@ -61,7 +61,7 @@ def test_the_forest_equals_the_reference(problem):
     chunk = forest.bin_mapper.training_rows(table.block(0), 0)
     one_vs_rest = table.schema.categorical if estimator.categorical_split == "one_vs_rest" else ()
 
-    votes = np.zeros((len(y), forest.trees.n_outputs))
+    votes = np.zeros((len(y), forest.trees.vote_width))
     for tree in range(2):
         if not forest.sampler.index_row(tree, chunk).any():
             return

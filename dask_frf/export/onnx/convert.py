@@ -50,16 +50,16 @@ def _mean_votes(graph: Graph, trees: Trees, matrix: str) -> str:
     """Votes add in tree order, as ours do. So the sums round alike, and ties between classes fall alike."""
     ensemble, table = ensemble_of(trees)
     rows = graph.add("TreeEnsemble", matrix, domain=ML, n_targets=trees.n_trees, **ensemble._asdict())
-    shape = graph.add("Concat", graph.add("Shape", matrix, end=1), np.array([trees.n_outputs]), axis=0)
+    shape = graph.add("Concat", graph.add("Shape", matrix, end=1), np.array([trees.vote_width]), axis=0)
     zeros = graph.add("ConstantOfShape", shape, value=np.zeros(1))
 
     step = Graph("add a tree's votes", graph)
-    so_far, row = step.input("so far", float, trees.n_outputs), step.input("row", np.int64)
-    step.output("sums", step.add("Add", so_far, step.add("Gather", table, row)), float, trees.n_outputs)
+    so_far, row = step.input("so far", float, trees.vote_width), step.input("row", np.int64)
+    step.output("sums", step.add("Add", so_far, step.add("Gather", table, row)), float, trees.vote_width)
     by_tree = graph.add("Transpose", graph.add("Cast", rows, to=INT64))
     sums = graph.add("Scan", zeros, by_tree, body=step.proto, num_scan_inputs=1)
     # A scalar divisor may be turned into a product, which rounds differently.
-    return graph.add("Div", sums, np.full(trees.n_outputs, float(trees.n_trees)))
+    return graph.add("Div", sums, np.full(trees.vote_width, float(trees.n_trees)))
 
 
 def _labels(classes: Array) -> Array:

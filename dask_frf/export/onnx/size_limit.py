@@ -13,7 +13,7 @@ _WINDOW = 1 << 20  # records
 def check_size(trees: Trees) -> None:
     """Most forests that are too large show it by their length. The others are counted only until they do."""
     n_records = len(trees.nodes)
-    narrow, wide = n_records // 2, n_records // (trees.n_outputs + 1)  # leaves, if each has one record or all
+    narrow, wide = n_records // 2, n_records // (trees.vote_width + 1)  # leaves, if each has one record or all
     extremes = Counts(narrow, narrow, 0), Counts(wide, wide, 0 if trees.majority else wide)
     _check(min(size_of(trees, each) for each in extremes))
     counts = np.zeros(3, np.int64)
@@ -31,7 +31,7 @@ def size_of(trees: Trees, counts: Counts) -> int:
     split = _integer(n_columns) + 1 + 8 + 3 * _integer(1) + 2 * _integer(counts.leaves)
     leaf = _integer(trees.n_trees) + 8
     nodes = (counts.splits + trees.n_trees) * split + counts.leaves * leaf
-    table = 8 * trees.n_outputs * (trees.n_outputs + counts.rows)
+    table = 8 * trees.vote_width * (trees.vote_width + counts.rows)
     names = [
         *(schema.names or ()),
         *(name for category_names in bin_mapper.category_names.values() for name in category_names),

@@ -43,7 +43,7 @@ class Counts(NamedTuple):
 
 def ensemble_of(trees: Trees) -> tuple[Ensemble, Array]:
     """The operator's attributes, and the table of votes. Its first rows are a whole vote for each output."""
-    parts, tables, before = [], [np.eye(trees.n_outputs)], Counts(0, 0, trees.n_outputs)
+    parts, tables, before = [], [np.eye(trees.vote_width)], Counts(0, 0, trees.vote_width)
     columns, strides = _columns(trees)
     for tree in range(trees.n_trees):
         records = fields(trees.nodes[slice(*trees.bounds[tree : tree + 2])], NODE)
@@ -125,6 +125,6 @@ def _leaves(records: Array, trees: Trees, first_row: int) -> tuple[Array, Array]
     favourites = np.flatnonzero(np.diff(leaf, prepend=-1))
     has_row = np.bincount(leaf, needs_a_row(votes, trees)) > 0
     own, listed = has_row.cumsum() - 1, has_row[leaf]
-    table = np.zeros((has_row.sum(), trees.n_outputs))
+    table = np.zeros((has_row.sum(), trees.vote_width))
     table[own[leaf[listed]], outputs[listed]] = votes["value"][listed]
     return np.where(has_row, first_row + own, outputs[favourites]).astype(np.float64), table

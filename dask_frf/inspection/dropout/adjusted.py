@@ -8,60 +8,62 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_frf.evaluation.eval_set import Study
-from dask_frf.evaluation.measure import sweep
+from dask_frf.evaluation.eval_set import EvalSet
+from dask_frf.evaluation.measure import evaluate_measure
 from dask_frf.inspection.dropout.feature_effects import feature_effects
 from dask_frf.inspection.dropout.tree_features import Holdings
-from dask_frf.inspection.dropout.tree_votes import BallotExperiment, likely_ballots
+from dask_frf.inspection.dropout.tree_votes import TreeVoteMeasure, likely_ballots
 from dask_frf.inspection.permutation import shuffled_estimates
 from dask_frf.inspection.results import Estimates, each_feature
-from dask_frf.kernels.evaluating.losses import BRIER, ERROR, Ledger, Truth
+from dask_frf.kernels.evaluating.losses import BRIER, ERROR, EvalTargets, LossSums
 from dask_frf.kernels.inspecting.dropout import Ballots, enter_covariances
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.feature_subsets import INDEPENDENT
 from dask_frf.model.forest import Trees
 
 
-def added_covariances(study: Study, name: str, holdings: Holdings, features: Array) -> Estimates:
+def added_covariances(eval_set: EvalSet, name: str, holdings: Holdings, features: Array) -> Estimates:
     """Measure each row of `features`, which is `[measure, 1]` or `[measure, 2]`."""
-    trees, tree_params = study.forest.trees, study.forest.tree_params
-    independent = study.forest.sampler.features_per_tree == INDEPENDENT
+    trees, tree_params = eval_set.forest.trees, eval_set.forest.tree_params
+    independent = eval_set.forest.sampler.features_per_tree == INDEPENDENT
     # The ledger has a measure for each tree. One without features takes the last score, that of a constant vote.
     terms = np.where(holdings.has.any(axis=1), np.arange(trees.n_trees), trees.n_trees).astype(np.uint32)
     # Whole votes would depend on how pure the leaves are, so leaves give their shares even under majority voting.
-    experiment = _Covariances(tree_params, False, likely_ballots(trees), terms[None], np.ones(1), _mean_outcome(study))
-    totals = sweep(study, experiment, name, trial=False)
-    brier_scale = 0.5 if trees.n_outputs == 2 else 1.0
+    experiment = _Covariances(
+        tree_params, False, likely_ballots(trees), terms[None], np.ones(1), _mean_outcome(eval_set)
+    )
+    totals = evaluate_measure(eval_set, experiment, name, trial=False)
+    brier_scale = 0.5 if trees.vote_width == 2 else 1.0
 
     def measure(features: Array) -> Estimates:
         effects = feature_effects(totals.means(), totals.deviations(), holdings, features).times(tree_params.reach**2)
         if independent:
             return effects
-        return _anchored(effects, _lost_by_shuffling(study, holdings, features).times(1 / brier_scale), features)
+        return _anchored(effects, _lost_by_shuffling(eval_set, holdings, features).times(1 / brier_scale), features)
 
     estimates = measure(features)
     if features.shape[1] == 2:
-        alone = measure(each_feature(study.table.schema))
+        alone = measure(each_feature(eval_set.table.schema))
         at_most = alone.values + 2 * alone.errors  # so that chance in an importance does not hide a weak pair
         estimates = _bounded(estimates, at_most[features], 0.5 if independent else _share_of_others(holdings))
-    return estimates if study.judge.loss == ERROR else estimates.times(brier_scale)
+    return estimates if eval_set.scorer.loss == ERROR else estimates.times(brier_scale)
 
 
-def _mean_outcome(study: Study) -> Array:
+def _mean_outcome(eval_set: EvalSet) -> Array:
     """Return the classes' shares or the mean target, weighted as the loss is and in the units of the ballots."""
-    census, tree_params = study.census, study.forest.tree_params
+    summary, tree_params = eval_set.summary, eval_set.forest.tree_params
     if not tree_params.n_classes:
-        return np.array([(census.target_sum / census.class_weights.sum() - tree_params.centre) / tree_params.reach])
-    weights = census.class_weights / study.judge.divisors
+        return np.array([(summary.target_sum / summary.class_weights.sum() - tree_params.centre) / tree_params.reach])
+    weights = summary.class_weights / eval_set.scorer.divisors
     return np.asarray(weights / weights.sum())
 
 
-def _lost_by_shuffling(study: Study, holdings: Holdings, features: Array) -> Estimates:
+def _lost_by_shuffling(eval_set: EvalSet, holdings: Holdings, features: Array) -> Estimates:
     """Return the covariance that the trees with some features lose when these are shuffled, on the Brier scale."""
-    if study.judge.loss == ERROR:
-        study = study._replace(judge=study.judge._replace(loss=BRIER))
+    if eval_set.scorer.loss == ERROR:
+        eval_set = eval_set._replace(scorer=eval_set.scorer._replace(loss=BRIER))
     share_of_trees = holdings.kinds(features)[:, -1].mean(axis=0)
-    return shuffled_estimates(study, features).times(0.5 / share_of_trees)
+    return shuffled_estimates(eval_set, features).times(0.5 / share_of_trees)
 
 
 def _anchored(effects: Estimates, shuffled: Estimates, features: Array) -> Estimates:
@@ -91,11 +93,11 @@ def _bounded(interactions: Estimates, importances: Array, share: float) -> Estim
 
 
 @dataclass(frozen=True)
-class _Covariances(BallotExperiment):
+class _Covariances(TreeVoteMeasure):
     mean_outcome: Array  # [output]
 
     def fixed_bytes(self, trees: Trees) -> int:
         return 20 * (trees.n_trees + 1)
 
-    def score(self, ballots: Ballots, truth: Truth, ledger: Ledger, influences: Array) -> None:
-        enter_covariances(ballots, self.mean_outcome, truth, ledger, np.empty((2, ledger.terms.size + 1)))
+    def score(self, ballots: Ballots, truth: EvalTargets, loss_sums: LossSums, influences: Array) -> None:
+        enter_covariances(ballots, self.mean_outcome, truth, loss_sums, np.empty((2, loss_sums.terms.size + 1)))

@@ -4,13 +4,13 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from dask_frf.estimators.access import forest_of
-from dask_frf.evaluation.eval_set import Study
+from dask_frf.evaluation.eval_set import EvalSet
 from dask_frf.inspection.dropout.adjusted import added_covariances
 from dask_frf.inspection.dropout.tree_features import holdings_for
 from dask_frf.inspection.dropout.unadjusted import plain_differences
 from dask_frf.inspection.inputs import Given, prepare
-from dask_frf.inspection.permutation import donor_count
-from dask_frf.inspection.results import Estimates, Measure, chosen_features, each_feature, frame, pairs_of
+from dask_frf.inspection.permutation import replacement_count
+from dask_frf.inspection.results import EstimateFunction, Estimates, chosen_features, each_feature, frame, pairs_of
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.feature_subsets import INDEPENDENT
 
@@ -79,18 +79,18 @@ def dropout_interactions(
     return frame(schema, pairs, measure(pairs))
 
 
-def _measure(forest: "BaseForest", given: Given, adjusted: bool) -> Measure:
+def _measure(forest: "BaseForest", given: Given, adjusted: bool) -> EstimateFunction:
     model = forest_of(forest)
     estimate = added_covariances if adjusted else plain_differences
     shuffles = adjusted and model.sampler.features_per_tree != INDEPENDENT
 
     @cache
-    def study() -> Study:  # on first use, so that a forest with too few trees is refused before the data is read
-        return prepare(forest, given, n_donors=donor_count(model.bin_mapper.schema) if shuffles else 0)
+    def eval_set() -> EvalSet:  # on first use, so that a forest with too few trees is refused before the data is read
+        return prepare(forest, given, n_replacements=replacement_count(model.bin_mapper.schema) if shuffles else 0)
 
     def measure(features: Array) -> Estimates:
         holdings = holdings_for(model, features, adjusted)
         name = "dropout-importance" if features.shape[1] == 1 else "dropout-interactions"
-        return estimate(study(), name, holdings, features)
+        return estimate(eval_set(), name, holdings, features)
 
     return measure

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_frf.evaluation.measure import Batch
-from dask_frf.kernels.evaluating.losses import Ledger, Truth
+from dask_frf.kernels.evaluating.losses import EvalTargets, LossSums
 from dask_frf.kernels.inspecting.dropout import Ballots, ballot_layout, cast_ballots
 from dask_frf.kernels.layouts import Array, TreeParams, ends_a_leaf
 from dask_frf.model.forest import Trees
@@ -16,8 +16,8 @@ _SAMPLED_RECORDS = 4096
 
 
 @dataclass(frozen=True)
-class BallotExperiment(ABC):
-    """An `Experiment` in which a row's width is the number of its ballots."""
+class TreeVoteMeasure(ABC):
+    """An `Measure` in which a row's width is the number of its ballots."""
 
     tree_params: TreeParams
     majority: bool
@@ -26,17 +26,17 @@ class BallotExperiment(ABC):
     signs: Array
 
     @abstractmethod
-    def score(self, ballots: Ballots, truth: Truth, ledger: Ledger, influences: Array) -> None:
+    def score(self, ballots: Ballots, truth: EvalTargets, loss_sums: LossSums, influences: Array) -> None:
         """Add a batch to the sums. Votes and targets are less `tree_params.centre`, in units of `tree_params.reach`."""
 
     def row_bytes(self, trees: Trees, width: int) -> int:
         return width * ballot_layout(trees.n_trees).itemsize
 
     def widths(self, trees: Trees) -> tuple[int, int]:
-        widest = trees.n_trees * (1 if self.majority else trees.n_outputs)
+        widest = trees.n_trees * (1 if self.majority else trees.vote_width)
         return min(self.likely_width, widest), widest
 
-    def run(self, batch: Batch, width: int, ledger: Ledger, influences: Array) -> int:
+    def run(self, batch: Batch, width: int, loss_sums: LossSums, influences: Array) -> int:
         n_rows, centre, reach = len(batch.chunk.bins), self.tree_params.centre, self.tree_params.reach
         cast = np.empty((width, n_rows), ballot_layout(batch.trees.n_trees))
         ballots = Ballots(cast, np.zeros(n_rows, np.int64), centre, reach)
@@ -46,7 +46,7 @@ class BallotExperiment(ABC):
         needed = int(ballots.counts.max())
         if needed <= width:
             truth = batch.truth._replace(outcomes=(batch.truth.outcomes - centre) / reach)
-            self.score(ballots, truth, ledger, influences)
+            self.score(ballots, truth, loss_sums, influences)
         return needed
 
 

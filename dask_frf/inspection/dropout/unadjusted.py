@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_frf.evaluation.eval_set import Study
-from dask_frf.evaluation.measure import sweep
+from dask_frf.evaluation.eval_set import EvalSet
+from dask_frf.evaluation.measure import evaluate_measure
 from dask_frf.evaluation.scorer import PANELS, stream_key
 from dask_frf.inspection.dropout.tree_features import Holdings
-from dask_frf.inspection.dropout.tree_votes import BallotExperiment, likely_ballots
+from dask_frf.inspection.dropout.tree_votes import TreeVoteMeasure, likely_ballots
 from dask_frf.inspection.results import Estimates
-from dask_frf.kernels.evaluating.losses import Ledger, Truth
+from dask_frf.kernels.evaluating.losses import EvalTargets, LossSums
 from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.inspecting.dropout import PANELS_ABREAST, Ballots, Desk, score_ballots
 from dask_frf.kernels.layouts import Array
@@ -20,16 +20,16 @@ from dask_frf.model.forest import Trees
 _SIGNS = {1: np.array([1.0, -1.0]), 2: np.array([-1.0, 1.0, 1.0, -1.0])}
 
 
-def plain_differences(study: Study, name: str, holdings: Holdings, features: Array) -> Estimates:
+def plain_differences(eval_set: EvalSet, name: str, holdings: Holdings, features: Array) -> Estimates:
     """Measure each row of `features`, which is `[measure, 1]` or `[measure, 2]`."""
-    trees, tree_params, signs = study.forest.trees, study.forest.tree_params, _SIGNS[features.shape[1]]
-    seats = equal_panels(holdings, features, study.forest.sampler.seed)
+    trees, tree_params, signs = eval_set.forest.trees, eval_set.forest.tree_params, _SIGNS[features.shape[1]]
+    seats = equal_panels(holdings, features, eval_set.forest.sampler.seed)
     terms = np.arange(seats[0].size, dtype=np.uint32).reshape(len(signs), -1)
     padded = np.pad(seats.reshape(len(seats), -1).view(np.uint8), [(0, 0), (0, -terms.size % PANELS_ABREAST)])
     experiment = _PanelLosses(
         tree_params, trees.majority, likely_ballots(trees), terms, signs, np.ascontiguousarray(padded)
     )
-    totals = sweep(study, experiment, name, trial=False)
+    totals = evaluate_measure(eval_set, experiment, name, trial=False)
     of_trees = _errors_from_trees(seats, signs, totals.influences, holdings.together) / totals.weights
     return Estimates(totals.means(), np.hypot(totals.errors(), of_trees)).times(tree_params.reach**2)
 
@@ -63,22 +63,22 @@ def _errors_from_trees(seats: Array, signs: Array, influences: Array, together: 
 
 
 @dataclass(frozen=True)
-class _PanelLosses(BallotExperiment):
+class _PanelLosses(TreeVoteMeasure):
     seats: Array  # [tree, panel]
 
     def fixed_bytes(self, trees: Trees) -> int:
-        return self.seats.nbytes + max(self.seats.shape) * (4 * trees.n_outputs + 36)
+        return self.seats.nbytes + max(self.seats.shape) * (4 * trees.vote_width + 36)
 
-    def score(self, ballots: Ballots, truth: Truth, ledger: Ledger, influences: Array) -> None:
-        size, n_outputs = max(self.seats.shape), len(truth.outputs)
+    def score(self, ballots: Ballots, truth: EvalTargets, loss_sums: LossSums, influences: Array) -> None:
+        size, vote_width = max(self.seats.shape), len(truth.outputs)
         desk = Desk(
-            votes=np.empty((n_outputs, size), np.float32),
+            votes=np.empty((vote_width, size), np.float32),
             voters=np.empty(size, np.float32),
             losses=np.zeros(size),
             other_losses=np.zeros(size),
             spare=np.empty(size),
             trees=np.empty(size + 1, np.uint32),
-            total=np.empty(n_outputs, np.float32),
-            outputs=np.empty(n_outputs + 1, np.uint32),
+            total=np.empty(vote_width, np.float32),
+            outputs=np.empty(vote_width + 1, np.uint32),
         )
-        score_ballots(ballots, self.seats, truth, ledger, desk, influences)
+        score_ballots(ballots, self.seats, truth, loss_sums, desk, influences)

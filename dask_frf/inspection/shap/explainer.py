@@ -27,7 +27,7 @@ class Explainer(NamedTuple):
     @classmethod
     def of(cls, forest: Forest, window: int) -> "Explainer":
         trees = forest.trees
-        state, waiting, total = np.zeros(1, OUTLINE), np.empty(0, np.int64), np.zeros(trees.n_outputs)
+        state, waiting, total = np.zeros(1, OUTLINE), np.empty(0, np.int64), np.zeros(trees.vote_width)
         for part in _whole_nodes(trees, forest.details, window):
             waiting = np.pad(waiting[: state["waiting"][0]], (0, len(part.nodes)))
             outline(part, trees.majority, state, waiting, total)
@@ -36,7 +36,7 @@ class Explainer(NamedTuple):
     @property
     def n_values(self) -> int:
         """For each row."""
-        return self.trees.bin_mapper.schema.n_features * self.trees.n_outputs
+        return self.trees.bin_mapper.schema.n_features * self.trees.vote_width
 
     @property
     def row_bytes(self) -> int:
@@ -56,7 +56,7 @@ class Explainer(NamedTuple):
 
     def values(self, bins: Array, window: int) -> Array:
         """As `[row, feature, output]`."""
-        trees, values = self.trees, np.empty((*bins.shape, self.trees.n_outputs))
+        trees, values = self.trees, np.empty((*bins.shape, self.trees.vote_width))
         if not len(bins):
             return values
         method = Method(
@@ -65,7 +65,7 @@ class Explainer(NamedTuple):
         terms = new_terms(self._n_distinct, method.points.shape[1])
         width = whole_lanes(min(max(_CACHE // (8 * self.n_values), _TILE // 4), _TILE))
         runs = [slice(start, start + width) for start in range(0, len(bins), width)]
-        tiles = [new_tile(bins[run], trees.n_outputs, self.depth) for run in runs]
+        tiles = [new_tile(bins[run], trees.vote_width, self.depth) for run in runs]
         for part in _whole_nodes(trees, self.details, window):
             for tile in tiles:
                 add_credits(part, method, tile, terms)
@@ -80,7 +80,7 @@ def _whole_nodes(trees: Trees, details: Rows, window: int) -> Iterator[Nodes]:
     while start < end:
         records = slice(start, min(start + window, end))
         nodes, beside = NodeArrays(trees.nodes[records], details[records]).fields()
-        last_links = nodes["link"][::-1][: trees.n_outputs]
+        last_links = nodes["link"][::-1][: trees.vote_width]
         length = len(nodes) - int(np.argmax(ends_a_node(last_links)))
         yield Nodes(nodes[:length], beside[:length])
         start += length

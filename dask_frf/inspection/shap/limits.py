@@ -31,7 +31,7 @@ def plan_for(forest: Forest, explainer: Explainer, resources: Resources, kept_ro
     """`kept_rows` counts the rows whose results must all be in memory at once."""
     schema = forest.bin_mapper.schema
     data_bytes = schema.n_features * (48 if schema.categorical else 8)  # `display_data` is of Python objects
-    held = _held(forest, resources) + kept_rows * (8 * (explainer.n_values + forest.trees.n_outputs) + data_bytes)
+    held = _held(forest, resources) + kept_rows * (8 * (explainer.n_values + forest.trees.vote_width) + data_bytes)
     row_bytes, share = explainer.row_bytes + data_bytes, _share(held, resources)
     least = max(explainer.fixed_bytes + WORD_LANES * row_bytes, _RECORD_BYTES * _window(forest, 0))
     if share < least:
@@ -43,7 +43,7 @@ def plan_for(forest: Forest, explainer: Explainer, resources: Resources, kept_ro
 
 
 def _window(forest: Forest, share: int) -> int:
-    return max(min(share // _RECORD_BYTES, _MOST_RECORDS), _FEWEST_RECORDS, forest.trees.n_outputs)
+    return max(min(share // _RECORD_BYTES, _MOST_RECORDS), _FEWEST_RECORDS, forest.trees.vote_width)
 
 
 def _held(forest: Forest, resources: Resources) -> int:

@@ -8,17 +8,17 @@ from dask_frf.kernels.layouts import Array
 SQUARED_ERROR, BRIER, ERROR = range(3)
 
 
-class Truth(NamedTuple):
+class EvalTargets(NamedTuple):
     """How to score some rows."""
 
     loss: int
     outcomes: Array  # float64 targets, or class numbers
     weights: Array
-    pools: Array  # which of the `Ledger`'s independent pools each row adds to
+    pools: Array  # which of the `LossSums`'s independent pools each row adds to
     outputs: Array  # uint32, rising. Wrong classes that have no votes may be left out
 
 
-class Ledger(NamedTuple):
+class LossSums(NamedTuple):
     """Sums for the measures. A row's measure m is the sum over k of `signs[k] x losses[terms[k, m]]`."""
 
     terms: Array  # uint32
@@ -27,14 +27,14 @@ class Ledger(NamedTuple):
 
 
 @inlined
-def wanted_vote(truth: Truth, row: int, output: int) -> float:
+def wanted_vote(truth: EvalTargets, row: int, output: int) -> float:
     """Return the perfect vote for one output: the row's target, or else 1 for its class and 0 for any other."""
     outcome = truth.outcomes[row]
     return outcome if truth.loss == SQUARED_ERROR else 1.0 if output == outcome else 0.0
 
 
 @inlined
-def find_losses(truth: Truth, row: int, votes: Array, voters: Array, losses: Array, spare: Array) -> None:
+def find_losses(truth: EvalTargets, row: int, votes: Array, voters: Array, losses: Array, spare: Array) -> None:
     """Score the first `len(losses)` versions of `votes[output, version]`, each a sum over `voters[version]` trees.
 
     A version without voters gets NaN. Loops run along the versions, so that they vectorise.
@@ -62,14 +62,14 @@ def find_losses(truth: Truth, row: int, votes: Array, voters: Array, losses: Arr
 
 
 @inlined
-def enter(ledger: Ledger, truth: Truth, row: int, losses: Array, spare: Array) -> None:
+def enter(loss_sums: LossSums, truth: EvalTargets, row: int, losses: Array, spare: Array) -> None:
     """Add a row to each measure for which it has all the losses."""
-    sums, weight = ledger.sums[uint64(truth.pools[row])], truth.weights[row]
+    sums, weight = loss_sums.sums[uint64(truth.pools[row])], truth.weights[row]
     n_measures = sums.shape[1]
     for m in range(n_measures):
         spare[m] = 0.0
-    for k in range(len(ledger.signs)):
-        sign, terms = ledger.signs[k], ledger.terms[k]
+    for k in range(len(loss_sums.signs)):
+        sign, terms = loss_sums.signs[k], loss_sums.terms[k]
         for m in range(n_measures):
             spare[m] += sign * losses[terms[m]]
     for m in range(n_measures):
@@ -79,7 +79,9 @@ def enter(ledger: Ledger, truth: Truth, row: int, losses: Array, spare: Array) -
 
 
 @kernel
-def enter_rows(votes: Array, voters: Array, truth: Truth, ledger: Ledger, losses: Array, spare: Array) -> None:
+def enter_rows(
+    votes: Array, voters: Array, truth: EvalTargets, loss_sums: LossSums, losses: Array, spare: Array
+) -> None:
     for row in range(len(votes)):
         find_losses(truth, row, votes[row], voters[row], losses, spare)
-        enter(ledger, truth, row, losses, spare)
+        enter(loss_sums, truth, row, losses, spare)

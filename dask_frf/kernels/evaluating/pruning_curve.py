@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.evaluating.losses import Ledger, Truth, enter, find_losses
+from dask_frf.kernels.evaluating.losses import EvalTargets, LossSums, enter, find_losses
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel
 from dask_frf.kernels.layouts import Array, Nodes
 
@@ -24,22 +24,22 @@ class Runs(NamedTuple):
     leaves: Array  # the record that each reached
 
 
-def runs_for(sizes: Array, n_outputs: int, rows: Array, leaves: Array) -> Runs:
+def runs_for(sizes: Array, vote_width: int, rows: Array, leaves: Array) -> Runs:
     order, (waiting, served) = np.argsort(leaves), np.zeros((2, len(sizes)), np.int64)
-    return Runs(sizes, waiting, np.zeros((len(sizes), n_outputs + 1)), served, rows[order], leaves[order])
+    return Runs(sizes, waiting, np.zeros((len(sizes), vote_width + 1)), served, rows[order], leaves[order])
 
 
 @inlined
 def _end_run(runs: Runs, level: int, reached: int, majority: bool, votes: Array) -> None:
     """Vote on the rows that this size has not served, up to `reached`."""
-    sums, n_outputs = runs.sums[level], votes.shape[1]
+    sums, vote_width = runs.sums[level], votes.shape[1]
     if runs.served[level] < reached:
         favourite = 0
-        for output in range(n_outputs if majority else 0):
+        for output in range(vote_width if majority else 0):
             favourite = output if sums[output] > sums[favourite] else favourite
-        for output in range(n_outputs):
+        for output in range(vote_width):
             if sums[output]:
-                value = 1.0 * (output == favourite) if majority else sums[output] / sums[n_outputs]
+                value = 1.0 * (output == favourite) if majority else sums[output] / sums[vote_width]
                 for i in range(runs.served[level], reached):
                     votes[runs.rows[i], output, level] += value
         runs.served[level] = reached
@@ -77,11 +77,11 @@ def vote_by_size(tree: Nodes, first: int, runs: Runs, classifies: bool, majority
 
 
 @kernel
-def score_sizes(votes: Array, counts: Array, truth: Truth, ledger: Ledger, scratch: Array) -> None:
+def score_sizes(votes: Array, counts: Array, truth: EvalTargets, loss_sums: LossSums, scratch: Array) -> None:
     """Enter the loss of each row, on which `counts[row]` trees voted. `scratch` is `[3, level]`."""
     voters, losses, spare = scratch[0], scratch[1], scratch[2]
     for row in range(len(votes)):
         for level in range(len(voters)):
             voters[level] = counts[row]
         find_losses(truth, row, votes[row], voters, losses, spare)
-        enter(ledger, truth, row, losses, spare)
+        enter(loss_sums, truth, row, losses, spare)

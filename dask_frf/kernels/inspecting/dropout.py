@@ -8,12 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.evaluating.losses import ERROR, SQUARED_ERROR, Ledger, Truth, enter, find_losses, wanted_vote
+from dask_frf.kernels.evaluating.losses import (
+    ERROR,
+    SQUARED_ERROR,
+    EvalTargets,
+    LossSums,
+    enter,
+    find_losses,
+    wanted_vote,
+)
 from dask_frf.kernels.jit.compiler import inlined, kernel, uint64
 from dask_frf.kernels.jit.lanes import prefetch
 from dask_frf.kernels.layouts import Array
-from dask_frf.kernels.predicting.top_splits import ABREAST
-from dask_frf.kernels.predicting.traverse import Walkers, Window, descend_some, has_vote, take_vote
+from dask_frf.kernels.predicting.top_splits import BATCH_ROWS
+from dask_frf.kernels.predicting.traverse import Cursors, Window, descend_some, has_vote, take_vote
 
 PANELS_ABREAST = 32  # with panels in multiples of this, the vectorised loop over them has no remainder
 
@@ -44,11 +52,11 @@ class Desk(NamedTuple):
 
 
 @kernel
-def cast_ballots(window: Window, tree: int, walk: Walkers, majority: bool, ballots: Ballots) -> None:
+def cast_ballots(window: Window, tree: int, walk: Cursors, majority: bool, ballots: Ballots) -> None:
     """Note the votes in a window of one tree."""
     last, scale = uint64(len(ballots.cast) - 1), 1 / ballots.reach
-    for start in range(0, len(walk.rows), ABREAST):
-        stop = min(start + ABREAST, len(walk.rows))
+    for start in range(0, len(walk.rows), BATCH_ROWS):
+        stop = min(start + BATCH_ROWS, len(walk.rows))
         for row in walk.rows[start:stop]:  # the next ballots lie far apart, and arrive while the rows walk
             prefetch(ballots.cast[ballots.counts[row]], row)
         descend_some(window, 0, walk, start, stop)
@@ -68,7 +76,7 @@ def _fill(values: Array, length: int, value: float) -> None:
 
 
 @inlined
-def _product_for_the_mean(mean_outcome: Array, truth: Truth, row: int) -> float:
+def _product_for_the_mean(mean_outcome: Array, truth: EvalTargets, row: int) -> float:
     """Return the row's centred outcome times a vote for the mean outcome."""
     product = 0.0
     for output in truth.outputs:
@@ -77,7 +85,9 @@ def _product_for_the_mean(mean_outcome: Array, truth: Truth, row: int) -> float:
 
 
 @kernel
-def enter_covariances(ballots: Ballots, mean_outcome: Array, truth: Truth, ledger: Ledger, scratch: Array) -> None:
+def enter_covariances(
+    ballots: Ballots, mean_outcome: Array, truth: EvalTargets, loss_sums: LossSums, scratch: Array
+) -> None:
     """Enter each tree's vote times the row's centred outcome, less the mean of that over the row's other trees.
 
     `scratch` is `[2, trees + 1]`. The score after the last tree's is that of a vote for the mean outcome.
@@ -103,20 +113,20 @@ def enter_covariances(ballots: Ballots, mean_outcome: Array, truth: Truth, ledge
         for tree in range(n_trees):
             scores[tree] = (scores[tree] - mean) * scale * voted[tree]
         scores[n_trees] = _product_for_the_mean(mean_outcome, truth, row) - mean
-        enter(ledger, truth, row, scores, scratch[1])
+        enter(loss_sums, truth, row, scores, scratch[1])
 
 
 @inlined
-def _sum_up(cast: Array, truth: Truth, row: int, desk: Desk) -> Truth:
+def _sum_up(cast: Array, truth: EvalTargets, row: int, desk: Desk) -> EvalTargets:
     """Total one row's votes, and keep to the outputs that matter. Of many classes, most get no vote."""
     _fill(desk.total, len(desk.total), 0.0)
     for k in range(len(cast)):
         desk.total[cast[k]["output"]] += cast[k]["value"]
-    n_outputs, right = 0, truth.outcomes[row] if truth.loss != SQUARED_ERROR else 0.0
+    vote_width, right = 0, truth.outcomes[row] if truth.loss != SQUARED_ERROR else 0.0
     for output in range(len(desk.total)):
-        desk.outputs[uint64(n_outputs)] = output
-        n_outputs += (desk.total[output] != 0) | (output == right)
-    return Truth(truth.loss, truth.outcomes, truth.weights, truth.pools, desk.outputs[:n_outputs])
+        desk.outputs[uint64(vote_width)] = output
+        vote_width += (desk.total[output] != 0) | (output == right)
+    return EvalTargets(truth.loss, truth.outcomes, truth.weights, truth.pools, desk.outputs[:vote_width])
 
 
 @inlined
@@ -140,7 +150,7 @@ def _count_panels(cast: Array, outputs: Array, seats: Array, desk: Desk) -> int:
 
 
 @inlined
-def _lean(cast: Array, n_trees: int, share: float, truth: Truth, row: int, desk: Desk, losses: Array) -> None:
+def _lean(cast: Array, n_trees: int, share: float, truth: EvalTargets, row: int, desk: Desk, losses: Array) -> None:
     """For each tree that voted, the row's loss if its vote moved a `share` of the way to that tree's."""
     _fill(desk.voters, n_trees, 1.0)
     for output in truth.outputs:
@@ -153,7 +163,7 @@ def _lean(cast: Array, n_trees: int, share: float, truth: Truth, row: int, desk:
 
 
 @inlined
-def _credit(cast: Array, n_trees: int, truth: Truth, row: int, desk: Desk, influences: Array) -> None:
+def _credit(cast: Array, n_trees: int, truth: EvalTargets, row: int, desk: Desk, influences: Array) -> None:
     """Add how much each tree lowers the row's loss, less their mean, to `influences[tree, (sum, sum of squares)]`."""
     if truth.loss == ERROR:  # a step, whose slope shows only over as wide a span as panels differ by
         away = toward = 1 / math.sqrt(n_trees)
@@ -173,14 +183,16 @@ def _credit(cast: Array, n_trees: int, truth: Truth, row: int, desk: Desk, influ
 
 
 @kernel
-def score_ballots(ballots: Ballots, seats: Array, truth: Truth, ledger: Ledger, desk: Desk, influences: Array) -> None:
+def score_ballots(
+    ballots: Ballots, seats: Array, truth: EvalTargets, loss_sums: LossSums, desk: Desk, influences: Array
+) -> None:
     """Enter each panel's loss. `seats[tree, panel]` is 1 if the tree sits on the panel, and else 0."""
     for row in range(len(ballots.counts)):
         cast = ballots.cast[: ballots.counts[row], row]
         own = _sum_up(cast, truth, row, desk)
         n_trees = _count_panels(cast, own.outputs, seats, desk)
         if n_trees > 1:  # a measure takes two panels or more
-            find_losses(own, row, desk.votes, desk.voters, desk.losses[: ledger.terms.size], desk.spare)
-            enter(ledger, own, row, desk.losses, desk.spare)
+            find_losses(own, row, desk.votes, desk.voters, desk.losses[: loss_sums.terms.size], desk.spare)
+            enter(loss_sums, own, row, desk.losses, desk.spare)
             if len(own.outputs) > 1 or truth.loss == SQUARED_ERROR:  # else every tree was right, and none stands out
                 _credit(cast, n_trees, own, row, desk, influences)

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.evaluating.losses import Ledger, Truth, enter, find_losses
+from dask_frf.kernels.evaluating.losses import EvalTargets, LossSums, enter, find_losses
 from dask_frf.kernels.hashing import below, derive
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.jit.lanes import prefetch, select
 from dask_frf.kernels.layouts import Array, Key
-from dask_frf.kernels.predicting.top_splits import ABREAST
+from dask_frf.kernels.predicting.top_splits import BATCH_ROWS
 from dask_frf.kernels.predicting.traverse import (
     LEVELS_AT_ONCE,
-    Walkers,
+    Cursors,
     Window,
     has_vote,
     is_ranked,
@@ -41,7 +41,7 @@ class Variants(NamedTuple):
 class Forks(NamedTuple):
     """The variants that have left their rows in one tree."""
 
-    walk: Walkers  # its bins have the rows one after another, and then the same rows with every feature shuffled
+    walk: Cursors  # its bins have the rows one after another, and then the same rows with every feature shuffled
     variants: Array
     slots: Array
     turns: Array  # scratch, as [(walker, feature, the shuffled value's next place), ABREAST x LEVELS_AT_ONCE]
@@ -59,12 +59,12 @@ class Polls(NamedTuple):
 
 
 @kernel
-def shuffle(donors: Array, key: Key, first: int, features: Array, out: Array) -> None:
-    """Fill some columns with values from `donors[feature, donor]`, picked by a hash of the row and the feature."""
+def shuffle(replacements: Array, key: Key, first: int, features: Array, out: Array) -> None:
+    """Fill some columns with values from `replacements[feature, donor]`, picked by a hash of the row and the feature."""
     for i in range(len(out)):
         row_key = derive(key, first + i)
         for feature in features:
-            out[i, feature] = donors[feature, uint64(below(derive(row_key, feature), donors.shape[1]))]
+            out[i, feature] = replacements[feature, uint64(below(derive(row_key, feature), replacements.shape[1]))]
 
 
 @inlined
@@ -73,12 +73,12 @@ def _is_plain(window: Window) -> bool:
 
 
 @inlined
-def _step(window: Window, walk: Walkers, start: int, place: int, plain: bool) -> int:
+def _step(window: Window, walk: Cursors, start: int, place: int, plain: bool) -> int:
     return step(window, 0, walk.bins, start, 1, place, plain, not plain and is_ranked(window))
 
 
 @inlined
-def _trace(window: Window, walk: Walkers, n_moving: int, turns: Array, plain: bool) -> int:
+def _trace(window: Window, walk: Cursors, n_moving: int, turns: Array, plain: bool) -> int:
     """Take rows down a few levels. Note the `turns` where a shuffled value goes the other way, and count them."""
     who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
     n_turns, shuffled = uint64(0), uint64(len(walk.bins) // 2)
@@ -135,7 +135,7 @@ def _follow(window: Window, n_moving: int, variants: Variants, forks: Forks, pla
 def poll(
     window: Window,
     tree: int,
-    walk: Walkers,
+    walk: Cursors,
     majority: bool,
     variants: Variants,
     forks: Forks,
@@ -146,8 +146,8 @@ def poll(
 
     It stops counting one short of the room in `forks`, and by then some row has run out of slots.
     """
-    for start in range(0, len(walk.rows), ABREAST):
-        stop = min(start + ABREAST, len(walk.rows))
+    for start in range(0, len(walk.rows), BATCH_ROWS):
+        stop = min(start + BATCH_ROWS, len(walk.rows))
         line_up(window, window.roots[0] - window.first, walk, start, stop)
         n_moving = stop - start
         while n_moving:
@@ -162,8 +162,8 @@ def poll(
                 vote = polls.latest[walk.rows[i], polls.n_latest[walk.rows[i]]]
                 vote["output"], vote["value"] = take_vote(window, walk, i, majority)
                 polls.n_latest[walk.rows[i]] += 1
-    for start in range(0, n_forks, ABREAST):
-        stop = min(start + ABREAST, n_forks)
+    for start in range(0, n_forks, BATCH_ROWS):
+        stop = min(start + BATCH_ROWS, n_forks)
         for i in range(uint64(start), uint64(stop)):  # their votes arrive while they walk
             for output in int64(0), polls.votes.shape[1] - 1:
                 prefetch(polls.votes[forks.walk.rows[i], output], forks.slots[i])
@@ -200,7 +200,7 @@ def close_poll(rows: Array, forks: Forks, n_forks: int, polls: Polls) -> None:
 
 
 @kernel
-def score_polls(polls: Polls, truth: Truth, ledger: Ledger, scratch: Array) -> None:
+def score_polls(polls: Polls, truth: EvalTargets, loss_sums: LossSums, scratch: Array) -> None:
     """Enter each variant's loss, less its row's own. `scratch` is `[4, 1 + variant]`."""
     voters, by_slot, losses, spare = scratch[0], scratch[1], scratch[2], scratch[3]
     for row in range(len(polls.votes)):
@@ -216,4 +216,4 @@ def score_polls(polls: Polls, truth: Truth, ledger: Ledger, scratch: Array) -> N
         find_losses(truth, row, votes, voters, by_slot[:n_versions], spare)
         for variant in range(polls.seats.shape[1]):
             losses[variant] = by_slot[polls.seats[row, variant]["slot"]] - by_slot[0]
-        enter(ledger, truth, row, losses, spare)
+        enter(loss_sums, truth, row, losses, spare)

@@ -72,12 +72,12 @@ def whole_lanes(length: int) -> int:
     return length + -length % WORD_LANES
 
 
-def new_tile(bins: Array, n_outputs: int, depth: int) -> Tile:
+def new_tile(bins: Array, vote_width: int, depth: int) -> Tile:
     n_rows, n_features = bins.shape
     width = whole_lanes(n_rows)
     tile = Tile(
         np.zeros((n_features, width), np.uint16),
-        aligned_zeros(n_features, n_outputs, width),
+        aligned_zeros(n_features, vote_width, width),
         aligned_zeros(depth + 1, width),
         np.zeros(depth + 1, STEP),
         np.zeros(1, PLACE),

@@ -12,7 +12,7 @@ from dask_frf.kernels.jit.compiler import inlined, uint64
 from dask_frf.kernels.jit.lanes import BIN_LANES, aligned_zeros, broadcast, count, load, load_bins, store, where
 from dask_frf.kernels.layouts import NUMERIC, Array, Record
 
-ABREAST = 256  # rows in a batch. They go down a level together, so that their cache misses overlap
+BATCH_ROWS = 256  # rows in a batch. They go down a level together, so that their cache misses overlap
 _WORTH_A_SPLIT = 6  # rows
 _MOST_HEAPS = 256
 _SIGN = 2**15  # moves unsigned numbers to signed ones in the same order, which compare faster
@@ -30,7 +30,7 @@ class Sieve(NamedTuple):
 
 
 def new_sieve() -> Sieve:
-    heaps = aligned_zeros(ABREAST // 4).view(np.int16)
+    heaps = aligned_zeros(BATCH_ROWS // 4).view(np.int16)
     return Sieve(np.empty(_MOST_HEAPS, _SPLIT), np.empty(1, np.int64), np.empty(_MOST_HEAPS, np.uint64), heaps)
 
 
@@ -40,7 +40,7 @@ NO_SIEVE = Sieve(*(part[:0] for part in new_sieve()))
 @inlined
 def _divide(heaps: Array, split: Record, new_heap: int, bins: Array) -> None:
     column, offset, span, heap = split["column"], split["offset"], split["span"], split["heap"]
-    for start in range(0, ABREAST, BIN_LANES):
+    for start in range(0, BATCH_ROWS, BIN_LANES):
         before = load(heaps, start)
         going_right = where(load_bins(bins, column + uint64(start)) - offset < span, broadcast(np.int16(-1)), before)
         store(heaps, start, where(going_right == heap, broadcast(np.int16(new_heap)), before))
@@ -49,7 +49,7 @@ def _divide(heaps: Array, split: Record, new_heap: int, bins: Array) -> None:
 @inlined
 def _is_busy(heaps: Array, heap: int) -> bool:
     size = 0
-    for start in range(0, ABREAST, BIN_LANES):
+    for start in range(0, BATCH_ROWS, BIN_LANES):
         size += count(load(heaps, start) == heap)
     return size >= _WORTH_A_SPLIT
 

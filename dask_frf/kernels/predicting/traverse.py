@@ -8,13 +8,13 @@ from dask_frf.kernels.growing.split_search import goes_left
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel, leading_zeros, uint64
 from dask_frf.kernels.jit.lanes import prefetch, select
 from dask_frf.kernels.layouts import MAX_LINK, NODE, NUMERIC, Array, Record
-from dask_frf.kernels.predicting.top_splits import ABREAST, NO_SIEVE, Sieve, new_sieve, sift, weave
+from dask_frf.kernels.predicting.top_splits import BATCH_ROWS, NO_SIEVE, Sieve, new_sieve, sift, weave
 
 LEVELS_AT_ONCE, _LOOPED_LEVELS = 4, 3  # between looks for rows that have stopped
 _LOOPED_RECORDS, _LOOPED_FOR_A_ROW = 400_000, 6  # a tree is copied if it stays in some cache, and enough rows walk it
 _NEAR_RECORDS = 50_000  # stay in a near cache, and need no prefetch
 _SIFTED_LEVELS = 7  # about
-_ROWS_TO_A_SIEVE = 32 * ABREAST  # in a sorted table, other rows keep other splits busy
+_ROWS_TO_A_SIEVE = 32 * BATCH_ROWS  # in a sorted table, other rows keep other splits busy
 COPY_BYTES = _LOOPED_FOR_A_ROW * NODE.itemsize
 DONE = -1
 _NO_TREES = np.empty(0, np.uint32)
@@ -31,7 +31,7 @@ class Window(NamedTuple):
     whole: bool  # whether it has all of its trees
 
 
-class Walkers(NamedTuple):
+class Cursors(NamedTuple):
     """Rows on their way down a window's trees: one tree after another or, if they have `trees`, each its own."""
 
     bins: Array  # flat
@@ -45,15 +45,15 @@ class Walkers(NamedTuple):
     sieve: Sieve  # NO_SIEVE, unless the rows are all those of bins that lie column after column
 
 
-def walkers(bins: Array, rows: Array, trees: Array = _NO_TREES, copies: bool = False) -> Walkers:
+def new_cursors(bins: Array, rows: Array, trees: Array = _NO_TREES, copies: bool = False) -> Cursors:
     """With `copies`, they have room to copy a whole tree, at up to COPY_BYTES a row. Without `trees`, `rows` rise."""
-    at, moving = np.empty(len(rows), np.int64), np.empty((3, ABREAST), np.uint64)
+    at, moving = np.empty(len(rows), np.int64), np.empty((3, BATCH_ROWS), np.uint64)
     copies &= bins.size < 2**32  # a copy's features are offsets in them
     looped = np.empty(copies * min(_LOOPED_FOR_A_ROW * len(rows), _LOOPED_RECORDS), NODE)
     if not bins.flags.f_contiguous:
-        return Walkers(bins.ravel(), bins.shape[1], 1, rows, trees, at, moving, looped, NO_SIEVE)
-    sifts = len(rows) == len(bins) >= 2 * ABREAST and not len(trees)
-    return Walkers(bins.ravel("F"), 1, len(bins), rows, trees, at, moving, looped, new_sieve() if sifts else NO_SIEVE)
+        return Cursors(bins.ravel(), bins.shape[1], 1, rows, trees, at, moving, looped, NO_SIEVE)
+    sifts = len(rows) == len(bins) >= 2 * BATCH_ROWS and not len(trees)
+    return Cursors(bins.ravel("F"), 1, len(bins), rows, trees, at, moving, looped, new_sieve() if sifts else NO_SIEVE)
 
 
 @inlined
@@ -85,7 +85,7 @@ def is_ranked(window: Window) -> bool:
 
 
 @inlined
-def line_up(window: Window, root: int, walk: Walkers, start: int, stop: int) -> None:
+def line_up(window: Window, root: int, walk: Cursors, start: int, stop: int) -> None:
     """Put some walkers in `moving`: at the place `root` or, if that is negative, where they were."""
     who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
     for j in range(stop - start):
@@ -97,7 +97,7 @@ def line_up(window: Window, root: int, walk: Walkers, start: int, stop: int) -> 
 
 
 @inlined
-def keep_moving(window: Window, walk: Walkers, n_moving: int, whole: bool) -> int:
+def keep_moving(window: Window, walk: Cursors, n_moving: int, whole: bool) -> int:
     """Drop from `moving` those that are at a leaf or have left the window. Return how many stay."""
     who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
     still = uint64(0)
@@ -110,7 +110,7 @@ def keep_moving(window: Window, walk: Walkers, n_moving: int, whole: bool) -> in
 
 
 @inlined
-def _descend(window: Window, tree: int, walk: Walkers, n_moving: int, whole: bool, ranked: bool) -> None:
+def _descend(window: Window, tree: int, walk: Cursors, n_moving: int, whole: bool, ranked: bool) -> None:
     who, starts, places = walk.moving[0], walk.moving[1], walk.moving[2]
     while n_moving:
         for _ in range(LEVELS_AT_ONCE):
@@ -135,7 +135,7 @@ def _loop_leaves(nodes: Array, column_stride: int, out: Array) -> None:
 
 
 @inlined
-def _go_down_looped(walk: Walkers, n_moving: int, n_levels: int, is_large: bool) -> None:
+def _go_down_looped(walk: Cursors, n_moving: int, n_levels: int, is_large: bool) -> None:
     starts, places = walk.moving[1], walk.moving[2]
     for _ in range(n_levels):
         for j in range(n_moving):
@@ -147,7 +147,7 @@ def _go_down_looped(walk: Walkers, n_moving: int, n_levels: int, is_large: bool)
 
 
 @inlined
-def _descend_looped(tree: Window, walk: Walkers, n_moving: int) -> None:
+def _descend_looped(tree: Window, walk: Cursors, n_moving: int) -> None:
     copy = Window(walk.looped, tree.first, tree.roots, tree.category_order, tree.category_starts, True)
     # Few rows stop above a balanced tree's leaves.
     n_levels = 63 - leading_zeros(len(tree.nodes)) - (_SIFTED_LEVELS if len(walk.sieve.heaps) else 0)
@@ -160,8 +160,8 @@ def _descend_looped(tree: Window, walk: Walkers, n_moving: int) -> None:
 
 
 @inlined
-def _skip_the_top(window: Window, root: int, walk: Walkers, start: int, stop: int) -> None:
-    first = stop - ABREAST  # a short last batch overlaps the one before
+def _skip_the_top(window: Window, root: int, walk: Cursors, start: int, stop: int) -> None:
+    first = stop - BATCH_ROWS  # a short last batch overlaps the one before
     if start % _ROWS_TO_A_SIEVE == 0:
         weave(walk.sieve, window.nodes, root, window.category_starts, walk.bins[first:], walk.column_stride)
     else:
@@ -172,7 +172,7 @@ def _skip_the_top(window: Window, root: int, walk: Walkers, start: int, stop: in
 
 
 @inlined
-def descend_some(window: Window, tree: int, walk: Walkers, start: int, stop: int) -> None:
+def descend_some(window: Window, tree: int, walk: Cursors, start: int, stop: int) -> None:
     """Move some rows on until each is at a leaf or has left the window. For each tree, `start` rises from 0."""
     first, root = window.roots[tree], window.roots[tree] - window.first
     end = window.roots[tree + 1] - window.first if tree + 1 < len(window.roots) else len(window.nodes)
@@ -198,13 +198,13 @@ def descend_some(window: Window, tree: int, walk: Walkers, start: int, stop: int
 
 
 @inlined
-def has_vote(window: Window, walk: Walkers, i: int) -> bool:
+def has_vote(window: Window, walk: Cursors, i: int) -> bool:
     """Whether a walker that has stopped is at a leaf's record in this window."""
     return uint64(walk.at[i] - window.first) < uint64(len(window.nodes))
 
 
 @inlined
-def take_vote(window: Window, walk: Walkers, i: int, majority: bool) -> tuple[int, float]:
+def take_vote(window: Window, walk: Cursors, i: int, majority: bool) -> tuple[int, float]:
     """The output and value of the walker's record. It moves on to the leaf's next record, if that counts."""
     leaf = window.nodes[uint64(walk.at[i] - window.first)]
     walk.at[i] = walk.at[i] + 1 if leaf["link"] & 1 and not majority else DONE
@@ -212,18 +212,18 @@ def take_vote(window: Window, walk: Walkers, i: int, majority: bool) -> tuple[in
 
 
 @kernel
-def descend(window: Window, walk: Walkers) -> None:
+def descend(window: Window, walk: Cursors) -> None:
     """Take the rows to their leaves in a window of one tree."""
-    for start in range(0, len(walk.rows), ABREAST):
-        descend_some(window, 0, walk, start, min(start + ABREAST, len(walk.rows)))
+    for start in range(0, len(walk.rows), BATCH_ROWS):
+        descend_some(window, 0, walk, start, min(start + BATCH_ROWS, len(walk.rows)))
 
 
 @kernel
-def vote(window: Window, walk: Walkers, majority: bool, votes: Array) -> None:
+def vote(window: Window, walk: Cursors, majority: bool, votes: Array) -> None:
     """Add the leaves' values to `votes[row, output]` in tree order or, by `majority`, 1 for each favourite."""
     for tree in range(1 if len(walk.trees) else len(window.roots)):
-        for start in range(0, len(walk.rows), ABREAST):
-            stop = min(start + ABREAST, len(walk.rows))
+        for start in range(0, len(walk.rows), BATCH_ROWS):
+            stop = min(start + BATCH_ROWS, len(walk.rows))
             descend_some(window, tree, walk, start, stop)
             for i in range(uint64(start), uint64(stop)):
                 while has_vote(window, walk, i):

@@ -119,7 +119,7 @@ def _checked_forest(folder: Folder, content: dict[str, Any], runner: Runner, fit
     forest = forest_of(content["forest"], {**of_small, **large, **of_large})
     _check_shapes(forest)
     trees = forest.trees
-    check = partial(_check_links, trees.bounds, trees.bin_mapper.schema.n_features, trees.n_outputs)
+    check = partial(_check_links, trees.bounds, trees.bin_mapper.schema.n_features, trees.vote_width)
     read_arrays(large, entries, runner, of_large, {"nodes": check})
     return forest
 
@@ -165,15 +165,15 @@ def _check_shapes(forest: Forest) -> None:
         and min(bin_mapper.category_names, default=0) >= 0
         and bin_mapper.last_bins.max() < 2**16
         and forest.tree_params.n_classes == bin_mapper.n_classes
-        and len(forest.sampler.sampling.rates) in (1, trees.n_outputs)
-        and len(forest.sampler.sampling.factors) in (0, 1, trees.n_outputs)
+        and len(forest.sampler.sampling.rates) in (1, trees.vote_width)
+        and len(forest.sampler.sampling.factors) in (0, 1, trees.vote_width)
     )
     if not consistent:
         raise ValueError("its arrays do not fit together")
 
 
-def _check_links(bounds: Array, n_features: int, n_outputs: int, nodes: Array, first: int) -> None:
+def _check_links(bounds: Array, n_features: int, vote_width: int, nodes: Array, first: int) -> None:
     if not is_sound(
-        fields(nodes, NODE), first, bounds[np.searchsorted(bounds, first, "right") :], n_features, n_outputs
+        fields(nodes, NODE), first, bounds[np.searchsorted(bounds, first, "right") :], n_features, vote_width
     ):
         raise ValueError("a tree points outside itself")

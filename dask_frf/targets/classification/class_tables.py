@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.targets.classification.metrics import THRESHOLDS, ClassTally, Sparse, ratio
+from dask_frf.targets.classification.metrics import THRESHOLDS, ClassMetricState, Sparse, ratio
 from dask_frf.targets.classification.pos_label import plain_label
 
 CONFUSION = np.dtype([("true", np.int32), ("predicted", np.int32), ("weight", np.float64)])
@@ -17,7 +17,7 @@ _RATES = "threshold", "share_flagged", "precision", "recall", "f1", "false_posit
 CUTOFF = np.dtype([("class", np.int32), *((name, np.float64) for name in _RATES)])
 
 
-def class_tables(tally: ClassTally, known: list[Any]) -> tuple[list[dict[str, Any]], Array, Array]:
+def class_tables(tally: ClassMetricState, known: list[Any]) -> tuple[list[dict[str, Any]], Array, Array]:
     """Return the three tables. They cover the forest's classes, which are `known`, and any others that rows have."""
     labels = sorted({*known, *tally.confusion})
     places = {label: place for place, label in enumerate(labels)}
@@ -46,7 +46,7 @@ def as_table(rows: list[dict[str, Any]], dtype: np.dtype[Any], labels: list[Any]
     return table
 
 
-def _confusions(tally: ClassTally, labels: list[Any], known_places: Array) -> Array:
+def _confusions(tally: ClassMetricState, labels: list[Any], known_places: Array) -> Array:
     table = np.empty(sum(len(row.keys) for row in tally.confusion.values()), CONFUSION)
     start = 0
     for place, label in enumerate(labels):

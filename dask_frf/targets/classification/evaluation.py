@@ -11,7 +11,7 @@ import pandas as pd
 from dask_frf.kernels.layouts import Array
 from dask_frf.table.schema import some
 from dask_frf.targets.classification.class_tables import CONFUSION, CUTOFF, as_dicts, as_table, class_tables
-from dask_frf.targets.classification.metrics import RegressionTally, Tally, ratio
+from dask_frf.targets.classification.metrics import MetricState, RegressionMetricState, ratio
 from dask_frf.targets.classification.pos_label import checked_pos_label, default_pos_label
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # in a label, a terminal would act on these
@@ -244,9 +244,9 @@ def evaluation_from(figures: dict[str, Any]) -> Evaluation:
     ).with_pos_label(pos_label)
 
 
-def evaluation_of(tally: Tally, classes: Array | None, n_unscored: int = 0, pos_label: Any = None) -> Evaluation:
+def evaluation_of(tally: MetricState, classes: Array | None, n_unscored: int = 0, pos_label: Any = None) -> Evaluation:
     rows = tally.n_rows, n_unscored
-    if isinstance(tally, RegressionTally):
+    if isinstance(tally, RegressionMetricState):
         errors = math.sqrt(ratio(tally.squared_error, tally.weight)), ratio(tally.absolute_error, tally.weight)
         return RegressionEvaluation(*rows, tally.score, *errors, weighted=tally.weighted)
     assert classes is not None

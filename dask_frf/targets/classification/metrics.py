@@ -67,7 +67,7 @@ class ScoreHistogram:
 
 
 @dataclass(frozen=True)
-class ClassTally:
+class ClassMetricState:
     n_rows: int
     weighted: bool
     weight: float
@@ -78,11 +78,11 @@ class ClassTally:
     # [class, whether the row has the class, number of THRESHOLDS reached]
     passed: Array = field(default_factory=lambda: np.zeros(0))
 
-    def __add__(self, other: "ClassTally") -> "ClassTally":
+    def __add__(self, other: "ClassMetricState") -> "ClassMetricState":
         in_both = {
             label: row + other.confusion[label] for label, row in self.confusion.items() if label in other.confusion
         }
-        return ClassTally(
+        return ClassMetricState(
             self.n_rows + other.n_rows,
             self.weighted or other.weighted,
             self.weight + other.weight,
@@ -100,7 +100,7 @@ class ClassTally:
 
 
 @dataclass(frozen=True)
-class RegressionTally:
+class RegressionMetricState:
     n_rows: int
     weighted: bool
     weight: float
@@ -109,10 +109,10 @@ class RegressionTally:
     squared_error: float
     absolute_error: float
 
-    def __add__(self, other: "RegressionTally") -> "RegressionTally":
+    def __add__(self, other: "RegressionMetricState") -> "RegressionMetricState":
         weight, gap = self.weight + other.weight, other.mean - self.mean
         share = other.weight / weight if weight else 0.0
-        return RegressionTally(
+        return RegressionMetricState(
             self.n_rows + other.n_rows,
             self.weighted or other.weighted,
             weight,
@@ -130,20 +130,20 @@ class RegressionTally:
         return 1 - self.squared_error / self.spread if self.spread else float(self.squared_error == 0)
 
 
-Tally = ClassTally | RegressionTally
+MetricState = ClassMetricState | RegressionMetricState
 
 
 def ratio(part: float, whole: float) -> float:
     return part / whole if whole else math.nan
 
 
-def total(*tallies: Tally) -> Tally:
+def total(*tallies: MetricState) -> MetricState:
     return reduce(add, tallies)
 
 
 def tally_classes(
     shares: Array, labels: Coded, numbers: Array, classes: Array, weights: Array | None, ranking: bool
-) -> ClassTally:
+) -> ClassMetricState:
     """`numbers` has the class number of each distinct label. Without `ranking`, only the accuracy is kept."""
 
     def summed(values: Array) -> float:
@@ -152,7 +152,7 @@ def tally_classes(
     actual, predicted = numbers[labels.codes], shares.argmax(axis=1)
     counts = len(shares), weights is not None, summed(np.ones(len(shares))), summed(actual == predicted)
     if not ranking:
-        return ClassTally(*counts)
+        return ClassMetricState(*counts)
 
     own_share = np.where(actual < 0, 0.0, shares[np.arange(len(shares)), actual])
     log_loss = summed(-np.log(own_share.clip(_TINY, 1 - _TINY)))
@@ -165,7 +165,7 @@ def tally_classes(
         reached -= column < THRESHOLDS[reached - 1]  # the product may have rounded up
         passed[number].flat = np.bincount(has_it * passed.shape[2] + reached, weights, passed[number].size)
     confusion = _confusion(labels, numbers, predicted, classes, weights)
-    return ClassTally(*counts, log_loss, confusion, tuple(scores), passed)
+    return ClassMetricState(*counts, log_loss, confusion, tuple(scores), passed)
 
 
 def _confusion(
@@ -190,12 +190,12 @@ def _probability_bins(shares: Array) -> Array:
     return _HALF + np.where(shares < 0.5, -steps, steps)
 
 
-def tally_regression(predicted: Array, targets: Array, weights: Array | None) -> RegressionTally:
+def tally_regression(predicted: Array, targets: Array, weights: Array | None) -> RegressionMetricState:
     weighted = weights is not None
     weights = np.ones(len(targets)) if weights is None else weights
     weight, errors = float(weights.sum()), np.abs(predicted - targets)
     if not weight:
-        return RegressionTally(len(targets), weighted, 0.0, 0.0, 0.0, 0.0, 0.0)
+        return RegressionMetricState(len(targets), weighted, 0.0, 0.0, 0.0, 0.0, 0.0)
     mean = targets[0] + (weights * (targets - targets[0])).sum() / weight  # exact for a constant target
     sums = (float((weights * term).sum()) for term in ((targets - mean) ** 2, errors**2, errors))
-    return RegressionTally(len(targets), weighted, weight, float(mean), *sums)
+    return RegressionMetricState(len(targets), weighted, weight, float(mean), *sums)
