@@ -5,7 +5,7 @@ import pytest
 from distributed import Client
 from hypothesis import HealthCheck, settings
 
-from dask_frf.kernels.growing.histogram import CELLS
+from dask_frf.kernels.growing.histogram import MAX_CELLS
 from dask_frf.runtime.cluster import local_cluster
 from dask_frf.training import fit
 
@@ -37,7 +37,7 @@ def planned():
     def override(**fields):
         out_of_core = {"table_in_memory": False, "forest_in_memory": False, "trunk": True, "bucket_rows": 300}
         out_of_core["kept_records"] = 0
-        assert fields.get("bucket_rows", CELLS) >= CELLS, "only branches can search a smaller node"
+        assert fields.get("bucket_rows", MAX_CELLS) >= MAX_CELLS, "only branches can search a smaller node"
         plans, make_plan = [], fit.make_plan
 
         def changed(*args):

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from dask_frf.kernels.layouts import ENTROPY, POISSON
+from dask_frf.kernels.targets.criteria import ENTROPY, POISSON
 
 Row = namedtuple("Row", "bins weight outcome sums")
 Split = namedtuple("Split", "feature first last right weight rows")  # bins from `first` to `last` go left

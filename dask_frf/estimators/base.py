@@ -4,10 +4,10 @@ import math
 import warnings
 from collections.abc import Collection
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pandas as pd
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -30,8 +30,9 @@ from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.table.containers import BLOCK_BYTES, as_table, coerce_input, is_lazy
 from dask_frf.table.roles import find_roles
 from dask_frf.table.table import Table
-from dask_frf.targets.classification.evaluation import Evaluation, evaluation_of
 from dask_frf.targets.classification.pos_label import checked_pos_label
+from dask_frf.targets.evaluation import Evaluation
+from dask_frf.targets.target import Target
 from dask_frf.training.fit import estimate_cost, fit_forest
 from dask_frf.training.params import ForestParams
 from dask_frf.training.planning.cost_estimate import CostEstimate
@@ -49,6 +50,8 @@ def _job_bytes(X: Any, per_row: int) -> float:
 
 
 class BaseForest(FittedForest, RedactSecretsMixin):
+    _target_type: ClassVar[type[Target]]
+
     n_estimators: int
     max_leaf_nodes: int | None
     ccp_alpha: float
@@ -67,10 +70,6 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
-
-    @property
-    def _classifies(self) -> bool:
-        return isinstance(self, ClassifierMixin)  # `is_classifier` builds all the tags at each call
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the forest, on the current Dask client or else on threads.
@@ -127,7 +126,7 @@ class BaseForest(FittedForest, RedactSecretsMixin):
             A new forest, equal to a fit with the same seed and its `min_samples_split`. Its `pruning_curve_`
             has the loss at each size. This forest stays as it is.
         """
-        params = forest_params(self.get_params(deep=False), self._fitted.sampler.seed)
+        params = forest_params(self._target_type, self.get_params(deep=False), self._fitted.sampler.seed)
         self._check_prunable()
         eval_set = self._eval_set(
             X, y, {"sample_weight": sample_weight, "groups": groups}, EvalOptions(scoring, _NOT_FOR_PRUNING)
@@ -169,16 +168,20 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Forest | None
     ) -> tuple[Table, ForestParams, Runner, Resources]:
         self._warn_of_unused_storage()
-        params = forest_params(self.get_params(deep=False), earlier.sampler.seed if earlier else None)
+        params = forest_params(
+            self._target_type, self.get_params(deep=False), earlier.sampler.seed if earlier else None
+        )
         X, runner = coerce_input(X), current_runner(self.n_jobs, bool(self.verbose))
         available = self._resources(runner, _job_bytes(X, _BYTES_PER_ROW_AND_TREE * params.n_estimators))
-        parts, ignored = find_roles(X, self._outcomes(y, sample_weight) | {"groups": groups}, runner, self._classifies)
+        parts, ignored = find_roles(
+            X, self._outcomes(y, sample_weight) | {"groups": groups}, runner, self._target_type.has_classes
+        )
         table = as_table(
             X,
             parts,
             runner,
             ignored=ignored,
-            classifies=self._classifies,
+            read_y=self._target_type.read_column,
             categorical=self.categorical_features,
             block_bytes=min(BLOCK_BYTES, max(available.budget // (8 * runner.threads), 1)),
         )
@@ -226,7 +229,13 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         schema = trees.bin_mapper.schema
         block_bytes = min(BLOCK_BYTES // 2 if trees.in_memory else 2 * BLOCK_BYTES, limits.rows * schema.n_features)
         table = as_table(
-            X, parts, runner, classifies=self._classifies, schema=schema, ignored=ignored, block_bytes=block_bytes
+            X,
+            parts,
+            runner,
+            read_y=self._target_type.read_column,
+            schema=schema,
+            ignored=ignored,
+            block_bytes=block_bytes,
         )
         return table, limits
 
@@ -313,11 +322,11 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         Precision, recall, F1, ROC AUC and average precision describe the class `pos_label`. With two classes the
         default is 1 or True if the labels are such, and otherwise the rarer class. With more, they are macro means.
         """
-        classes = self._fitted.bin_mapper.classes
+        classes = self._fitted.target.classes
         pos_label = checked_pos_label(pos_label, classes)
         table, limits = self._read(X, self._outcomes(y, sample_weight))
         tally = score_table(self.forest_.trees, table, limits, ranking=True)
-        return evaluation_of(tally, classes, pos_label=pos_label)
+        return self.forest_.target.evaluation(tally, pos_label=pos_label)
 
     def save(self, path: Any, storage_options: dict[str, Any] | None = None) -> None:
         """Write the model to a folder or fsspec URL, for `dask_frf.load`. Only a model is ever replaced."""

@@ -8,10 +8,12 @@ from dask_frf.estimators.base import BaseForest
 from dask_frf.estimators.docstrings import CLASSIFIER
 from dask_frf.estimators.parameters import CLASSIFIER_CONSTRAINTS
 from dask_frf.prediction.predict import log_shares, shares
+from dask_frf.targets.classification.target import ClassificationTarget
 
 
 class RandomForestClassifier(ClassifierMixin, BaseForest):
     __doc__ = CLASSIFIER
+    _target_type = ClassificationTarget
     _parameter_constraints = CLASSIFIER_CONSTRAINTS
     score = BaseForest.score  # the mixin's would compute all the predictions at once
 

@@ -18,13 +18,11 @@ from dask_frf.evaluation.training_rows import TrainingRows, drawn_rows, lazy_out
 from dask_frf.export.summary.summary import Summary, summary_of
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Forest
-from dask_frf.prediction.predict import NO_BLOCK, best
 from dask_frf.prediction.votes import batch_limits
 from dask_frf.runtime.budget import Resources, resources
 from dask_frf.runtime.runner import Runner
 from dask_frf.storage.folder import Folder
 from dask_frf.storage.replace import replacing_file
-from dask_frf.targets.classification.evaluation import evaluation_of
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -110,19 +108,17 @@ class FittedForest(BaseEstimator):
         self.is_categorical_ = np.isin(np.arange(schema.n_features), schema.categorical)
         if schema.names:
             self.feature_names_in_ = np.array(schema.names, object)
-        if forest.bin_mapper.classes is not None:
-            self.classes_, self.n_classes_ = forest.bin_mapper.classes, forest.bin_mapper.n_classes
+        if forest.target.classes is not None:
+            self.classes_, self.n_classes_ = forest.target.classes, len(forest.target.classes)
 
     def _adopt_out_of_bag(self, result: OutOfBag) -> None:
         trees, unscored = self.forest_.trees, self.forest_.n_rows - result.tally.n_rows
-        self.oob_evaluation_ = evaluation_of(result.tally, trees.bin_mapper.classes, unscored)
+        self.oob_evaluation_ = trees.target.evaluation(result.tally, unscored)
         self.oob_score_, self._votes = self.oob_evaluation_.score, result.votes
         if callable(self.oob_score) and result.votes is not None and result.outcomes is not None:
             scored = ~np.isnan(result.votes[:, 0])
-            truth = (
-                result.outcomes[scored] if trees.bin_mapper.classes is None else self.classes_[result.outcomes[scored]]
-            )
-            self.oob_score_ = self.oob_score(truth, best(trees, result.votes[scored], NO_BLOCK))
+            truth = trees.target.decode(result.outcomes[scored])
+            self.oob_score_ = self.oob_score(truth, trees.target.predict(result.votes[scored]))
         if unscored:
             warnings.warn(
                 f"Some inputs do not have OOB scores: {unscored:,} of {self.forest_.n_rows:,} rows were in every "

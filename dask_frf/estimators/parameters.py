@@ -11,6 +11,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from dask_frf.kernels.layouts import LAST_BIN
+from dask_frf.kernels.targets.criteria import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
+from dask_frf.targets.target import Target
 from dask_frf.training.params import ForestParams
 
 _COUNT = Interval(Integral, 1, None, closed="left")
@@ -44,19 +46,19 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "storage_options": [dict, None],
 }
 CLASSIFIER_CONSTRAINTS = CONSTRAINTS | {
-    "criterion": [StrOptions({"gini", "entropy", "log_loss"})],
+    "criterion": [StrOptions(set(CLASSIFICATION_CRITERIA))],
     "class_weight": [dict, StrOptions({"balanced", "balanced_subsample"}), None],
     "sampling": [StrOptions({"uniform", "balanced"})],
     "redundancy": [Interval(Real, None, None, closed="neither")],
     "voting": [StrOptions({"soft", "majority"})],
 }
-REGRESSOR_CONSTRAINTS = CONSTRAINTS | {"criterion": [StrOptions({"squared_error", "poisson"})]}
+REGRESSOR_CONSTRAINTS = CONSTRAINTS | {"criterion": [StrOptions(set(REGRESSION_CRITERIA))]}
 
 # These describe the machine that trained a model, and may hold credentials. A saved model has none of them.
 OF_THE_MACHINE = {"n_jobs", "verbose", "memory_budget", "work_dir", "storage_options"}
 
 
-def forest_params(parameters: dict[str, Any], seed: int | None = None) -> ForestParams:
+def forest_params(target_type: type[Target], parameters: dict[str, Any], seed: int | None = None) -> ForestParams:
     """Draw a seed unless there is one, and check what concerns more than one parameter."""
     if parameters["monotonic_cst"] is not None:
         raise ValueError("monotonic_cst is not supported. Leave it at None.")
@@ -66,6 +68,7 @@ def forest_params(parameters: dict[str, Any], seed: int | None = None) -> Forest
     if not isinstance(seed, Integral):
         seed = check_random_state(seed).randint(2**32, dtype=np.uint64)
     given: dict[str, Any] = parameters | {
+        "target_type": target_type,
         "seed": int(seed),
         "seed_was_drawn": drawn,
         "bootstrap": bool(parameters["bootstrap"]),

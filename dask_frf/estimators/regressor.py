@@ -8,10 +8,12 @@ from dask_frf.estimators.base import BaseForest
 from dask_frf.estimators.docstrings import REGRESSOR
 from dask_frf.estimators.parameters import REGRESSOR_CONSTRAINTS
 from dask_frf.prediction.quantiles import checked_quantiles, predict_quantiles
+from dask_frf.targets.regression.target import RegressionTarget
 
 
 class RandomForestRegressor(RegressorMixin, BaseForest):
     __doc__ = REGRESSOR
+    _target_type = RegressionTarget
     _parameter_constraints = REGRESSOR_CONSTRAINTS
     score = BaseForest.score  # the mixin's would compute all the predictions at once
 

@@ -14,7 +14,6 @@ from dask_frf.model.saved.model_folder import load_forest, save_forest
 from dask_frf.runtime.budget import resources
 from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.storage.folder import Folder
-from dask_frf.targets.classification.evaluation import evaluation_from
 
 
 def save(estimator: BaseForest, path: Any, storage_options: dict[str, Any] | None) -> None:
@@ -68,7 +67,7 @@ def load(
         return 4 * nbytes <= resources(runner, asked, 4 * nbytes).budget
 
     forest, state = load_forest(Folder.at(path, storage_options), runner, fits)
-    kind = RandomForestRegressor if forest.bin_mapper.classes is None else RandomForestClassifier
+    kind = RandomForestRegressor if forest.target.classes is None else RandomForestClassifier
     parameters = state["parameters"]
     if isinstance(parameters.get("class_weight"), list):
         parameters["class_weight"] = dict(parameters["class_weight"])

@@ -3,14 +3,12 @@
 from typing import Any, NoReturn
 
 import numpy as np
-from scipy.special import entr
 from sklearn.tree._tree import NODE_DTYPE, TREE_UNDEFINED, Tree
 
 from dask_frf.export.onnx.tree_ensemble import thresholds
-from dask_frf.kernels.layouts import ENTROPY, MISSING, Array, TreeParams
-from dask_frf.kernels.targets.criteria import gain_scale
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.nodes import NO_NODE, children, is_split, leaf_component, missing_goes_left, node_numbers
 from dask_frf.model.forest import Forest
-from dask_frf.prediction.apply import NO_NODE, children, node_numbers
 
 
 class TreeWithCategories(Tree):
@@ -31,12 +29,12 @@ class TreeWithCategories(Tree):
 def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
     records, details = forest.tree(tree).fields()
     bin_mapper, vote_width = forest.bin_mapper, forest.trees.vote_width
-    numbers, sides, is_split = node_numbers(records)[:-1], children(records), records["link"] > 0
-    splits, inner, levels = records[is_split], numbers[is_split], _splits_by_depth(sides)
+    numbers, sides, are_splits = node_numbers(records)[:-1], children(records), is_split(records)
+    splits, inner, levels = records[are_splits], numbers[are_splits], _splits_by_depth(sides)
 
     weights = np.bincount(numbers, details["weight"])
     values = np.zeros((len(weights), vote_width))
-    values[numbers[~is_split], -records["link"][~is_split] >> 1] = records["value"][~is_split]
+    values[numbers[~are_splits], leaf_component(records[~are_splits])] = records["value"][~are_splits]
     values[inner] = _subtree_sums(values * weights[:, None], sides, levels)[inner] / weights[inner, None]
     gains = _subtree_sums(np.bincount(numbers, details["gain"]), sides, levels)
 
@@ -44,8 +42,8 @@ def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
     nodes["left_child"], nodes["right_child"] = sides
     nodes["feature"] = nodes["threshold"] = TREE_UNDEFINED
     nodes["feature"][inner], nodes["threshold"][inner] = splits["feature"], thresholds(splits, bin_mapper)
-    nodes["missing_go_to_left"][inner] = splits["offset"] == MISSING
-    nodes["impurity"] = _impurities(values, gains / weights.clip(min=1), forest.tree_params)
+    nodes["missing_go_to_left"][inner] = missing_goes_left(splits)
+    nodes["impurity"] = forest.target.node_impurities(values, gains / weights.clip(min=1), forest.tree_params.target)
     nodes["n_node_samples"][numbers] = details["rows"]
     mean_weight = weights[0] / details["rows"][0] if weights[0] else 1.0
     nodes["weighted_n_node_samples"] = weights / (_weight_unit(forest, class_weight) or mean_weight)
@@ -70,15 +68,9 @@ def _subtree_sums(amounts: Array, sides: Array, levels: list[Array]) -> Array:
     return amounts
 
 
-def _impurities(values: Array, mean_gains: Array, tree_params: TreeParams) -> Array:
-    if not tree_params.n_classes:  # all that the splits below remove, and all that the leaves are left with
-        return mean_gains / gain_scale(tree_params)
-    return entr(values).sum(axis=1) / np.log(2) if tree_params.criterion == ENTROPY else 1 - (values**2).sum(axis=1)
-
-
 def _weight_unit(forest: Forest, class_weight: Any) -> float | None:
     """What a weight of 1 is in fixed point, or None where balancing the classes has left only ratios."""
-    factors, classes = forest.sampler.sampling.factors, forest.bin_mapper.classes
+    factors, classes = forest.sampler.sampling.factors, forest.target.classes
     if len(factors) and isinstance(class_weight, dict) and classes is not None:
         return float(factors.sum() / sum(class_weight.get(label, 1.0) for label in classes.tolist()))
     if len(factors) > 1 or class_weight == "balanced_subsample":

@@ -8,8 +8,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from dask_frf.estimators.sklearn_tree_arrays import tree_arrays
 from dask_frf.kernels.layouts import RARE
+from dask_frf.kernels.nodes import goes_left, node_numbers
 from dask_frf.model.forest import Forest
-from dask_frf.prediction.apply import node_numbers
 
 _SHARED_PARAMETERS = (
     "criterion",
@@ -64,7 +64,7 @@ class _View:
         bins = RARE + np.arange(len(names) + 1)
         if trees.category_order.size:
             bins = trees.category_order[0, trees.bin_mapper.category_starts[split["feature"]] + bins]
-        left = np.isin(bins, int(split["offset"]) + np.arange(int(split["span"]) + 1))
+        left = goes_left(bins, split)
         return LevelSplit(names[left[1:]].tolist(), names[~left[1:]].tolist(), bool(left[0]))
 
 
@@ -98,7 +98,7 @@ class RegressorTree(_View, DecisionTreeRegressor):
 
 def view_of(kind: type, parameters: dict[str, Any], forest: Forest, tree: int) -> ClassifierTree | RegressorTree:
     """`kind` and `parameters` are those of the forest's estimator. The view holds its tree in memory."""
-    forest, n_classes = _only(forest, tree), forest.bin_mapper.n_classes
+    forest, n_classes = _only(forest, tree), forest.target.vote_width if forest.target.has_classes else 0
     shared = {name: parameters[name] for name in _SHARED_PARAMETERS}
     if shared["max_features"] == "fastrf":  # which scikit-learn does not know
         shared["max_features"] = forest.tree_params.max_features

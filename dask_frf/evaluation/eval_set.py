@@ -45,7 +45,8 @@ def extras_for(forest: Forest, X: Any, extras: dict[str, Any], terms: EvalOption
 def open_eval_set(forest: Forest, table: Table, resources: Resources, terms: EvalOptions) -> EvalSet:
     """Read the table once, and refuse it before any tree is walked."""
     scorer = Scorer(
-        loss_for(terms.scoring, forest.bin_mapper.n_classes),
+        forest.target,
+        loss_for(terms.scoring, forest.target),
         None if terms.held_out else forest.sampler,
         forest.sampler.seed if terms.seed is None else terms.seed,
     )

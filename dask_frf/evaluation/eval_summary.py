@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.evaluation.scorer import REPLACEMENTS, Scorer, classes_of, stream_key, weights_of
+from dask_frf.evaluation.scorer import REPLACEMENTS, Scorer, stream_key, weights_of
 from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.bin_mapper import BinMapper
@@ -18,8 +18,8 @@ from dask_frf.table.table import Table
 
 class EvalSummary(NamedTuple):
     fingerprints: list[int]  # of the blocks
-    class_weights: Array  # with a last entry for unknown classes, which is regression's only one
-    target_sum: float  # weighted, and 0 for classes
+    class_weights: Array  # with a last entry for unknown classes
+    target_sum: float  # weighted
     replacements: Array  # [donor, feature]: of the rows that have a weight, those with the lowest hashes, in that order
     hashes: Array
     kept: list[BinnedChunk]  # the blocks, if they were to be kept for the next pass
@@ -43,8 +43,8 @@ def _count(
     hashes = derive_range(stream_key(scorer.seed, REPLACEMENTS), first, len(weights))
     weighted = np.flatnonzero(weights)
     chosen = weighted[_lowest(hashes[weighted], n_replacements)]
-    class_weights = np.bincount(classes_of(chunk), weights, bin_mapper.n_classes + 1)
-    target_sum = float((weights * chunk.targets).sum()) if len(chunk.targets) else 0.0
+    class_weights = np.bincount(bin_mapper.target.class_numbers(chunk.y), weights, bin_mapper.target.vote_width + 1)
+    target_sum = float((weights * chunk.y).sum())
     kept = [chunk] if keep else []
     return EvalSummary([fingerprint(chunk)], class_weights, target_sum, chunk.bins[chosen], hashes[chosen], kept)
 

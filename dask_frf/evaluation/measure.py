@@ -12,11 +12,11 @@ from dask_frf.evaluation.scorer import Scorer
 from dask_frf.kernels.evaluating.losses import EvalTargets, LossSums
 from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.kernels.predicting.traverse import COPY_BYTES, Cursors, Window, new_cursors
-from dask_frf.model.binned_table import BinnedTable, spans
+from dask_frf.model.binned_table import BinnedTable
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.votes import batch_limits, task_bytes
 from dask_frf.runtime.budget import BudgetError
-from dask_frf.runtime.tasks import FAN_IN, reduction, task
+from dask_frf.runtime.tasks import FAN_IN, reduction, spans, task
 
 _FEWEST_POOLS, _MOST_POOLS, _POOLED_SUMS = 64, 512, 2**16
 _ROOM_IN_MEMORY = 64 << 20  # larger batches pay only if each must read the forest from storage

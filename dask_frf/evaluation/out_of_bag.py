@@ -8,18 +8,17 @@ from dask.delayed import Delayed
 
 from dask_frf.evaluation.eval_chunks import binned_packs, end_to_end
 from dask_frf.evaluation.eval_set import EvalSet
-from dask_frf.evaluation.score import score_block
 from dask_frf.kernels.layouts import Array, BinnedChunk
-from dask_frf.model.binned_table import BinnedTable, spans
+from dask_frf.model.binned_table import BinnedTable
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.model.sampler import Sampler
 from dask_frf.prediction.votes import batch_limits, mean_votes
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
-from dask_frf.runtime.tasks import reduction, task
-from dask_frf.table.block import Block, Coded
+from dask_frf.runtime.tasks import reduction, spans, task
+from dask_frf.table.block import Block
 from dask_frf.table.table import Table
-from dask_frf.targets.classification.metrics import MetricState, total
+from dask_frf.targets.evaluation import MetricState, add_states
 
 _PHASE = "Scoring out of bag"
 _TALLIED_ROWS, _TALLIED_VOTES = 16_384, 2**21  # at once; a tally takes several times their memory
@@ -70,16 +69,16 @@ def rescore_out_of_bag(eval_set: EvalSet, keep_votes: bool) -> OutOfBag:
 
 def _gather(parts: list[Delayed], forest: Forest, runner: Runner, keep_votes: bool) -> OutOfBag:
     if not keep_votes:
-        return OutOfBag(runner.compute([reduction("merge-scores", total, parts)], _PHASE, parts)[0])
+        return OutOfBag(runner.compute([reduction("merge-scores", add_states, parts)], _PHASE, parts)[0])
     votes = np.empty((forest.n_rows, forest.trees.vote_width))
-    outcomes = np.empty(forest.n_rows, np.uint16 if forest.bin_mapper.n_classes else np.float64)
+    outcomes = np.empty(forest.n_rows, forest.target.dtype)
 
     def collect(part: _Part) -> MetricState:
         votes[part.rows], outcomes[part.rows] = part.votes, part.outcomes
         return part.tally
 
     if runner.remote:  # they come straight to this process, so that no worker holds them all
-        return OutOfBag(total(*map(collect, runner.compute(parts, _PHASE))), votes, outcomes)
+        return OutOfBag(add_states(*map(collect, runner.compute(parts, _PHASE))), votes, outcomes)
     tallies = [task("collect", collect, part) for part in parts]
     return OutOfBag(_gather(tallies, forest, runner, keep_votes=False).tally, votes, outcomes)
 
@@ -94,14 +93,11 @@ def _score_chunks(
     chunk = end_to_end(chunks)
     votes = out_of_bag_votes(trees, sampler, chunk, window)
     runs = spans(range(len(votes)), min(_TALLIED_ROWS, max(_TALLIED_VOTES // trees.vote_width, 1))) or [range(0)]
-    tally = reduce(total, (_tally(trees, votes[run.start : run.stop], chunk.part(run)) for run in runs))
-    outcomes = chunk.labels if trees.bin_mapper.n_classes else chunk.targets
-    return _Part(slice(chunk.first, chunk.first + len(votes)), tally, votes, outcomes) if keep_votes else tally
+    tally = reduce(add_states, (_tally(trees, votes[run.start : run.stop], chunk.part(run)) for run in runs))
+    return _Part(slice(chunk.first, chunk.first + len(votes)), tally, votes, chunk.y) if keep_votes else tally
 
 
 def _tally(trees: Trees, votes: Array, chunk: BinnedChunk) -> MetricState:
     """Score the rows on which some tree voted."""
-    scored, classes = ~np.isnan(votes[:, 0]), trees.bin_mapper.classes
-    if classes is None:
-        return score_block(trees, votes[scored], Block(None, {}, targets=chunk.targets[scored]))
-    return score_block(trees, votes[scored], Block(None, {}, labels=Coded(chunk.labels[scored], classes)))
+    scored = ~np.isnan(votes[:, 0])
+    return trees.target.metric_state(votes[scored], Block(None, {}, chunk.y[scored], trees.target.classes))

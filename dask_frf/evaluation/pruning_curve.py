@@ -8,12 +8,15 @@ from dask_frf.evaluation.eval_set import EvalSet
 from dask_frf.evaluation.measure import Batch, evaluate_measure
 from dask_frf.kernels.evaluating.losses import LossSums
 from dask_frf.kernels.evaluating.pruning_curve import runs_for, score_sizes, vote_by_size
-from dask_frf.kernels.layouts import NODE, Array, NodeArrays
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.nodes import NODE
 from dask_frf.kernels.predicting.traverse import descend
-from dask_frf.model.binned_table import spans
+from dask_frf.kernels.targets.compiled_target import CompiledTarget
 from dask_frf.model.forest import Trees
+from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.prediction.votes import STORE_THE_FOREST
 from dask_frf.runtime.budget import BudgetError
+from dask_frf.runtime.tasks import spans
 from dask_frf.storage.chunked_array import Rows
 
 _SORTING_BYTES = 32  # for each row, to put them in the order of their leaves
@@ -38,7 +41,9 @@ def pruning_curve(eval_set: EvalSet) -> PruningCurve:
         if forest.nbytes > resources.budget:
             raise BudgetError.needing(2 * forest.nbytes, resources.budget, "this forest", STORE_THE_FOREST)
         eval_set = eval_set._replace(resources=resources._replace(budget=resources.budget - forest.details.nbytes))
-    totals = evaluate_measure(eval_set, _Sizes(sizes, forest.details), "node-sizes", read_by_batch=forest.nbytes)
+    totals = evaluate_measure(
+        eval_set, _Sizes(sizes, forest.details, forest.tree_params.target), "node-sizes", read_by_batch=forest.nbytes
+    )
     return PruningCurve(sizes, totals.means())
 
 
@@ -47,6 +52,7 @@ class _Sizes(NamedTuple):
 
     sizes: Array
     details: Rows
+    target: CompiledTarget
 
     @property
     def terms(self) -> Array:
@@ -76,6 +82,6 @@ class _Sizes(NamedTuple):
             runs = runs_for(self.sizes, trees.vote_width, walk.rows, walk.at)
             for some in spans(range(*trees.bounds[tree : tree + 2]), page):
                 records = NodeArrays(trees.nodes[some.start : some.stop], self.details[some.start : some.stop]).fields()
-                vote_by_size(records, some.start, runs, trees.bin_mapper.n_classes > 0, trees.majority, votes)
+                vote_by_size(records, some.start, runs, self.target, trees.majority, votes)
         score_sizes(votes, counts, batch.truth, loss_sums, np.empty((3, width)))
         return width

@@ -7,12 +7,12 @@ import numpy as np
 from dask_frf.evaluation.out_of_bag import out_of_bag_votes
 from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.bin_mapper import BinMapper
-from dask_frf.model.binned_table import fingerprint, spans
+from dask_frf.model.binned_table import fingerprint
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.model.sampler import Sampler
 from dask_frf.prediction.predict import has_wide_results, lazy_array
 from dask_frf.prediction.votes import BatchLimits
-from dask_frf.runtime.tasks import task
+from dask_frf.runtime.tasks import spans, task
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
 
@@ -75,19 +75,19 @@ def _counts(sampler: Sampler, which: range, chunk: BinnedChunk) -> Array:
 
 
 def _plain_index(sampler: Sampler, which: range, rows: range) -> Array:
-    nothing = np.empty(0, np.uint16), np.empty(0), np.empty(0), np.empty(0, np.uint64)
+    nothing = np.empty(0, np.uint16), np.empty(0), np.empty(0, np.uint64)
     return _counts(sampler, which, BinnedChunk(rows.start, np.empty((len(rows), 0), np.uint8), *nothing))
 
 
 def _index(
     block: Block, first: int, bin_mapper: BinMapper, expected: int, sampler: Sampler, which: range, lazy: bool
 ) -> Array:
-    chunk = bin_mapper.training_rows(block, first, features=lazy)
+    chunk = bin_mapper.bin_block(block, first, features=lazy)
     return _counts(sampler, which, _unchanged(chunk, expected) if lazy else chunk)
 
 
 def _training_rows(block: Block, first: int, trees: Trees, expected: int) -> BinnedChunk:
-    return _unchanged(trees.bin_mapper.training_rows(block, first), expected)
+    return _unchanged(trees.bin_mapper.bin_block(block, first), expected)
 
 
 def _votes(trees: Trees, chunk: BinnedChunk, run: range, sampler: Sampler, window: int, owner: Any) -> Array:

@@ -33,7 +33,7 @@ def error_by_trees(
     """
     trees = forest_of(forest).trees
     if scoring is None:
-        scoring = "error" if trees.bin_mapper.n_classes else "squared_error"
+        scoring = "error" if "error" in trees.target.losses else next(iter(trees.target.losses))
     eval_set = prepare(forest, Given(X, y, sample_weight, groups, scoring))
     sizes = _sizes(trees.n_trees)
     totals = evaluate_measure(

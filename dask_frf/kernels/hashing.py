@@ -6,7 +6,7 @@ from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.layouts import Array, Key
 
 LEFT, RIGHT = -1, -2  # counters for a node's children; those from 0 up draw its features
-TICKETS = -3  # a root's counter for the key of its tree's lottery
+LEAF_SAMPLES = -3  # a root's counter for the key of its tree's lottery
 
 
 @inlined

@@ -11,7 +11,8 @@ import numpy as np
 
 from dask_frf.kernels.hashing import derive
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
-from dask_frf.kernels.layouts import Array, BinnedChunk, Key, TreeParams
+from dask_frf.kernels.layouts import Array, BinnedChunk, Key
+from dask_frf.kernels.targets.compiled_target import CompiledTarget
 
 MAX_DRAWS = 15  # more than 32 bits of chance can give at a rate of 1; it bounds the fixed-point sums
 _USUAL_DRAWS = 3  # 2% of rows get more
@@ -57,7 +58,7 @@ def index_row(chunk: BinnedChunk, sampling: Sampling, key: Key, counts: Array) -
         return
     for i in range(len(counts)):
         weight = chunk.weights[i] if len(chunk.weights) else 1.0
-        rate = sampling.rates[chunk.labels[i] if len(sampling.rates) > 1 else 0]
+        rate = sampling.rates[int64(chunk.y[i]) if len(sampling.rates) > 1 else 0]
         rate = min(rate, 1.0) if len(sampling.factors) else rate * weight
         count = 1.0
         if sampling.bootstrap:
@@ -69,7 +70,7 @@ def index_row(chunk: BinnedChunk, sampling: Sampling, key: Key, counts: Array) -
             if rate > 1:
                 count = np.floor(count * rate + np.uint32(bits) / 2**32)
         if len(sampling.factors):
-            count *= _whole(weight * sampling.factors[chunk.labels[i] if len(sampling.factors) > 1 else 0])
+            count *= _whole(weight * sampling.factors[int64(chunk.y[i]) if len(sampling.factors) > 1 else 0])
         counts[i] = count
 
 
@@ -80,16 +81,13 @@ def _whole(weight: float) -> float:
 
 
 @kernel
-def fill_bag(chunk: BinnedChunk, counts: Array, class_factors: Array, params: TreeParams, rows: Array) -> int:
+def fill_bag(chunk: BinnedChunk, counts: Array, class_factors: Array, target: CompiledTarget, rows: Array) -> int:
     """Write a ROW for each row with a count, and return how many. `rows` needs one to spare."""
     size = 0
     for i in range(len(counts)):
         row = rows[uint64(size)]
         row["index"] = i
-        row["weight"] = _whole(counts[i] * class_factors[chunk.labels[i]]) if len(class_factors) else counts[i]
-        if params.n_classes:
-            row["value"] = chunk.labels[i]
-        else:
-            row["value"] = np.rint((chunk.targets[i] - params.centre) * params.scale * counts[i])
+        row["weight"] = _whole(counts[i] * class_factors[int64(chunk.y[i])]) if len(class_factors) else counts[i]
+        row["payload"] = target.payload(chunk.y[i], counts[i])
         size += counts[i] > 0
     return size

@@ -10,11 +10,11 @@ import numpy as np
 from dask_frf.kernels.binning.map_to_bins import EdgeIndex, build_edge_index, is_single, sparse_to_bins, to_bins
 from dask_frf.kernels.layouts import MISSING, NUMERIC, RARE, Array, BinnedChunk
 from dask_frf.model.categories import NAME_BYTES, Categories, value_kind
-from dask_frf.table.block import Block, Coded
-from dask_frf.table.schema import NUMBERS, TEXT, Kinds, Schema, in_words
+from dask_frf.table.block import Block
+from dask_frf.table.schema import NUMBERS, Kinds, Schema, in_words
+from dask_frf.targets.target import Target
 
-UNKNOWN = -1  # the number of a class that training did not see
-_ARRAYS = "cuts", "cut_bounds", "classes"
+_ARRAYS = "edges", "edge_bounds"
 _PLAIN = frozenset([NUMBERS])
 
 
@@ -24,7 +24,7 @@ class BinMapper:
     edges: Array  # of all the columns, end to end
     edge_bounds: Array  # column j has `edges[edge_bounds[j]:edge_bounds[j + 1]]`
     category_names: dict[int, list[str]]  # of each categorical column, in the order of their bins after RARE
-    classes: Array | None  # sorted; None for regression
+    target: Target
     kinds: Kinds = field(default_factory=dict)
     nearest: frozenset[int] = frozenset()  # columns in which an unseen number or date follows the nearest category
 
@@ -34,10 +34,6 @@ class BinMapper:
     @cached_property
     def category_bytes(self) -> int:
         return sum(NAME_BYTES * len(names) + sum(map(len, names)) for names in self.category_names.values())
-
-    @property
-    def n_classes(self) -> int:
-        return 0 if self.classes is None else len(self.classes)
 
     @cached_property
     def last_bins(self) -> Array:
@@ -83,6 +79,7 @@ class BinMapper:
 
     def matches(self, other: "BinMapper") -> bool:
         same_arrays = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in _ARRAYS)
+        same_arrays &= np.array_equal(np.asarray(self.target.classes), np.asarray(other.target.classes))
         return same_arrays and (self.schema, self.category_names, self.kinds) == (
             other.schema,
             other.category_names,
@@ -117,40 +114,12 @@ class BinMapper:
                 f"in training. Convert it to {in_words(trained)} throughout."
             )
 
-    def class_numbers(self, labels: Array) -> Array:
-        """The position of each label in `classes`, or UNKNOWN."""
-        assert self.classes is not None
-        if len(labels) and _label_kind(labels) != _label_kind(self.classes):
-            kinds = " and ".join(sorted(map(_label_kind, (labels, self.classes)), reverse=True))
-            raise ValueError(
-                f"y mixes {kinds}: it has {labels[:1].tolist()[0]!r} where the forest has classes such as "
-                f"{self.classes[:1].tolist()[0]!r}. Convert it to the type that the forest was trained on."
-            )
-        if {labels.dtype.kind, self.classes.dtype.kind} == {"i", "u"}:  # NumPy would search among floats
-            labels = labels.astype(object)
-        places = np.searchsorted(self.classes, labels).clip(max=len(self.classes) - 1)
-        return np.where(self.classes[places] == labels, places, UNKNOWN)
-
-    def training_rows(self, block: Block, first: int, features: bool = True) -> BinnedChunk:
-        """Bin a block of the table that this encoding was made from."""
+    def bin_block(self, block: Block, first: int, features: bool = True, held_out: bool = False) -> BinnedChunk:
+        """Bin a block whose first row has the number `first`. Only `held_out` rows may have an unseen class."""
         return BinnedChunk(
             first,
             self.bins(block) if features else np.empty((block.values.shape[0], 0), self.dtype),
-            np.empty(0, np.uint16) if block.labels is None else self._known_classes(block.labels),
-            np.empty(0) if block.targets is None else block.targets,
+            self.target.encode(block, held_out),
             np.empty(0) if block.weights is None else block.weights,
             np.empty(0, np.uint64) if block.groups is None else block.groups,
         )
-
-    def _known_classes(self, labels: Coded) -> Array:
-        numbers = self.class_numbers(labels.distinct)
-        if (numbers == UNKNOWN).any():
-            raise ValueError(
-                f"y has the class {labels.distinct[numbers == UNKNOWN].tolist()[0]!r}, which training did not "
-                "see: this is other data, or it has changed. Pass the data that the forest was trained on."
-            )
-        return numbers.astype(np.uint16)[labels.codes]
-
-
-def _label_kind(labels: Array) -> str:
-    return "bytes" if isinstance(labels[0], bytes) else TEXT if labels.dtype.kind in "OU" else NUMBERS

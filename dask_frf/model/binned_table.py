@@ -7,6 +7,7 @@ import numpy as np
 
 from dask_frf.kernels.hashing import derive_range, hash_rows
 from dask_frf.kernels.layouts import BinnedChunk, SparseIndex
+from dask_frf.runtime.tasks import spans
 from dask_frf.storage.chunked_array import Rows
 
 _CACHED_ROWS = 100_000
@@ -16,11 +17,10 @@ class BinnedTable(NamedTuple):
     """The parts of `BinnedChunk`, for all the rows."""
 
     bins: Rows
-    labels: Rows
-    targets: Rows
+    y: Rows
     weights: Rows
     groups: Rows
-    entries: SparseIndex = SparseIndex()
+    sparse_index: SparseIndex = SparseIndex()
 
     def chunk(self, rows: range) -> BinnedChunk:
         return BinnedChunk(rows.start, *(part[rows.start : rows.stop] for part in self[:-1]))
@@ -29,12 +29,6 @@ class BinnedTable(NamedTuple):
         """Read `size` rows at a time, and hand them out in runs that stay in the cache while several trees use them."""
         for read in map(self.chunk, spans(rows, size)):
             yield from map(read.part, spans(range(len(read.bins)), _CACHED_ROWS))
-
-
-def spans(rows: range, size: int) -> list[range]:
-    """Cut rows into as few equal runs as have at most `size` each."""
-    n_spans = -(-len(rows) // size)
-    return [rows[len(rows) * k // n_spans : len(rows) * (k + 1) // n_spans] for k in range(n_spans)]
 
 
 def fingerprint(chunk: BinnedChunk) -> int:

@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import NODE, Array, NodeArrays, TreeParams, fields
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.nodes import NODE, is_split
 from dask_frf.kernels.predicting.traverse import Window
+from dask_frf.kernels.tree_params import TreeParams
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.leaf_samples import SampledLeafNodes
+from dask_frf.model.node_arrays import NodeArrays, fields
 from dask_frf.model.sampler import Sampler
 from dask_frf.storage.chunked_array import ConcatArray, Rows
 from dask_frf.table.block import Block
+from dask_frf.targets.target import Target
 
 _PAGE = 1 << 19  # records
 
@@ -33,8 +37,12 @@ class Trees(NamedTuple):
         return len(self.bounds) - 1
 
     @property
+    def target(self) -> Target:
+        return self.bin_mapper.target
+
+    @property
     def vote_width(self) -> int:
-        return self.bin_mapper.n_classes or 1
+        return self.target.vote_width
 
     @property
     def in_memory(self) -> bool:
@@ -72,11 +80,15 @@ class Forest:
     n_rows: int  # of the training table
     fingerprint: int  # of its binned rows
     extras: dict[str, str | None]  # which of sample_weight and groups it had, with their column names if any
-    target: str | None  # the name of the column that y was, if it was one
+    target_name: str | None  # the name of the column that y was, if it was one
 
     @property
     def bin_mapper(self) -> BinMapper:
         return self.trees.bin_mapper
+
+    @property
+    def target(self) -> Target:
+        return self.trees.target
 
     @property
     def sampler_needs_rows(self) -> bool:
@@ -101,7 +113,7 @@ class Forest:
             for start in range(first, end, _PAGE):
                 page = slice(start, min(start + _PAGE, end))
                 nodes, details = NodeArrays(self.trees.nodes[page], self.details[page]).fields()
-                splits = nodes["link"] > 0
+                splits = is_split(nodes)
                 gains += np.bincount(nodes["feature"][splits], details["gain"][splits], n_features)
             shares += gains / (gains.sum() or 1.0)
         return shares / (shares.sum() or 1.0)

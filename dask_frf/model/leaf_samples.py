@@ -1,6 +1,9 @@
 """A regressor's nodes, with each leaf's drawn target in place of its mean."""
 
-from dask_frf.kernels.layouts import NODE, REGRESSION_DETAIL, Array, fields
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.targets.leaf_sample import put_samples_in_leaves
+from dask_frf.kernels.targets.regression import REGRESSION_DETAIL
+from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.storage.chunked_array import ConcatArray, Rows
 
 _MOST_DETAILS = 1 << 18  # read at a time
@@ -16,9 +19,9 @@ class SampledLeafNodes(ConcatArray):
 
     def __getitem__(self, rows: slice) -> Array:
         nodes, first = super().__getitem__(rows), rows.indices(len(self))[0]
-        values = fields(nodes, NODE)["value"].view("<i8")
         page = min(nodes.nbytes // REGRESSION_DETAIL.itemsize + 1, _MOST_DETAILS)  # no more bytes than the nodes
         for start in range(0, len(nodes), page):
-            some = values[start : start + page]
-            some ^= fields(self.details[first + start : first + start + len(some)], REGRESSION_DETAIL)["drawn"]
+            some = nodes[start : start + page]
+            details = self.details[first + start : first + start + len(some)]
+            put_samples_in_leaves(*NodeArrays(some, details).fields())
         return nodes

@@ -54,7 +54,7 @@ class Sampler(NamedTuple):
         """
         shares = self.sampling.rates / min(self._highest_rate[0], 1.0)
         hashes = derive_range(key_of(self.seed, SUBSAMPLES, tree), chunk.first, len(chunk.bins))
-        return np.asarray(hashes >> np.uint64(32) < (shares * 2**32)[chunk.labels])
+        return np.asarray(hashes >> np.uint64(32) < (shares * 2**32)[chunk.y])
 
     def times_drawn(self, tree: int, chunk: BinnedChunk) -> Array:
         """As `index_row`, without the fixed-point weights that multiply some forests' draws."""

@@ -7,30 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.layouts import NODE, Array, ends_a_node, fields
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.nodes import NO_NODE, NODE, children, node_numbers
 from dask_frf.kernels.predicting.traverse import descend, new_cursors
-from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
+from dask_frf.model.node_arrays import fields
 from dask_frf.prediction.predict import lazy_array, stacked
 from dask_frf.prediction.votes import BatchLimits
-from dask_frf.runtime.tasks import task
+from dask_frf.runtime.tasks import spans, task
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
-
-NO_NODE = -1
-
-
-def node_numbers(records: Array) -> Array:
-    """The number of each record's node, and then of the node that the next record would belong to."""
-    return np.append(0, ends_a_node(records["link"]).cumsum())
-
-
-def children(records: Array) -> Array:
-    """A whole tree's `[left or right, node]`, with NO_NODE for a leaf."""
-    numbers, splits = node_numbers(records), np.flatnonzero(records["link"] > 0)
-    found = np.full((2, numbers[-1]), NO_NODE)
-    found[:, numbers[splits]] = numbers[splits + 1], numbers[splits + records["link"][splits]]
-    return found
 
 
 def leaves(trees: Trees, table: Table, limits: BatchLimits) -> Any:

@@ -12,10 +12,9 @@ from dask.delayed import Delayed
 from dask.task_spec import Alias
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.votes import BatchLimits, mean_votes
-from dask_frf.runtime.tasks import graph_of, packs, task, unique
+from dask_frf.runtime.tasks import graph_of, packs, spans, task, unique
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
 
@@ -42,7 +41,7 @@ class _Ready(NamedTuple):
         for span in spans(range(len(self.bins)), most_rows):
             rows = slice(span.start, span.stop)
             # The kernels would copy a slice of a column-major array once for each tree.
-            yield _Ready(self.bins[rows].copy("K"), self.rest.outcomes(rows))
+            yield _Ready(self.bins[rows].copy("K"), self.rest.without_features(rows))
 
 
 def _concatenate(parts: Iterable[Array]) -> Array:
@@ -59,12 +58,11 @@ def log_shares(trees: Trees, votes: Array, block: Block) -> Array:
 
 
 def best(trees: Trees, votes: Array, block: Block) -> Array:
-    classes = trees.bin_mapper.classes
-    return votes[:, 0] if classes is None else classes[votes.argmax(axis=1)]
+    return trees.target.predict(votes)
 
 
 def check_proba(trees: Trees, proba: bool) -> None:
-    if proba and trees.bin_mapper.classes is None:
+    if proba and not trees.target.has_classes:
         raise ValueError("A regressor has no class probabilities. Leave proba at False.")
 
 

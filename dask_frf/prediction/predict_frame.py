@@ -68,7 +68,7 @@ def checked_layout(trees: Trees, X: Any, keep: Any, proba: bool) -> Layout:
         raise ValueError(f"keep names the columns {some(keep)}, but X is not a frame.")
     if absent := [name for name in keep if name not in X.columns]:
         raise ValueError(f"keep names {some(absent)}, but X has only the columns {some(list(X.columns))}.")
-    layout = Layout(keep, trees.bin_mapper.classes if proba else None)
+    layout = Layout(keep, trees.target.classes if proba else None)
     taken = {PREDICTION, *layout.probability_names}
     if clashing := [name for name in keep if name in taken]:
         raise ValueError(f"The kept column {some(clashing)} has the name of a column of scores. Rename it in X.")

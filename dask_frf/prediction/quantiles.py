@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.predict import Poll, predict, shares
 from dask_frf.prediction.votes import BatchLimits, add_votes
+from dask_frf.runtime.tasks import spans
 from dask_frf.table.table import Table
 
 _VOTES_IN_MEMORY = 2**23  # larger batches pay only if each must read the forest from storage

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import NODE, Array
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.nodes import NODE
 from dask_frf.kernels.predicting.traverse import COPY_BYTES, new_cursors, vote
 from dask_frf.model.forest import Trees
 from dask_frf.runtime.budget import BudgetError, Resources

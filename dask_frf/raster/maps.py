@@ -8,12 +8,11 @@ import numpy as np
 
 from dask_frf.estimators.access import forest_of
 from dask_frf.kernels.layouts import Array
-from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.predict import NO_BLOCK, best, check_proba
 from dask_frf.prediction.votes import BatchLimits, mean_votes
 from dask_frf.raster.cube import Cube, EmptyIf, is_empty, stack
-from dask_frf.runtime.tasks import unique
+from dask_frf.runtime.tasks import spans, unique
 from dask_frf.table.block import Reader
 from dask_frf.table.schema import Schema, some
 
@@ -49,7 +48,7 @@ def predict_map(
     )
     grid = stacked.grid.expand_dims({"class": forest.classes_}, -1) if proba else stacked.grid
     found = grid.copy(deep=False, data=painted if proba else painted[..., 0])
-    found.encoding = stacked.grid.encoding | _no_data_encoding(trees.bin_mapper.classes, dtype)
+    found.encoding = stacked.grid.encoding | _no_data_encoding(trees.target.classes, dtype)
     return found.rename("probability" if proba else "prediction")
 
 
@@ -114,7 +113,7 @@ def _no_data_encoding(classes: Array | None, dtype: np.dtype[Any]) -> dict[str, 
 
 def _map_dtype(trees: Trees, proba: bool) -> np.dtype[Any]:
     """The smallest that holds NaN and every prediction."""
-    classes = trees.bin_mapper.classes
+    classes = trees.target.classes
     if proba or classes is None:
         return np.dtype(np.float64)
     for dtype in (np.float32, np.float64) if classes.dtype.kind in "biuf" else ():

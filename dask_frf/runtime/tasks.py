@@ -139,3 +139,9 @@ def _copy_needed(key: Any, source: Any, graph: dict[Any, Any]) -> None:
         if key not in graph and key in source:  # a future's key need not be
             graph[key] = source[key]
             keys += get_dependencies(source, key)
+
+
+def spans(rows: range, size: int) -> list[range]:
+    """Cut rows into as few equal runs as have at most `size` each."""
+    n_spans = -(-len(rows) // size)
+    return [rows[len(rows) * k // n_spans : len(rows) * (k + 1) // n_spans] for k in range(n_spans)]

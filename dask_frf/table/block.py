@@ -1,6 +1,7 @@
 """Consecutive rows of a table, in one form whatever they came from."""
 
 import math
+from collections.abc import Callable
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -9,23 +10,16 @@ import numpy as np
 
 from dask_frf.kernels.layouts import Array
 from dask_frf.table.excerpt import Excerpt, read_out
-from dask_frf.table.schema import MAX_CLASSES, Kinds, Schema
+from dask_frf.table.schema import Kinds, Schema
 
 LARGEST = 1e100  # of targets and weights, so that their squares and products stay finite
-
-
-class Coded(NamedTuple):
-    """A column as positions in its own distinct values, with -1 for missing."""
-
-    codes: Array
-    distinct: Array
 
 
 class Block(NamedTuple):
     values: Any  # [row, feature], NumPy or CSR, of any real dtype with NaN for missing; categories hold codes
     category_names: dict[int, list[str]]  # what the codes of each categorical column stand for, in this block alone
-    labels: Coded | None = None
-    targets: Array | None = None
+    y: Array | None = None  # numbers, or positions in `labels`
+    labels: Array | None = None  # a classifier's distinct labels, in this block alone
     weights: Array | None = None
     groups: Array | None = None  # a hash of each row's group
     kinds: Kinds | None = None
@@ -34,30 +28,33 @@ class Block(NamedTuple):
         return self.values[:, column].astype(np.intp)
 
     def take(self, rows: Array) -> "Block":
-        """A copy of some rows' features, targets and weights that holds on to nothing else."""
+        """A copy of some rows' features that holds on to nothing else."""
         values, category_names = self.values[rows], {}
         for column, names in self.category_names.items():
             used, codes = np.unique(np.append(values[:, column], -1), return_inverse=True)
             values[:, column], category_names[column] = codes[:-1] - 1, [names[int(code)] for code in used[1:]]
-        targets, weights = (None if part is None else part[rows] for part in (self.targets, self.weights))
-        return Block(values, category_names, targets=targets, weights=weights, kinds=self.kinds)
+        return Block(values, category_names, kinds=self.kinds)
 
-    def outcomes(self, rows: slice) -> "Block":
-        """Return the labels, targets and weights of some rows."""
-        labels = None if self.labels is None else self.labels._replace(codes=self.labels.codes[rows])
-        targets, weights = (None if part is None else part[rows] for part in (self.targets, self.weights))
-        return Block(None, {}, labels, targets, weights)
+    def without_features(self, rows: slice | Array) -> "Block":
+        """Return the y and the weights of some rows."""
+        y = None if self.y is None else self.y[rows]
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(None, {}, y, self.labels, weights)
 
-    def counting(self, column: Array) -> Array:
-        """A column's entries for the rows that have a weight."""
-        return column if self.weights is None else column[self.weights > 0]
+    def weighted_y(self) -> Array:
+        """Return the y of the rows that have a weight."""
+        assert self.y is not None
+        return self.y if self.weights is None else self.y[self.weights > 0]
+
+
+ReadY = Callable[[Any], tuple[Array, Array | None]]  # gives a block's `y` and `labels` for some of the user's y
 
 
 class Reader(NamedTuple):
     """Makes blocks out of pieces of the user's arrays or frames."""
 
     schema: Schema
-    classifies: bool
+    read_y: ReadY | None  # None if the table has no y
     named: dict[str, str]  # parts that are columns of X, as in {"y": "is_fraud"}
     columns: tuple[Any, ...] | None = None  # the labels of the features, if X is a frame
     guessed: tuple[int, ...] = ()  # features that are categorical only because they hold text
@@ -67,10 +64,11 @@ class Reader(NamedTuple):
         parts = parts | {role: X[name] for role, name in self.named.items()}
         for role, part in parts.items():
             check_chunk(X.shape[0], len(part), role)
-        y, weights, groups = parts.get("y"), parts.get("sample_weight"), parts.get("groups")
+        y, labels = self.read_y(parts["y"]) if self.read_y and "y" in parts else (None, None)
+        weights, groups = parts.get("sample_weight"), parts.get("groups")
         return self._features(X)._replace(
-            labels=_labels(y) if y is not None and self.classifies else None,
-            targets=_finite(y, "y") if y is not None and not self.classifies else None,
+            y=y,
+            labels=labels,
             weights=None if weights is None else _weights(weights),
             groups=None if groups is None else _groups(groups),
         )
@@ -150,43 +148,11 @@ def _is_whole(number: Any) -> bool:
     return math.isfinite(number) and number == int(number)
 
 
-def _refuse_missing(role: str) -> ValueError:
+def missing_value_error(role: str) -> ValueError:
     return ValueError(f"Input {role} contains NaN or another missing value. Drop those rows, or fill it in.")
 
 
-def _labels(y: Any) -> Coded:
-    if np.ma.is_masked(y):
-        raise _refuse_missing("y")
-    if is_plain(y):
-        distinct = np.unique(np.asarray(y))
-        labels = Coded(np.searchsorted(distinct, y), distinct)
-    else:
-        from dask_frf.table.frames import labels_of
-
-        labels = labels_of(y)
-    fractional = labels.distinct.dtype.kind == "f"
-    if (labels.codes < 0).any() or (fractional and np.isnan(labels.distinct).any()):
-        raise _refuse_missing("y")
-    if fractional and not np.isfinite(labels.distinct).all():
-        raise ValueError("Input y contains infinity, which is not a class. Drop those rows.")
-    if fractional and (labels.distinct % 1).any():
-        raise ValueError(
-            "Unknown label type: continuous. y has fractions, which are not classes. "
-            "Use RandomForestRegressor (--task regression), or turn them into labels."
-        )
-    check_class_count(len(labels.distinct))
-    return labels
-
-
-def check_class_count(n_classes: int) -> None:
-    if n_classes > MAX_CLASSES:
-        raise ValueError(
-            f"y has more than {MAX_CLASSES:,} classes, which is the limit. "
-            "If it is a quantity, use RandomForestRegressor (--task regression)."
-        )
-
-
-def _finite(column: Any, role: str) -> Array:
+def finite_numbers(column: Any, role: str) -> Array:
     if is_plain(column):
         numbers = np.ma.filled(column.astype(np.float64), np.nan)
     else:
@@ -194,14 +160,14 @@ def _finite(column: Any, role: str) -> Array:
 
         numbers = numbers_of(column, role)
     if np.isnan(numbers).any():
-        raise _refuse_missing(role)
+        raise missing_value_error(role)
     if (np.abs(numbers) > LARGEST).any():
         raise ValueError(f"Input {role} contains infinity or a value beyond {LARGEST:g}. Drop or rescale those rows.")
     return numbers + 0.0  # makes -0.0 into 0.0, so that equal targets have equal bits
 
 
 def _weights(column: Any) -> Array:
-    weights = _finite(column, "sample_weight")
+    weights = finite_numbers(column, "sample_weight")
     if (weights < 0).any():
         raise ValueError("Negative values in sample_weight are not allowed. Give a row weight 0 to leave it out.")
     return weights
@@ -212,5 +178,5 @@ def _groups(column: Any) -> Array:
 
     hashes = None if np.ma.is_masked(column) else group_hashes(column)
     if hashes is None:
-        raise _refuse_missing("groups")
+        raise missing_value_error("groups")
     return hashes

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dask_frf.runtime.runner import Runner
-from dask_frf.table.block import Reader, is_plain, is_sparse, rows_of
+from dask_frf.table.block import Reader, ReadY, is_plain, is_sparse, rows_of
 from dask_frf.table.excerpt import Excerpt, read_out
 from dask_frf.table.schema import MAX_FEATURES, Schema, all_kinds, names_of, some
 from dask_frf.table.table import Table
@@ -90,7 +90,7 @@ def as_table(
     parts: dict[str, Any],
     runner: Runner,
     *,
-    classifies: bool,
+    read_y: ReadY | None = None,
     schema: Schema | None = None,
     categorical: Any = None,
     ignored: Collection[Any] = (),
@@ -120,7 +120,7 @@ def as_table(
     else:  # a feature may serve as the weights or the groups too
         labels = list(X.columns) if schema.names and names_of(labels) else labels
         labels = [labels[place] for place in schema.find(labels)]
-    reader = Reader(schema, classifies, named, None if labels is None else tuple(labels), guessed)
+    reader = Reader(schema, read_y, named, None if labels is None else tuple(labels), guessed)
     row_bytes = schema.n_features * (X.dtype.itemsize if not is_frame(X) and not schema.categorical else 8)
     if is_sparse(getattr(X, "_meta", X)):
         row_bytes = 2 * schema.n_features  # it grows only when it is binned

@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api import types
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.table.block import Block, Coded, category_name, hashes_of, kernel_dtype
+from dask_frf.table.block import Block, category_name, hashes_of, kernel_dtype
 from dask_frf.table.schema import DATES, DURATIONS, NUMBERS, TEXT, Kinds, Schema, some
 
 _KINDS = {  # by pandas's words for them. Any other value can only be a level, as text is
@@ -135,7 +135,7 @@ def _seconds(times: Any) -> Array:
     return whole + part / per_second
 
 
-def labels_of(values: Any) -> Coded:
+def labels_of(values: Any) -> tuple[Array, Array]:
     codes, distinct = pd.factorize(values if isinstance(values, np.ndarray) else values.array)
     distinct = np.asarray(distinct)
     if distinct.dtype == object and types.infer_dtype(distinct) not in ("string", "empty"):
@@ -145,7 +145,7 @@ def labels_of(values: Any) -> Coded:
         distinct = np.array(distinct.tolist())
     if distinct.dtype.kind == "c":
         raise ValueError("Complex data not supported in y. Give text, whole numbers or booleans.")
-    return Coded(codes, distinct)
+    return codes, distinct
 
 
 def group_hashes(values: Any) -> Array | None:

@@ -25,7 +25,9 @@ class _Comparison(NamedTuple):
     pairs: Any  # a frame of their distinct pairs of values, or None if those are not one to one
 
 
-def find_roles(X: Any, parts: dict[str, Any], runner: Runner, classifies: bool) -> tuple[dict[str, Any], list[Any]]:
+def find_roles(
+    X: Any, parts: dict[str, Any], runner: Runner, y_may_be_recoded: bool
+) -> tuple[dict[str, Any], list[Any]]:
     """Return the parts, with a column's name in place of its values, and other columns that are not features.
 
     Weights are left alone, since an amount may well be both a weight and a feature.
@@ -40,7 +42,7 @@ def find_roles(X: Any, parts: dict[str, Any], runner: Runner, classifies: bool) 
         name = _likely_source(X, column)
         if name is None:
             continue
-        compare = partial(_compare, recoding=classifies and role == "y")
+        compare = partial(_compare, recoding=y_may_be_recoded and role == "y")
         blocks = _compare_blocks(X, name, column, role, compare, runner)
         are_equal = all(block.are_equal for block in blocks)
         if are_equal and isinstance(name, str):
@@ -98,7 +100,7 @@ def _compare_blocks(X: Any, name: Any, column: Any, role: str, compare: Any, run
         return [compare(own, column.compute() if is_lazy(column) else column)]
     from dask_frf.table.lazy import lazy_table
 
-    reader = Reader(Schema(1, None, ()), False, {}, (name,))
+    reader = Reader(Schema(1, None, ()), None, {}, (name,))
     pieces = lazy_table(X[[name]], {role: column}, reader, 8, runner).pieces
     tasks = [task(f"compare-{role}", _compare_block, *each.values(), role=role, compare=compare) for each in pieces]
     return runner.compute(tasks, "Comparing columns")

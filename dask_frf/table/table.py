@@ -138,7 +138,7 @@ class Table:
             columns = {role: column for role, column in (each | named).items() if role != "X"}
             columns = columns if self.lazy else {role: column.copy() for role, column in columns.items()}
             pieces.append({"X": np.empty((length, 0)), **columns})
-        return replace(self, reader=Reader(Schema(0, None, ()), self.reader.classifies, {}), pieces=pieces)
+        return replace(self, reader=Reader(Schema(0, None, ()), self.reader.read_y, {}), pieces=pieces)
 
     def block(self, k: int) -> Block:
         """Read a block of a table that is not lazy, on this thread."""

@@ -43,14 +43,14 @@ def fit_forest(table: Table, params: ForestParams, runner: Runner, resources: Re
     """Grow a forest, or the trees that an `earlier` one lacks."""
     start, room, is_counted = time.perf_counter(), room_to_hold(resources), table.lengths is not None
     table = _with_rows(table if is_counted else table.holding(room))  # nothing is read before the checks, if avoidable
-    check_budget(problem_shape(table, params), resources)
+    check_budget(problem_shape(table, params, params.target_type.smallest()), resources)
     with ExitStack() as stack:
         params, own_scratch, previous_runs = stack.enter_context(workplace(params, table, runner))
         table = table.holding(room) if is_counted else table
 
         table, bin_mapper, stats, redundancy = _survey(table, params, runner, resources)
         bin_mapper = with_earlier_bins(bin_mapper, earlier.bin_mapper) if earlier else bin_mapper
-        shape = problem_shape(table, params, bin_mapper, stats)
+        shape = problem_shape(table, params, bin_mapper.target, bin_mapper, stats)
         plan = _plan(shape, resources, params)
         scratch = own_scratch or stack.enter_context(scratch_space(None, runner, plan.needs_scratch))
         if scratch:
@@ -100,13 +100,15 @@ def estimate_cost(table: Table, params: ForestParams, resources: Resources) -> C
     if table.schema.categorical:
         table = _with_rows(table.counted())
         table, bin_mapper, stats, _ = _survey(table, params, table.runner, resources)
-        shape = problem_shape(table, params, bin_mapper, stats)
+        shape = problem_shape(table, params, bin_mapper.target, bin_mapper, stats)
     else:
-        table, n_classes = count_classes(table) if table.reader.classifies else (table.counted(), 0)
-        shape = problem_shape(_with_rows(table), params, n_classes=n_classes)
+        table, target = (
+            count_classes(table) if params.target_type.has_classes else (table, params.target_type.smallest())
+        )
+        shape = problem_shape(_with_rows(table.counted()), params, target)
     plan = _plan(shape, resources, params)
     peak = peak_bytes(shape, plan, resources, table, params.oob_score)
-    return forecast(shape, plan, resources, peak, source_passes, bool(params.oob_score))
+    return forecast(shape, plan, resources, peak, source_passes, params)
 
 
 def _with_rows(table: Table) -> Table:
@@ -125,21 +127,18 @@ def _survey(
     table: Table, params: ForestParams, runner: Runner, resources: Resources
 ) -> tuple[Table, BinMapper, TableStats, Any]:
     """All that comes from the sample, which is not small and goes when this returns."""
-    found = summarize(table, params.seed, resources.budget)
+    found = summarize(table, params.target_type, params.seed, resources.budget)
     if text_dates := found.text_dates(table):
         del found
         return _survey(table.with_text_dates(text_dates), params, runner, resources)
-    stats = found.stats(table.n_rows)
-    if params.criterion == "poisson":
-        if stats.lowest < 0:
-            raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
-        if stats.highest == 0:
-            raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
-        stats = stats._replace(centre=0.0)
+    stats = found.stats(table.n_rows, params.criterion_number)
+    target = stats.target.target
     bins = params.bins(table.schema.n_features)
     names = chosen_names(table, found.categories, params.max_categories, resources.budget)
-    bin_mapper = choose_bins(found, table.schema, bins, names, runner.local)
-    redundancy = feature_redundancy(found, table.schema, params.seed, runner.local) if params.redundancy else 0.0
+    bin_mapper = choose_bins(found, table.schema, target, bins, names, runner.local)
+    redundancy = (
+        feature_redundancy(found, table.schema, target, params.seed, runner.local) if params.redundancy else 0.0
+    )
     return table, bin_mapper, stats, redundancy
 
 

@@ -6,21 +6,24 @@ from numbers import Integral
 from typing import Any
 
 from dask_frf.kernels.binning.bin_edges import BinCount
-from dask_frf.kernels.growing.histogram import CELLS
-from dask_frf.kernels.layouts import ENTROPY, LAST_BIN, POISSON, RARE, SQUARES, TreeParams
+from dask_frf.kernels.growing.histogram import MAX_CELLS
+from dask_frf.kernels.layouts import LAST_BIN, RARE
+from dask_frf.kernels.targets.compiled_target import CompiledTarget
+from dask_frf.kernels.tree_params import TreeParams
 from dask_frf.model.feature_subsets import INDEPENDENT
 from dask_frf.storage.folder import Folder
+from dask_frf.targets.target import Target
 from dask_frf.training.pruning.prune_subtree import PruneParams
 
 _UNLIMITED = 2**31 - 1
 _USUAL_CUTS = 2**20  # in all columns. A wide table's trees split each too seldom to use more
-_CRITERIA = {"gini": SQUARES, "squared_error": SQUARES, "entropy": ENTROPY, "log_loss": ENTROPY, "poisson": POISSON}
 
 
 @dataclass(frozen=True)
 class ForestParams:
     """The estimators' parameters, already checked, under the same names. Those with defaults are the classifier's."""
 
+    target_type: type[Target]
     seed: int
     seed_was_drawn: bool
     n_estimators: int
@@ -48,12 +51,16 @@ class ForestParams:
 
     def bins(self, n_features: int) -> BinCount:
         if self.max_bins == "auto":
-            return BinCount(min(max(_USUAL_CUTS // n_features, CELLS - 1), LAST_BIN), False)
+            return BinCount(min(max(_USUAL_CUTS // n_features, MAX_CELLS - 1), LAST_BIN), False)
         return BinCount(self._most_bins, self.max_bins == "sqrt")
 
     @property
     def _most_bins(self) -> int:
         return LAST_BIN if isinstance(self.max_bins, str) else int(self.max_bins)
+
+    @property
+    def criterion_number(self) -> int:
+        return self.target_type.criteria[self.criterion]
 
     @property
     def work_folder(self) -> Folder | None:
@@ -71,7 +78,7 @@ class ForestParams:
     @property
     def max_categories(self) -> int:
         """A level can stand against the rest only if it has a histogram cell to itself."""
-        return (min(self._most_bins, CELLS - 1) if self.one_vs_rest else self._most_bins) - RARE
+        return (min(self._most_bins, MAX_CELLS - 1) if self.one_vs_rest else self._most_bins) - RARE
 
     def tree_features(self, n_features: int) -> int | str | None:
         """Return how many features a tree has: a count, INDEPENDENT, or None for all of them."""
@@ -118,21 +125,20 @@ class ForestParams:
             return int(self.max_samples)
         return max(int(self.max_samples * total_weight), 1)
 
-    def tree_params(self, n_rows: int, n_features: int, n_classes: int) -> TreeParams:
+    def tree_params(self, n_rows: int, n_features: int, target: CompiledTarget) -> TreeParams:
         """The rules that need no fixed point."""
 
         def rows(amount: int | float) -> int:
             return min(int(amount) if isinstance(amount, Integral) else math.ceil(amount * n_rows), 2**60)
 
         return TreeParams(
-            n_classes=n_classes,
-            criterion=_CRITERIA[self.criterion],
+            target=target,
             max_features=self.node_features(n_features),
             max_depth=min(int(self.max_depth or _UNLIMITED), self.pruning.max_splits or _UNLIMITED, _UNLIMITED),
             min_samples_split=max(rows(self.min_samples_split), 2),
             min_samples_leaf=rows(self.min_samples_leaf),
             min_leaf_share=float(self.min_weight_fraction_leaf),
-            has_bonus=bool(self.redundancy),
+            has_redundancy=bool(self.redundancy),
         )
 
 

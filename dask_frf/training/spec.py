@@ -5,20 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.growing.category_order import order_categories, sum_by_category
-from dask_frf.kernels.growing.gather import Bag
-from dask_frf.kernels.layouts import FEATURE, NUMERIC, Array, BinnedChunk, TreeParams
+from dask_frf.kernels.growing.category_order import empty_category_sums, order_categories, sum_by_category
+from dask_frf.kernels.growing.gather import TreeInputs
+from dask_frf.kernels.layouts import FEATURE, NUMERIC, Array, BinnedChunk
 from dask_frf.kernels.sampling import MAX_DRAWS, fill_bag
-from dask_frf.kernels.targets.criteria import channel_count, gain_scale
 from dask_frf.kernels.targets.leaf_sample import LeafSampler
+from dask_frf.kernels.tree_params import TreeParams
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.sampler import Sampler
 from dask_frf.table.table import Table
-from dask_frf.targets.regression.fixed_point import check_resolution
-from dask_frf.training.binning.bin_table import TableTotals, power_of_two_over
+from dask_frf.training.binning.bin_table import TableTotals
 from dask_frf.training.binning.summarize import TableStats
 from dask_frf.training.params import ForestParams
-from dask_frf.training.sampling.rates import LARGEST_SUM, class_weights, sampling_for
+from dask_frf.training.sampling.rates import class_weights, sampling_for
 
 _BALANCED_CLASS = 2.0**44  # a class's weight in a bag, under "balanced_subsample"
 
@@ -56,7 +55,7 @@ class ForestSpec(NamedTuple):
     def shaping(self) -> tuple[Any, ...]:
         """All of it that decides a tree, as arrays and plain values."""
         sampler, steps = self.sampler, [step.name for step in self.preparations]
-        features = (self.features[name] for name in ("ranks", "one_level", "bonus"))
+        features = (self.features[name] for name in ("category_start", "one_vs_rest", "redundancy"))
         return (
             sampler.seed,
             sampler.features_per_tree,
@@ -70,18 +69,18 @@ class ForestSpec(NamedTuple):
     def features_of(self, tree: int) -> Array:
         return self.features if self.feature_subsets is None else self.features[self.feature_subsets[tree]]
 
-    def bag(self, setup: TreeSetup, chunk: BinnedChunk) -> Bag:
+    def bag(self, setup: TreeSetup, chunk: BinnedChunk) -> TreeInputs:
         leaf_sampler = LeafSampler(self.sampler.root_key(setup.tree), chunk.first)
-        return Bag(chunk.bins, chunk.targets, self.features_of(setup.tree), setup.category_order, leaf_sampler)
+        return TreeInputs(chunk.bins, chunk.y, self.features_of(setup.tree), setup.category_order, leaf_sampler)
 
     def fill_bag(self, setup: TreeSetup, chunk: BinnedChunk, counts: Array, out: Array) -> Array:
         """The ROWs of a chunk that have a count, at the front of `out`."""
-        return out[: fill_bag(chunk, counts, setup.class_factors, self.tree_params, out)]
+        return out[: fill_bag(chunk, counts, setup.class_factors, self.tree_params.target, out)]
 
 
 def _class_totals(spec: ForestSpec, setup: TreeSetup, chunk: BinnedChunk, rows: Array) -> Array:
-    totals = np.zeros(spec.tree_params.n_classes, np.int64)
-    np.add.at(totals, rows["value"], rows["weight"].astype(np.int64))
+    totals = np.zeros(spec.tree_params.target.n_statistics, np.int64)
+    np.add.at(totals, rows["payload"], rows["weight"].astype(np.int64))
     return totals
 
 
@@ -90,13 +89,13 @@ def _balance(spec: ForestSpec, setup: TreeSetup, totals: Array) -> TreeSetup:
 
 
 def _level_sums(spec: ForestSpec, setup: TreeSetup, chunk: BinnedChunk, rows: Array) -> Array:
-    sums = np.zeros((channel_count(spec.tree_params) + 1, spec.category_bounds[-1]), np.int64)
-    sum_by_category(chunk.bins, rows, spec.features_of(setup.tree), spec.tree_params, sums)
+    sums = empty_category_sums(spec.category_bounds[-1], spec.tree_params.target)
+    sum_by_category(chunk.bins, rows, spec.features_of(setup.tree), spec.tree_params.target, sums)
     return sums
 
 
 def _rank(spec: ForestSpec, setup: TreeSetup, sums: Array) -> TreeSetup:
-    return setup._replace(category_order=order_categories(sums.copy(), spec.category_bounds, spec.tree_params))
+    return setup._replace(category_order=order_categories(sums.copy(), spec.category_bounds, spec.tree_params.target))
 
 
 def make_spec(
@@ -108,29 +107,27 @@ def make_spec(
     redundancy: Array | float,
 ) -> ForestSpec:
     n_rows, n_features = table.n_rows, table.schema.n_features
-    by_class = class_weights(params, bin_mapper.classes, totals.weights)
+    by_class = class_weights(params, bin_mapper.target.classes, totals.weights)
     extras = table.has("sample_weight"), table.has("groups")
-    sampling = sampling_for(params, by_class, totals, n_rows, stats.class_rows, *extras)
+    sampling = sampling_for(params, by_class, totals, n_rows, stats.target.class_rows, *extras)
     subsamples = params.sampling == "balanced" and table.has("groups")
     tree_features = params.tree_features(n_features)
     sampler = Sampler(params.seed, sampling, tree_features, totals.weight_exponent, subsamples=subsamples)
 
-    tree_params = params.tree_params(n_rows, n_features, bin_mapper.n_classes)
-    if not bin_mapper.n_classes:
-        # No row counts for more than its weight in these units, plus 1, times the most draws.
-        unit = (sampling.factors if len(sampling.factors) else sampling.rates)[0]
-        scale = LARGEST_SUM / power_of_two_over((totals.magnitude + unit * totals.weighted_magnitude) * MAX_DRAWS)
-        usual_count = max(unit * totals.weights.sum() / stats.class_rows.sum(), 1.0)
-        check_resolution(stats.outlier, scale * usual_count)
-        tree_params = tree_params._replace(centre=totals.centre, scale=scale, reach=totals.reach)
+    # No row counts for more than its weight in these units, plus 1, times the most draws.
+    unit = (sampling.factors if len(sampling.factors) else sampling.rates).max()
+    largest_sum = (totals.magnitude + unit * totals.weighted_magnitude) * MAX_DRAWS
+    usual_count = max(unit * totals.weights.sum() / stats.target.class_rows.sum(), 1.0)
+    target = stats.target.compiled(params.criterion_number, largest_sum, usual_count)
+    tree_params = params.tree_params(n_rows, n_features, target)
     if params.min_impurity_decrease:
-        tree_params = tree_params._replace(min_gain=float(params.min_impurity_decrease) * gain_scale(tree_params))
+        tree_params = tree_params._replace(min_gain=float(params.min_impurity_decrease) * target.gain_scale)
 
     features = np.zeros(n_features, FEATURE)
     features["number"] = features["column"] = np.arange(n_features)
-    features["ranks"] = NUMERIC if params.one_vs_rest else bin_mapper.category_starts
-    features["one_level"] = params.one_vs_rest & (bin_mapper.category_starts != NUMERIC)
-    features["bonus"] = params.redundancy * redundancy
+    features["category_start"] = NUMERIC if params.one_vs_rest else bin_mapper.category_starts
+    features["one_vs_rest"] = params.one_vs_rest & (bin_mapper.category_starts != NUMERIC)
+    features["redundancy"] = params.redundancy * redundancy
 
     preparations = []
     if params.class_weight == "balanced_subsample" and params.bootstrap:

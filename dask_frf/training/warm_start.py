@@ -31,7 +31,7 @@ def check_same_fit(earlier: Forest, bin_mapper: BinMapper, spec: ForestSpec, fin
     same_draws = all(np.array_equal(*pair) for pair in pairs) and old.features_per_tree == new.features_per_tree
     same_draws &= old.subsamples == new.subsamples
     same_kind = (
-        earlier.tree_params.criterion == spec.tree_params.criterion
+        earlier.tree_params.target.criterion == spec.tree_params.target.criterion
         and earlier.trees.category_order.shape[1] == spec.n_category_bins
     )
     if not (same_draws and same_kind):

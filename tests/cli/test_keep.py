@@ -124,7 +124,7 @@ def test_no_rows(stored, output):
     assert len(found["long"]) == len(found["prediction"]) == 0
 
 
-CELLS = {
+MAX_CELLS = {
     "long": list(map(str, LONG)),
     "zip": ["007", "7", "070"],
     "country": ["NA", "FR", "DE"],
@@ -137,15 +137,15 @@ CELLS = {
 @pytest.mark.parametrize("output", ["out.parquet", "out.csv", "out.zarr"])
 @pytest.mark.parametrize("data", ["new.csv", "new.zarr"])
 def test_the_cells_of_a_csv(data, output, are_features):
-    pd.DataFrame(CELLS).assign(x=X, y=["a", "b", "a"]).to_csv("new.csv", index=False)
+    pd.DataFrame(MAX_CELLS).assign(x=X, y=["a", "b", "a"]).to_csv("new.csv", index=False)
     run("convert new.csv new.zarr")
     if are_features:
         run(f"train {data} --target y --model model --trees 2 --no-oob")
-        assert list(load("model").feature_names_in_) == [*CELLS, "x"]
-    found = predict(data, output, CELLS)
+        assert list(load("model").feature_names_in_) == [*MAX_CELLS, "x"]
+    found = predict(data, output, MAX_CELLS)
     found = found.to_pydict() if output == "out.parquet" else found
     is_typed = output != "out.csv" and (are_features or data == "new.zarr")
-    assert {name: list(found[name]) for name in CELLS} == CELLS | ({"count": [1, 2, 3]} if is_typed else {})
+    assert {name: list(found[name]) for name in MAX_CELLS} == MAX_CELLS | ({"count": [1, 2, 3]} if is_typed else {})
 
 
 def test_kept_features_of_parquet(stored):
@@ -171,7 +171,7 @@ def test_periods_in_a_process_that_has_not_met_one():
 def test_arff():
     header = "@attribute id numeric\n@attribute land {NA,'?'}\n@attribute note string\n@attribute x real\n@data\n"
     Path("new.arff").write_text(f"{header}{LONG[0]},NA,007,1.5\n{LONG[1]},'?','it\\'s',99\n{LONG[2]},?,?,2\n")
-    expected = {"id": CELLS["long"], "land": ["NA", "?", None], "note": ["007", "it's", None], "x": [1.5, 99, 2]}
+    expected = {"id": MAX_CELLS["long"], "land": ["NA", "?", None], "note": ["007", "it's", None], "x": [1.5, 99, 2]}
     assert predict("new.arff", "out.parquet", expected).drop_columns("prediction").to_pydict() == expected
 
 

@@ -12,7 +12,8 @@ import zarr
 from fsspec.implementations.memory import MemoryFileSystem
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
-from dask_frf.kernels.layouts import NODE, fields
+from dask_frf.kernels.nodes import NODE
+from dask_frf.model.node_arrays import fields
 from dask_frf.model.saved import arrays as pages
 from dask_frf.model.saved import model_folder as saved
 from dask_frf.model.saved.model_folder import ModelError

@@ -22,10 +22,10 @@ def onnx_model(trees: Trees) -> "ModelProto":
     check_size(trees)
     graph = Graph("forest")
     votes = _mean_votes(graph, trees, _matrix(graph, trees))
-    if trees.bin_mapper.classes is None:
+    if trees.target.classes is None:
         graph.output("prediction", graph.add("Squeeze", votes, _SECOND_AXIS), float)
         return graph.model
-    classes = _labels(trees.bin_mapper.classes)
+    classes = _labels(trees.target.classes)
     best = graph.add("Gather", classes, graph.add("ArgMax", votes, axis=1, keepdims=0))
     graph.output("prediction", best, classes.dtype)
     graph.output("probabilities", votes, float, len(classes))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dask_frf.export.onnx.tree_ensemble import Counts, n_orders, needs_a_row
-from dask_frf.kernels.layouts import ends_a_leaf
+from dask_frf.kernels.nodes import ends_a_leaf, is_split
 from dask_frf.model.forest import Trees
 
 LIMIT = 2**31 - 1  # bytes in a protocol buffer
@@ -18,9 +18,8 @@ def check_size(trees: Trees) -> None:
     _check(min(size_of(trees, each) for each in extremes))
     counts = np.zeros(3, np.int64)
     for window in trees.windows(range(trees.n_trees), _WINDOW):
-        links = window.nodes["link"]
-        leaves = ends_a_leaf(links)
-        counts += (links > 0).sum(), leaves.sum(), (leaves & needs_a_row(window.nodes, trees)).sum()
+        leaves = ends_a_leaf(window.nodes)
+        counts += is_split(window.nodes).sum(), leaves.sum(), (leaves & needs_a_row(window.nodes, trees)).sum()
         _check(size_of(trees, Counts(*counts.tolist())))
 
 

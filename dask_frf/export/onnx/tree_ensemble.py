@@ -11,10 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import MISSING, NODE, NUMERIC, Array, fields
+from dask_frf.kernels.layouts import MISSING, NUMERIC, Array
+from dask_frf.kernels.nodes import (
+    NO_NODE,
+    NODE,
+    children,
+    first_left_bin,
+    is_leaf,
+    is_split,
+    last_left_bin,
+    leaf_component,
+    missing_goes_left,
+    node_numbers,
+)
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.forest import Trees
-from dask_frf.prediction.apply import NO_NODE, children, node_numbers
+from dask_frf.model.node_arrays import fields
 
 _AT_MOST, _BELOW, _EQUAL = 0, 1, 4  # ONNX's numbers for a split's comparison
 
@@ -48,7 +60,7 @@ def ensemble_of(trees: Trees) -> tuple[Ensemble, Array]:
     for tree in range(trees.n_trees):
         records = fields(trees.nodes[slice(*trees.bounds[tree : tree + 2])], NODE)
         rows, table = _leaves(records, trees, before.rows)
-        splits, links = records[records["link"] > 0], _links(records, before)
+        splits, links = records[is_split(records)], _links(records, before)
         if not len(splits):  # ONNX spells a lone leaf as a split with that leaf on both sides
             splits, links = np.zeros(1, NODE), [np.array([True]), np.array([before.leaves])] * 2
         reads = columns[splits["feature"]] + tree * strides[splits["feature"]]
@@ -75,22 +87,17 @@ def n_orders(trees: Trees) -> int:
 
 def needs_a_row(records: Array, trees: Trees) -> Array:
     """Whether each record is a leaf's, and is other than a whole vote for one output."""
-    return np.asarray((records["link"] <= 0) & (records["value"] != 1) & (not trees.majority))
+    return np.asarray(is_leaf(records) & (records["value"] != 1) & (not trees.majority))
 
 
 def thresholds(splits: Array, bin_mapper: BinMapper) -> Array:
     """The cut above the last bin that goes left. It is infinite where only missing values are split off."""
-    features, last = splits["feature"], _last_bins(splits)
+    features, last = splits["feature"], last_left_bin(splits)
     found = np.where(last == MISSING, -np.inf, np.inf)
     numeric = bin_mapper.category_starts[features] == NUMERIC
     cut = numeric & (last > MISSING) & (last < bin_mapper.last_bins[features])
     found[cut] = bin_mapper.edges[bin_mapper.edge_bounds[features[cut]] + last[cut] - 1]
     return np.where(numeric, found, np.nan)
-
-
-def _last_bins(splits: Array) -> Array:
-    """The last that each split sends left."""
-    return np.asarray(splits["offset"].astype(np.int64) + splits["span"])
 
 
 def _columns(trees: Trees) -> tuple[Array, Array]:
@@ -104,24 +111,24 @@ def _columns(trees: Trees) -> tuple[Array, Array]:
 
 def _comparisons(splits: Array, bin_mapper: BinMapper) -> tuple[Array, Array, Array]:
     """Each split's mode and threshold, and whether missing values go left."""
-    edges, last = thresholds(splits, bin_mapper), _last_bins(splits)
-    only_missing, one_vs_rest = last == MISSING, splits["offset"] > MISSING + 1
+    edges, last = thresholds(splits, bin_mapper), last_left_bin(splits)
+    only_missing, one_vs_rest = last == MISSING, first_left_bin(splits) > MISSING + 1
     modes = np.select([only_missing, one_vs_rest], [_BELOW, _EQUAL], _AT_MOST)  # not even -inf is below -inf
-    return modes.astype(np.uint8), np.where(np.isnan(edges), last, edges), splits["offset"] == MISSING
+    return modes.astype(np.uint8), np.where(np.isnan(edges), last, edges), missing_goes_left(splits)
 
 
 def _links(records: Array, before: Counts) -> list[Array]:
     """For the left children and then the right: whether each is a leaf, and its number among its kind."""
     sides = children(records)
-    is_leaf = sides[0] == NO_NODE
-    numbers = np.where(is_leaf, before.leaves + is_leaf.cumsum(), before.splits + (~is_leaf).cumsum()) - 1
-    return [of_node[side] for side in sides[:, ~is_leaf] for of_node in (is_leaf, numbers)]
+    are_leaves = sides[0] == NO_NODE
+    numbers = np.where(are_leaves, before.leaves + are_leaves.cumsum(), before.splits + (~are_leaves).cumsum()) - 1
+    return [of_node[side] for side in sides[:, ~are_leaves] for of_node in (are_leaves, numbers)]
 
 
 def _leaves(records: Array, trees: Trees, first_row: int) -> tuple[Array, Array]:
     """Each leaf's row in the table of votes, and the rows that this tree adds to it."""
-    votes = records[records["link"] <= 0]
-    leaf, outputs = node_numbers(votes)[:-1], -votes["link"] >> 1
+    votes = records[is_leaf(records)]
+    leaf, outputs = node_numbers(votes)[:-1], leaf_component(votes)
     favourites = np.flatnonzero(np.diff(leaf, prepend=-1))
     has_row = np.bincount(leaf, needs_a_row(votes, trees)) > 0
     own, listed = has_row.cumsum() - 1, has_row[leaf]

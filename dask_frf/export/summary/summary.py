@@ -10,7 +10,7 @@ from dask.utils import format_bytes
 from dask_frf.export.summary.render import Ranking, Sections, as_html, as_text
 from dask_frf.export.summary.text import printable
 from dask_frf.model.forest import Forest
-from dask_frf.targets.classification.evaluation import Evaluation
+from dask_frf.targets.evaluation import Evaluation
 
 MOST_READ = 1 << 21  # records of a stored forest
 _TOP, _LISTED, _LISTED_WIDTH = 10, 6, 24
@@ -40,11 +40,11 @@ def summary_of(forest: Forest, title: str, out_of_bag: Evaluation | None, read_a
 def _data(forest: Forest) -> dict[str, str]:
     bin_mapper, schema = forest.bin_mapper, forest.bin_mapper.schema
     numeric = [schema.label(j) for j in range(schema.n_features) if j not in bin_mapper.category_names]
-    task = "regression" if bin_mapper.classes is None else "classification"
+    task = forest.target.task
     facts = {
-        "task": task + (f" of {printable(forest.target)}" if forest.target else ""),
+        "task": task + (f" of {printable(forest.target_name)}" if forest.target_name else ""),
         "rows": f"{forest.n_rows:,}",
-        "classes": "" if bin_mapper.classes is None else _listed(list(bin_mapper.classes)),
+        "classes": "" if bin_mapper.target.classes is None else _listed(list(bin_mapper.target.classes)),
         "numeric features": _listed(numeric),
         "categorical features": _listed([schema.label(j) for j in schema.categorical]),
         **{role.replace("_", " "): printable(name or "given") for role, name in forest.extras.items()},

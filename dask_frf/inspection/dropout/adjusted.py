@@ -36,7 +36,9 @@ def added_covariances(eval_set: EvalSet, name: str, holdings: Holdings, features
     brier_scale = 0.5 if trees.vote_width == 2 else 1.0
 
     def measure(features: Array) -> Estimates:
-        effects = feature_effects(totals.means(), totals.deviations(), holdings, features).times(tree_params.reach**2)
+        effects = feature_effects(totals.means(), totals.deviations(), holdings, features).times(
+            tree_params.target.max_deviation**2
+        )
         if independent:
             return effects
         return _anchored(effects, _lost_by_shuffling(eval_set, holdings, features).times(1 / brier_scale), features)
@@ -51,11 +53,9 @@ def added_covariances(eval_set: EvalSet, name: str, holdings: Holdings, features
 
 def _mean_outcome(eval_set: EvalSet) -> Array:
     """Return the classes' shares or the mean target, weighted as the loss is and in the units of the ballots."""
-    summary, tree_params = eval_set.summary, eval_set.forest.tree_params
-    if not tree_params.n_classes:
-        return np.array([(summary.target_sum / summary.class_weights.sum() - tree_params.centre) / tree_params.reach])
-    weights = summary.class_weights / eval_set.scorer.divisors
-    return np.asarray(weights / weights.sum())
+    summary, target = eval_set.summary, eval_set.forest.tree_params.target
+    mean = eval_set.forest.target.mean_vote(summary.class_weights, eval_set.scorer.divisors, summary.target_sum)
+    return (mean - target.centre) / target.max_deviation
 
 
 def _lost_by_shuffling(eval_set: EvalSet, holdings: Holdings, features: Array) -> Estimates:

@@ -11,7 +11,7 @@ import numpy as np
 from dask_frf.inspection.dropout.tree_features import Holdings
 from dask_frf.inspection.results import Estimates
 from dask_frf.kernels.layouts import Array
-from dask_frf.model.binned_table import spans
+from dask_frf.runtime.tasks import spans
 
 _DRAWS_FOR_AN_EFFECT = 5  # independent draws of features, for each strong effect that is fitted
 _MEASURES_AT_ONCE = 1024

@@ -9,7 +9,9 @@ import numpy as np
 from dask_frf.evaluation.measure import Batch
 from dask_frf.kernels.evaluating.losses import EvalTargets, LossSums
 from dask_frf.kernels.inspecting.dropout import Ballots, ballot_layout, cast_ballots
-from dask_frf.kernels.layouts import Array, TreeParams, ends_a_leaf
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.nodes import ends_a_leaf, is_leaf
+from dask_frf.kernels.tree_params import TreeParams
 from dask_frf.model.forest import Trees
 
 _SAMPLED_RECORDS = 4096
@@ -27,7 +29,7 @@ class TreeVoteMeasure(ABC):
 
     @abstractmethod
     def score(self, ballots: Ballots, truth: EvalTargets, loss_sums: LossSums, influences: Array) -> None:
-        """Add a batch to the sums. Votes and targets are less `tree_params.centre`, in units of `tree_params.reach`."""
+        """Add a batch to the sums. Votes and targets are less `tree_params.target.centre`, in units of `tree_params.target.max_deviation`."""
 
     def row_bytes(self, trees: Trees, width: int) -> int:
         return width * ballot_layout(trees.n_trees).itemsize
@@ -37,7 +39,11 @@ class TreeVoteMeasure(ABC):
         return min(self.likely_width, widest), widest
 
     def run(self, batch: Batch, width: int, loss_sums: LossSums, influences: Array) -> int:
-        n_rows, centre, reach = len(batch.chunk.bins), self.tree_params.centre, self.tree_params.reach
+        n_rows, centre, reach = (
+            len(batch.chunk.bins),
+            self.tree_params.target.centre,
+            self.tree_params.target.max_deviation,
+        )
         cast = np.empty((width, n_rows), ballot_layout(batch.trees.n_trees))
         ballots = Ballots(cast, np.zeros(n_rows, np.int64), centre, reach)
         for tree, walk, windows in batch.walks(batch.chunk.bins):
@@ -52,6 +58,6 @@ class TreeVoteMeasure(ABC):
 
 def likely_ballots(trees: Trees) -> int:
     """Guess a row's ballots from the first leaves. Rows crowd into those of many classes, so the guess is generous."""
-    links = next(trees.windows(range(1), _SAMPLED_RECORDS)).nodes["link"][:_SAMPLED_RECORDS]
-    per_leaf = np.count_nonzero(links <= 0) / max(int(ends_a_leaf(links).sum()), 1)
+    nodes = next(trees.windows(range(1), _SAMPLED_RECORDS)).nodes[:_SAMPLED_RECORDS]
+    per_leaf = np.count_nonzero(is_leaf(nodes)) / max(int(ends_a_leaf(nodes).sum()), 1)
     return math.ceil(1.5 * max(per_leaf, 1) * trees.n_trees)

@@ -31,7 +31,7 @@ def plain_differences(eval_set: EvalSet, name: str, holdings: Holdings, features
     )
     totals = evaluate_measure(eval_set, experiment, name, trial=False)
     of_trees = _errors_from_trees(seats, signs, totals.influences, holdings.together) / totals.weights
-    return Estimates(totals.means(), np.hypot(totals.errors(), of_trees)).times(tree_params.reach**2)
+    return Estimates(totals.means(), np.hypot(totals.errors(), of_trees)).times(tree_params.target.max_deviation**2)
 
 
 def equal_panels(holdings: Holdings, features: Array, seed: int) -> Array:

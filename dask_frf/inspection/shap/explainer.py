@@ -8,8 +8,10 @@ import numpy as np
 from dask_frf.kernels.inspecting.shap_baseline import OUTLINE, outline
 from dask_frf.kernels.inspecting.tree_shap import STEP, Method, add_credits, new_terms, new_tile, whole_lanes
 from dask_frf.kernels.jit.lanes import WORD_LANES
-from dask_frf.kernels.layouts import Array, NodeArrays, Nodes, ends_a_node
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.nodes import Nodes, ends_a_node
 from dask_frf.model.forest import Forest, Trees
+from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.storage.chunked_array import Rows
 
 _TILE = 256  # rows that share the work of setting up a leaf
@@ -80,8 +82,8 @@ def _whole_nodes(trees: Trees, details: Rows, window: int) -> Iterator[Nodes]:
     while start < end:
         records = slice(start, min(start + window, end))
         nodes, beside = NodeArrays(trees.nodes[records], details[records]).fields()
-        last_links = nodes["link"][::-1][: trees.vote_width]
-        length = len(nodes) - int(np.argmax(ends_a_node(last_links)))
+        last_nodes = nodes[::-1][: trees.vote_width]
+        length = len(nodes) - int(np.argmax(ends_a_node(last_nodes)))
         yield Nodes(nodes[:length], beside[:length])
         start += length
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from dask_frf.inspection.shap.explainer import Explainer
 from dask_frf.kernels.jit.lanes import WORD_LANES
-from dask_frf.kernels.layouts import NODE, REGRESSION_DETAIL
+from dask_frf.kernels.nodes import NODE
+from dask_frf.kernels.targets.regression import REGRESSION_DETAIL
 from dask_frf.model.forest import Forest
 from dask_frf.runtime.budget import BudgetError, Resources
 from dask_frf.storage.chunked_array import ConcatArray, Stored

@@ -67,13 +67,15 @@ def shap_values(forest: "BaseForest", X: Any) -> Explanation:
         `shap.Explanation(**explanation._asdict())` is what the shap package plots.
     """
     model, X = forest_of(forest), coerce_input(X)
-    schema, classes = model.bin_mapper.schema, model.bin_mapper.classes
+    schema, classes = model.bin_mapper.schema, model.target.classes
     runner = current_runner(forest.n_jobs, bool(forest.verbose))
     runner = runner if is_lazy(X) else runner.local
     resources = forest._resources(runner)
     explainer = Explainer.of(model, window_for(model, resources))
     plan = plan_for(model, explainer, resources, kept_rows=0 if is_lazy(X) or X.ndim != 2 else X.shape[0])
-    table = as_table(X, {}, runner, classifies=False, schema=schema, block_bytes=min(BLOCK_BYTES, plan.share // 2))
+    table = as_table(
+        X, {}, runner, schema=schema, block_bytes=min(BLOCK_BYTES, plan.share // 2)
+    )
 
     fields: list[Field] = [_values, _base_values, _data, *([_display_data] if schema.categorical else [])]
     values, base_values, data, *named = (_lazily if table.lazy else _at_once)(fields, explainer, table, plan)
@@ -146,7 +148,7 @@ def _field_of(explainer: Explainer, rows: _Rows, field: Field, run: _Run, plan: 
 
 
 def _by_class(explainer: Explainer, array: Array) -> Array:
-    return array if explainer.trees.bin_mapper.n_classes else array[..., 0]
+    return array if explainer.trees.target.has_classes else array[..., 0]
 
 
 def _values(explainer: Explainer, rows: _Rows, plan: Plan) -> Array:

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.evaluating.losses import EvalTargets, LossSums, enter, find_losses
-from dask_frf.kernels.jit.compiler import inlined, int64, kernel
-from dask_frf.kernels.layouts import Array, Nodes
+from dask_frf.kernels.jit.compiler import inlined, kernel
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.nodes import Nodes, is_split, leaf_component, leaf_has_more
+from dask_frf.kernels.targets.compiled_target import CompiledTarget
 
 
 class Runs(NamedTuple):
@@ -49,21 +51,20 @@ def _end_run(runs: Runs, level: int, reached: int, majority: bool, votes: Array)
 
 
 @kernel
-def vote_by_size(tree: Nodes, first: int, runs: Runs, classifies: bool, majority: bool, votes: Array) -> None:
+def vote_by_size(tree: Nodes, first: int, runs: Runs, target: CompiledTarget, majority: bool, votes: Array) -> None:
     """Read a tree's next records, which start at `first`, and add to `votes[row, output, level]`."""
     top = len(runs.sizes) - 1
     for at in range(len(tree.nodes)):
-        link, detail, level = int64(tree.nodes[at]["link"]), tree.details[at], 0
-        if link > 0:
+        node, detail, level = tree.nodes[at], tree.details[at], 0
+        if is_split(node):
             while level < top and runs.sizes[level + 1] <= detail["rows"]:
                 level += 1
             runs.waiting[level] += 1
             continue
-        value = tree.nodes[at]["value"]
-        weight = detail["weight"] or (value if classifies else 1.0)  # format 1 had trees of no weight
-        runs.sums[0, -link >> 1] += weight if classifies else weight * value
+        vote, weight = target.weighted_vote(node, detail)
+        runs.sums[0, leaf_component(node)] += vote
         runs.sums[0, -1] += weight
-        if link & 1:
+        if leaf_has_more(node):
             continue
         reached = runs.served[0]
         while reached < len(runs.leaves) and runs.leaves[reached] <= first + at:

@@ -1,7 +1,8 @@
-"""Order a categorical feature's levels by their targets, so that they can split like numbers.
+"""Order a feature's categories by their mean target, so that they can split like numbers.
 
-Each tree orders them from its own in-bag rows. One order for the whole forest would have seen every
-label, and so would leak into the out-of-bag score.
+With more than two classes, the order is along the first principal component of the class shares. Each tree orders the
+categories from its own bag. One order for the whole forest would have seen every y, and would leak into the
+out-of-bag score.
 """
 
 import math
@@ -9,103 +10,126 @@ import math
 import numpy as np
 
 from dask_frf.kernels.jit.compiler import inlined, kernel, uint64
-from dask_frf.kernels.layouts import MISSING, NUMERIC, RARE, SQUARES, Array, TreeParams
-from dask_frf.kernels.targets.criteria import Node, add_row, channel_count, describe
+from dask_frf.kernels.layouts import MISSING, NUMERIC, RARE, Array
+from dask_frf.kernels.targets.compiled_target import CompiledTarget, NodeScratch, NodeTotals, new_node_scratch
 
-MANY_CATEGORIES = 32  # past this, a level needs MIN_ROWS for a place of its own: the rest are pooled with RARE
+MANY_CATEGORIES = 32  # In a feature with more, a category of fewer than MIN_ROWS is pooled with the RARE ones.
 MIN_ROWS = 20
-PRIOR_ROWS = 10  # a level's mean is smoothed toward the tree's by this many rows
+_PRIOR_ROWS = 10  # A category's mean is smoothed toward that of the bag by so many rows.
 _POWER_STEPS = 10
 
 
+def empty_category_sums(n_category_bins: int, target: CompiledTarget) -> Array:
+    """Return zeros as `[statistic, bin of a categorical feature]`. The last statistic counts rows."""
+    return np.zeros((target.n_statistics + 1, n_category_bins), np.int64)
+
+
+def category_sum_bytes(n_category_bins: int, target: CompiledTarget) -> int:
+    return n_category_bins * (target.n_statistics + 1) * np.dtype(np.int64).itemsize
+
+
 @kernel
-def sum_by_category(bins: Array, rows: Array, features: Array, params: TreeParams, sums: Array) -> None:
-    """Add rows to `sums[channel, level]`, whose last channel counts them."""
+def sum_by_category(bins: Array, rows: Array, features: Array, target: CompiledTarget, sums: Array) -> None:
+    """Add some ROWs to what `empty_category_sums` has made."""
     for k in range(len(features)):
-        column, start = features[k]["column"], features[k]["ranks"]
-        for i in range(len(rows) if start != NUMERIC else 0):
-            level = uint64(start) + bins[rows[i]["index"], column]
-            add_row(rows[i], (level, level, level, level), 1, params, sums, 0)
-            sums[len(sums) - 1, level] += 1
+        column, start = features[k]["column"], features[k]["category_start"]
+        if start == NUMERIC:
+            continue
+        for i in range(len(rows)):
+            category = uint64(start) + bins[rows[i]["index"], column]
+            target.add_to_cells(rows[i], (category, category, category, category), 1, sums, 0)
+            sums[len(sums) - 1, category] += 1
+
+
+def order_categories(sums: Array, bounds: Array, target: CompiledTarget) -> Array:
+    """Return a tree's own bin for each category. `bounds` separates the features in `sums`, which this overwrites."""
+    scores = np.zeros(sums.shape[1])
+    _score_categories(sums, bounds, target, new_node_scratch(target), np.empty((3, len(sums))), scores)
+    starts = np.repeat(bounds[:-1], np.diff(bounds))
+    order = np.empty(len(scores), np.uint16)
+    order[np.lexsort((scores, starts))] = np.arange(len(scores)) - starts
+    return np.where(scores == np.inf, order[starts + RARE], order)
+
+
+@kernel
+def _score_categories(
+    all_sums: Array, bounds: Array, target: CompiledTarget, scratch: NodeScratch, vectors: Array, scores: Array
+) -> None:
+    """Give each category the number to sort it by. Missing values get -inf, and pooled categories get +inf."""
+    axis, deviations, next_axis = vectors[0], vectors[1], vectors[2]
+    for feature in range(len(bounds) - 1):
+        start = bounds[feature]
+        sums = all_sums[:, start : bounds[feature + 1]]
+        _pool_rare_categories(sums)
+        bag = _bag_totals(sums, target, scratch)
+        scores[start + MISSING] = -np.inf
+        if not bag.n_rows:  # The tree does not have this feature.
+            continue
+        _find_principal_axis(sums, bag, axis, deviations, next_axis)
+        for category in range(RARE, sums.shape[1]):
+            is_pooled = category != RARE and sums[len(sums) - 1, category] == 0
+            scores[start + category] = np.inf if is_pooled else _project(sums, category, bag, axis, deviations)
 
 
 @inlined
-def _weight(sums: Array, level: int, tree: Node) -> int:
+def _pool_rare_categories(sums: Array) -> None:
+    row_counts = sums[len(sums) - 1]
+    n_categories = len(row_counts) - RARE - 1
+    min_rows = MIN_ROWS if n_categories > MANY_CATEGORIES else 1
+    for category in range(RARE + 1, len(row_counts)):
+        if row_counts[category] < min_rows:
+            for statistic in range(len(sums)):
+                sums[statistic, RARE] += sums[statistic, category]
+                sums[statistic, category] = 0
+
+
+@inlined
+def _bag_totals(sums: Array, target: CompiledTarget, scratch: NodeScratch) -> NodeTotals:
+    for statistic in range(len(sums)):
+        scratch.totals[statistic] = 0
+        for category in range(sums.shape[1]):
+            scratch.totals[statistic] += sums[statistic, category]
+    return target.node_totals(scratch.totals[len(sums) - 1], np.nan, scratch.totals, scratch.statistics)
+
+
+@inlined
+def _weight(sums: Array, category: int, bag: NodeTotals) -> int:
     weight = 0
-    for k in range(tree.n_weighing):
-        weight += sums[tree.channels[k], level]
+    for k in range(bag.n_weights):
+        weight += sums[bag.statistics[k], category]
     return weight
 
 
 @inlined
-def _project(sums: Array, level: int, tree: Node, axis: Array, lean: Array) -> float:
-    """Write how the level's smoothed means differ from the tree's to `lean`; return that along `axis`."""
-    weight, along = _weight(sums, level, tree), 0.0
-    smoothed = weight + PRIOR_ROWS * (tree.weight / tree.rows)
-    for k in range(tree.first_scored, tree.n_channels):
-        channel = tree.channels[k]
-        lean[k] = (sums[channel, level] - weight * (tree.totals[channel] / tree.weight)) / smoothed
-        along += lean[k] * axis[k]
-    return along
+def _project(sums: Array, category: int, bag: NodeTotals, axis: Array, deviations: Array) -> float:
+    """Write how a category's smoothed means differ from the bag's to `deviations`, and return that along `axis`."""
+    weight = _weight(sums, category, bag)
+    smoothed_weight = weight + _PRIOR_ROWS * (bag.weight / bag.n_rows)
+    first = 1 if bag.n_statistics == 2 else 0  # Of two, the first is the weight or follows from the second.
+    projection = 0.0
+    for k in range(first, bag.n_statistics):
+        statistic = bag.statistics[k]
+        deviations[k] = (sums[statistic, category] - weight * (bag.totals[statistic] / bag.weight)) / smoothed_weight
+        projection += deviations[k] * axis[k]
+    return projection
 
 
 @inlined
-def _principal_axis(sums: Array, tree: Node, axis: Array, lean: Array, pull: Array) -> None:
-    """The direction in which the levels' class shares differ most, by power iteration."""
-    for k in range(tree.n_channels):
-        axis[k] = math.sqrt(k + 2)  # any start will do that no symmetry makes orthogonal to the answer
-    for _ in range(_POWER_STEPS if tree.n_channels > 2 else 0):
-        for k in range(tree.n_channels):
-            pull[k] = 0.0
-        for level in range(RARE, sums.shape[1]):
-            strength = _weight(sums, level, tree) * _project(sums, level, tree, axis, lean)
-            for k in range(tree.n_channels):
-                pull[k] += strength * lean[k]
-        longest = 0.0
-        for k in range(tree.n_channels):
-            longest = max(longest, abs(pull[k]))
-        for k in range(tree.n_channels if longest else 0):
-            axis[k] = pull[k] / longest
-
-
-@inlined
-def _pool(sums: Array) -> None:
-    rows = sums[len(sums) - 1]
-    needed = MIN_ROWS if len(rows) - RARE - 1 > MANY_CATEGORIES else 1
-    for level in range(RARE + 1, len(rows)):
-        for channel in range(len(sums) if rows[level] < needed else 0):
-            sums[channel, RARE] += sums[channel, level]
-            sums[channel, level] = 0
-
-
-@kernel
-def _score_levels(
-    all_sums: Array, bounds: Array, params: TreeParams, words: Array, floats: Array, scores: Array
-) -> None:
-    totals, channels = words[0], words[1].view(np.uint32)
-    for feature in range(len(bounds) - 1):
-        start = bounds[feature]
-        sums = all_sums[:, start : bounds[feature + 1]]
-        _pool(sums)
-        for channel in range(len(sums)):
-            totals[channel] = 0
-            for level in range(sums.shape[1]):
-                totals[channel] += sums[channel, level]
-        tree = describe(totals[len(sums) - 1], np.nan, totals, params, channels, 0)
-        _principal_axis(sums, tree, floats[0], floats[1], floats[2])
-        scores[start + MISSING] = -np.inf
-        for level in range(RARE, sums.shape[1] if tree.rows else 0):
-            pooled = level != RARE and sums[len(sums) - 1, level] == 0
-            scores[start + level] = np.inf if pooled else _project(sums, level, tree, floats[0], floats[1])
-
-
-def order_categories(sums: Array, bounds: Array, params: TreeParams) -> Array:
-    """A tree's bin for each level, from its tallies, which are used up. `bounds` separates the features."""
-    channels = channel_count(params) + 1
-    scores = np.zeros(sums.shape[1])
-    params = params._replace(criterion=SQUARES)  # the order is by means, whatever the criterion
-    _score_levels(sums, bounds, params, np.empty((2, channels), np.int64), np.empty((3, channels)), scores)
-    starts = np.repeat(bounds[:-1], np.diff(bounds))
-    category_order = np.empty(len(scores), np.uint16)
-    category_order[np.lexsort((scores, starts))] = np.arange(len(scores)) - starts
-    return np.where(scores == np.inf, category_order[starts + RARE], category_order)
+def _find_principal_axis(sums: Array, bag: NodeTotals, axis: Array, deviations: Array, next_axis: Array) -> None:
+    """Find the direction in which the categories' class shares differ most, by power iteration."""
+    for k in range(bag.n_statistics):
+        axis[k] = math.sqrt(k + 2)  # Any start will do that no symmetry makes orthogonal to the answer.
+    if bag.n_statistics <= 2:
+        return
+    for _ in range(_POWER_STEPS):
+        next_axis[:] = 0.0
+        for category in range(RARE, sums.shape[1]):
+            strength = _weight(sums, category, bag) * _project(sums, category, bag, axis, deviations)
+            for k in range(bag.n_statistics):
+                next_axis[k] += strength * deviations[k]
+        largest = 0.0
+        for k in range(bag.n_statistics):
+            largest = max(largest, abs(next_axis[k]))
+        if largest:
+            for k in range(bag.n_statistics):
+                axis[k] = next_axis[k] / largest

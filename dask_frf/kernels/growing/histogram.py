@@ -1,7 +1,7 @@
-"""Fine bins, coarse histograms: a node covers its own range of a feature's bins with a few cells.
+"""Build a node's histograms. Bins are fine, so a node covers its own range of them with a few coarser *cells*.
 
-A histogram is `[channel, cell]`, the paper's dictionary as a dense array. One more channel, the
-last, counts distinct rows. Cell 0 is for missing values.
+A histogram is `[statistic, cell]`, which is the paper's dictionary as a dense array. One more row, the last, counts
+the distinct rows of the bag. Cell 0 is for missing values.
 """
 
 from typing import NamedTuple
@@ -22,21 +22,29 @@ from dask_frf.kernels.jit.lanes import (
     where,
 )
 from dask_frf.kernels.jit.loops import rolled
-from dask_frf.kernels.jit.unroll import four, unroll_by_four
-from dask_frf.kernels.layouts import LAST_BIN, MISSING, Array, Record, TreeParams
-from dask_frf.kernels.targets.criteria import add_row
+from dask_frf.kernels.jit.unroll import four_indices, unroll_by_four
+from dask_frf.kernels.layouts import LAST_BIN, MISSING, Array, Record
+from dask_frf.kernels.targets.compiled_target import CompiledTarget
 
-CELLS = 256  # besides the missing values' cell
-PADDED_CELLS = CELLS + WORD_LANES
-SMALL = BIN_LANES  # a node of up to this many rows gives each distinct bin a cell
-TILE = 256  # rows whose cells are worked out at once
-RANKED = -1  # in place of a grid's shift
+MAX_CELLS = 256  # besides the cell of the missing values
+PADDED_CELLS = MAX_CELLS + WORD_LANES
+TILE_ROWS = 256  # The cells of so many rows are worked out at once.
+_SMALL_NODE = BIN_LANES  # A node of up to so many rows gives each distinct bin a cell of its own.
+_BY_RANK = -1  # The grid of a small node has this in place of a shift.
 
-# The histogram of a gathered column: its grid, and where its cells start among those of others.
-PLOT = np.dtype([("feature", "u4"), ("slot", "u4"), ("start", "u4"), ("shift", "i2"), ("origin", "u2")])
+# How to build the histogram of a gathered feature.
+HISTOGRAM_SPEC = np.dtype(
+    [
+        ("feature", "u4"),
+        ("buffer", "u4"),  # that has its bins
+        ("start", "u4"),  # of its cells, among those of other histograms
+        ("shift", "i2"),  # as in its `Grid`
+        ("origin", "u2"),
+    ]
+)
 
 
-class Extent(NamedTuple):
+class BinRange(NamedTuple):
     """The bins that a node's rows have in one feature. If all are missing, `high` is MISSING."""
 
     low: int
@@ -45,7 +53,7 @@ class Extent(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Cells of `2 ** shift` bins, aligned so that any two grids of one shift cut at the same bins."""
+    """Cells of `2 ** shift` bins, aligned so that any two grids of one shift have their edges at the same bins."""
 
     shift: int
     origin: int  # the last bin before cell 1
@@ -53,63 +61,65 @@ class Grid(NamedTuple):
 
 
 @inlined
-def measure(column: Array, n_rows: int) -> Extent:
-    """Of a gathered column, whose padding repeats a row."""
-    least = below_least = broadcast(np.uint16(LAST_BIN))
+def _bin_range(column: Array, n_rows: int) -> BinRange:
+    least = before_least = broadcast(np.uint16(LAST_BIN))
     most = broadcast(np.uint16(MISSING))
     for start in rolled(0, n_rows, BIN_LANES):
         bins = load(column, start)
-        lower = bins - 1  # wraps, which puts missing values last
+        before = bins - 1  # This wraps around, which puts missing values last.
         least = where(bins < least, bins, least)
-        below_least = where(lower < below_least, lower, below_least)
+        before_least = where(before < before_least, before, before_least)
         most = where(bins > most, bins, most)
-    return Extent(int64(lowest(below_least)) + 1, int64(highest(most)), lowest(least) == MISSING)
+    return BinRange(int64(lowest(before_least)) + 1, int64(highest(most)), lowest(least) == MISSING)
 
 
 @inlined
-def varies(extent: Extent) -> bool:
-    return (extent.high > extent.low) | ((extent.high == extent.low) & extent.has_missing)
+def varies(bins: BinRange) -> bool:
+    return (bins.high > bins.low) | ((bins.high == bins.low) & bins.has_missing)
 
 
 @inlined
-def grid_over(low: int, high: int, cells: int) -> Grid:
-    """The finest grid that covers bins `low` to `high` with at most so many cells, a power of two."""
-    shift = max(leading_zeros(cells) - leading_zeros(high - low) + 1, 0)
-    shift += ((high - 1) >> shift) - ((low - 1) >> shift) >= cells
+def grid_over(low: int, high: int, max_cells: int) -> Grid:
+    """Return the finest grid that covers the bins from `low` to `high`. `max_cells` is a power of two."""
+    shift = max(leading_zeros(max_cells) - leading_zeros(high - low) + 1, 0)
+    shift += ((high - 1) >> shift) - ((low - 1) >> shift) >= max_cells  # Alignment can cost one more cell.
     origin = (low - 1) >> shift << shift
     return Grid(shift, origin, ((high - 1 - origin) >> shift) + 2)
 
 
 @inlined
-def cells_for(n_rows: int) -> int:
-    """More cells than rows would mostly be empty, and the sweep would pay for them."""
-    return min(1 << (64 - leading_zeros(n_rows - 1)), CELLS)
+def max_cells_for(n_rows: int) -> int:
+    """Round a node's size up to a power of two. More cells would mostly be empty, and would still be scanned."""
+    return min(1 << (64 - leading_zeros(n_rows - 1)), MAX_CELLS)
 
 
 @inlined
-def survey_column(column: Array, n_rows: int, most_cells: int) -> tuple[Grid, bool]:
-    """The grid for a node's bins, which has no cells if they are all the same, and whether any is missing."""
-    if n_rows <= SMALL:
+def choose_grid(column: Array, n_rows: int, max_cells: int) -> tuple[Grid, bool]:
+    """Return the grid of a gathered feature, which has no cells if it is constant, and whether it has missing values."""
+    if n_rows <= _SMALL_NODE:
         bins = load(column, 0)
-        n_cells = n_rows if count(bins == column[0]) < SMALL else 0
-        return Grid(int64(RANKED), int64(0), n_cells), count(bins == MISSING) > 0
-    extent = measure(column, n_rows)
-    grid = grid_over(extent.low, extent.high, most_cells)
-    return Grid(grid.shift, grid.origin, grid.n_cells if varies(extent) else 0), extent.has_missing
+        is_constant = count(bins == column[0]) == _SMALL_NODE
+        return Grid(int64(_BY_RANK), int64(0), 0 if is_constant else n_rows), count(bins == MISSING) > 0
+    bin_range = _bin_range(column, n_rows)
+    grid = grid_over(bin_range.low, bin_range.high, max_cells)
+    return Grid(grid.shift, grid.origin, grid.n_cells if varies(bin_range) else 0), bin_range.has_missing
 
 
 @inlined
-def set_plot(plot: Record, feature: int, slot: int, start: int, grid: Grid) -> None:
-    plot["feature"], plot["slot"], plot["start"] = feature, slot, start
-    plot["shift"], plot["origin"] = grid.shift, grid.origin
+def set_spec(spec: Record, feature: int, buffer: int, start: int, grid: Grid) -> None:
+    spec["feature"] = feature
+    spec["buffer"] = buffer
+    spec["start"] = start
+    spec["shift"] = grid.shift
+    spec["origin"] = grid.origin
 
 
 @inlined
-def cells_of(column: Array, start: int, n_rows: int, plot: Record) -> Lanes:
-    """The cells of the next bins. A row of a small node gets that of its rank, which sorts them without a branch."""
+def _cells_of(column: Array, start: int, n_rows: int, spec: Record) -> Lanes:
+    """Return the cells of the next bins. In a small node a row's cell is its rank, which sorts without a branch."""
     bins = load(column, start)
-    if plot["shift"] != RANKED:
-        return where(bins > MISSING, ((bins - (plot["origin"] + 1)) >> plot["shift"]) + 1, MISSING)
+    if spec["shift"] != _BY_RANK:
+        return where(bins > MISSING, ((bins - (spec["origin"] + 1)) >> spec["shift"]) + 1, MISSING)
     cells = broadcast(np.uint16(0))
     for i in rolled(n_rows):
         cells = where(bins > column[i], cells + 1, cells)
@@ -117,35 +127,43 @@ def cells_of(column: Array, start: int, n_rows: int, plot: Record) -> Lanes:
 
 
 @inlined
-def last_bin(cell: int, column: Array, n_rows: int, plot: Record) -> int:
-    """The highest bin that a cell may have."""
-    if plot["shift"] != RANKED:
-        return int64(min(plot["origin"] + (cell << plot["shift"]), LAST_BIN))
-    return int64(highest(where(cells_of(column, 0, n_rows, plot) == cell, load(column, 0), 0)))
+def last_bin_of_cell(cell: int, column: Array, n_rows: int, spec: Record) -> int:
+    if spec["shift"] != _BY_RANK:
+        return int64(min(spec["origin"] + (cell << spec["shift"]), LAST_BIN))
+    return int64(highest(where(_cells_of(column, 0, n_rows, spec) == cell, load(column, 0), 0)))
 
 
 @inlined
-def _add_rows(first: int, width: int, rows: Array, cells: Array, params: TreeParams, sums: Array, base: int) -> None:
-    """Several histograms at once, as updates of one would wait for each other."""
-    a, b, c, d = four(first, width)
-    for i in rolled(len(rows)):
-        add_row(rows[i], (cells[a, i], cells[b, i], cells[c, i], cells[d, i]), width, params, sums, base)
-
-
-@inlined
-def find_cells(columns: Array, top: int, n_rows: int, plots: Array, cells: Array) -> None:
-    """For a tile of rows, write where each falls in each plot to `cells[plot, row]`."""
-    for k in rolled(len(plots)):
-        column = columns[plots[k]["slot"]]
+def find_cells(buffers: Array, top: int, n_rows: int, specs: Array, cells: Array) -> None:
+    """For the tile of rows from `top`, write each row's cell in each histogram to `cells[histogram, row]`."""
+    for k in rolled(len(specs)):
+        column = buffers[specs[k]["buffer"]]
         for start in rolled(0, n_rows, BIN_LANES):
-            store(cells[k], start, cells_of(column, top + start, n_rows, plots[k]) + plots[k]["start"])
+            store(cells[k], start, _cells_of(column, top + start, n_rows, specs[k]) + specs[k]["start"])
 
 
 @inlined
-def fill(rows: Array, cells: Array, n_plots: int, params: TreeParams, with_rows: bool, sums: Array, base: int) -> None:
-    """Add a tile of rows to their cells, which count from `sums[:, base]`."""
-    unroll_by_four(_add_rows, n_plots, (rows, cells, params, sums, base))
-    counts = sums[len(sums) - 1][base:]
-    for k in rolled(n_plots if with_rows else 0):
-        for i in rolled(len(rows)):
+def add_statistics(
+    rows: Array, cells: Array, n_histograms: int, target: CompiledTarget, sums: Array, base: int
+) -> None:
+    """Add a tile of rows to their `cells`, which count from `sums[statistic, base]`."""
+    unroll_by_four(_add_to_four, n_histograms, (rows, cells, target, sums, base))
+
+
+@inlined
+def _add_to_four(
+    first: int, width: int, rows: Array, cells: Array, target: CompiledTarget, sums: Array, base: int
+) -> None:
+    """Fill several histograms at once, since successive updates of one would wait for each other."""
+    a, b, c, d = four_indices(first, width)
+    for i in rolled(len(rows)):
+        target.add_to_cells(rows[i], (cells[a, i], cells[b, i], cells[c, i], cells[d, i]), width, sums, base)
+
+
+@inlined
+def add_row_counts(n_rows: int, cells: Array, n_histograms: int, sums: Array) -> None:
+    """Count a tile of rows in the last row of `sums`."""
+    counts = sums[len(sums) - 1]
+    for k in rolled(n_histograms):
+        for i in rolled(n_rows):
             counts[cells[k, i]] += 1

@@ -1,197 +1,174 @@
-"""Grow a whole subtree, depth first, from rows that are all at hand."""
+"""Grow a whole subtree, depth first, from rows that are all in memory."""
 
-from typing import NamedTuple
-
-import numpy as np
-
-from dask_frf.kernels.growing.gather import PICK, Bag, gather, pick
+from dask_frf.kernels.growing.gather import TreeInputs, gather, set_candidate
 from dask_frf.kernels.growing.histogram import (
-    CELLS,
-    PLOT,
-    TILE,
-    cells_for,
-    fill,
+    MAX_CELLS,
+    TILE_ROWS,
+    add_row_counts,
+    add_statistics,
+    choose_grid,
     find_cells,
-    last_bin,
-    set_plot,
-    survey_column,
+    last_bin_of_cell,
+    max_cells_for,
+    set_spec,
 )
-from dask_frf.kernels.growing.histogram_batch import BATCH, Sheet, blank_sheet, is_full, lay
+from dask_frf.kernels.growing.histogram_batch import BatchSize, add_feature, is_full
+from dask_frf.kernels.growing.node_context import NodeContext, inherit
 from dask_frf.kernels.growing.partition import gap_at, partition
 from dask_frf.kernels.growing.split_search import (
-    NONE,
-    SEARCH,
-    consider,
+    NO_FEATURE,
     draw_feature,
+    features_wanted,
+    find_best_split,
     found_split,
     may_split,
+    needs_row_counts,
     undo_draws,
-    wanted,
     write_split,
 )
-from dask_frf.kernels.hashing import LEFT, RIGHT, derive
+from dask_frf.kernels.growing.workspace import Workspace
+from dask_frf.kernels.hashing import LEFT, RIGHT
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
-from dask_frf.kernels.jit.lanes import BIN_LANES, select
+from dask_frf.kernels.jit.lanes import select
 from dask_frf.kernels.jit.loops import rolled
-from dask_frf.kernels.layouts import ROW, Array, Key, Nodes, Record, TreeParams
-from dask_frf.kernels.targets.criteria import (
-    Node,
-    add_totals,
-    channel_count,
-    describe,
-    is_pure,
-    second_moment,
-    shared_target,
-    write_leaf,
-)
-from dask_frf.kernels.targets.leaf_sample import NO_ENTRY, draw
-
-# A node that waits to be grown: its rows, and the split whose link must point to it.
-_PENDING = np.dtype([("key", "u8"), ("start", "u4"), ("stop", "u4"), ("depth", "i4"), ("parent", "i4")], align=True)
-
-
-class NodeContext(NamedTuple):
-    """Where in its tree a node is."""
-
-    key: Key
-    depth: int = 0
-    bag_weight: int = 0  # unknown at the top of the tree
-
-
-class Workspace(NamedTuple):
-    """Scratch arrays for one tree at a time. Pages that a tree does not reach are never touched."""
-
-    rows: Array  # [2, row]: a split moves a node's rows to the same place on the other side
-    columns: Array  # [slot, row]: a batch of features, and the best so far
-    picks: Array
-    plots: Array  # those on the sheet, and last the best so far
-    cells: Array  # [plot, row of a tile]
-    sheet: Sheet
-    totals: Array
-    channels: Array
-    order: Array
-    swaps: Array
-    constant_until: Array
-    search: Array
-    pending: Array
-
-
-def workspace(max_rows: int, n_features: int, params: TreeParams) -> Workspace:
-    batch, channels = min(params.max_features, BATCH), channel_count(params) + 1
-    return Workspace(
-        rows=np.empty((2, max_rows + 1), ROW),
-        columns=np.empty((batch + 1, max_rows + BIN_LANES), np.uint16),
-        picks=np.empty(batch, PICK),
-        plots=np.empty(batch + 1, PLOT),
-        cells=np.empty((batch, TILE), np.uint16),
-        sheet=blank_sheet(params),
-        totals=np.empty(channels, np.int64),
-        channels=np.empty(channels, np.uint32),
-        order=np.arange(n_features, dtype=np.uint32),
-        swaps=np.empty(n_features, np.uint32),
-        constant_until=np.empty(n_features, np.uint32),
-        search=np.empty(1, SEARCH),
-        pending=np.empty(max_rows + 1, _PENDING),
-    )
-
-
-def most_records(n_rows: int) -> int:
-    """A subtree has fewer splits than rows, and each row adds at most one record to a leaf."""
-    return 2 * n_rows
-
-
-@inlined
-def _draw_batch(search: Record, key: Key, features: Array, start: int, size: int, work: Workspace) -> int:
-    """Pick the next features that may vary, and give each a slot other than that of the best so far."""
-    picked, drawn, kept = 0, search["drawn"], work.plots[-1]["slot"]
-    while picked < size and drawn < len(features):
-        feature = draw_feature(key, drawn, len(features), work.order, work.swaps)
-        pick(work.picks, picked, features, feature, picked + (picked >= kept))
-        picked += start >= work.constant_until[feature]
-        drawn += 1
-    search["drawn"] = drawn
-    return picked
-
-
-@inlined
-def _try_batch(bag: Bag, rows: Array, stop: int, size: int, node: Node, params: TreeParams, work: Workspace) -> None:
-    """Try the gathered features, as many at a time as fill a sheet."""
-    search, k = work.search[0], 0
-    while k < size:
-        laid, n_plots = (0, 0), 0
-        while k < size and not is_full(laid, node) and not (params.has_bonus and n_plots):
-            feature, slot = work.picks[uint64(k)]["feature"], work.picks[uint64(k)]["slot"]
-            most_cells = CELLS if bag.features[feature]["one_level"] else cells_for(len(rows))
-            grid, has_missing = survey_column(work.columns[slot], len(rows), most_cells)
-            if grid.n_cells:
-                set_plot(work.plots[uint64(n_plots)], feature, slot, laid[1], grid)
-                laid, n_plots = lay(work.sheet, laid, bag.features, feature, grid.n_cells, has_missing), n_plots + 1
-            else:  # nodes come in the order of their rows, so this covers exactly the node's subtree
-                work.constant_until[feature] = stop
-            k += 1
-        if not n_plots:
-            return
-        for top in rolled(0, len(rows), TILE):
-            tile = rows[top : top + TILE]
-            find_cells(work.columns, top, len(tile), work.plots[:n_plots], work.cells)
-            fill(tile, work.cells, n_plots, params, node.counts_rows, work.sheet.sums, 0)
-        search["tried"] += n_plots
-        if consider(search, bag.features, work.sheet, laid, node, params):
-            best = 0
-            for j in rolled(n_plots):
-                best = select(work.plots[j]["feature"] == search["feature"], j, best)
-            work.plots[-1] = work.plots[uint64(best)]
-
-
-@inlined
-def _search(bag: Bag, rows: Array, start: int, key: Key, node: Node, params: TreeParams, work: Workspace) -> None:
-    """Leave the best split in `work.search`, and its plot last in `work.plots`."""
-    search = work.search[0]
-    search["drawn"], search["tried"], search["feature"], work.plots[-1]["slot"] = 0, 0, NONE, len(work.picks)
-    while wanted(search, node, params) and search["drawn"] < len(bag.features):
-        size = _draw_batch(search, key, bag.features, start, min(wanted(search, node, params), len(work.picks)), work)
-        gather(bag, rows, work.picks[:size], work.columns)
-        _try_batch(bag, rows, start + len(rows), size, node, params, work)
-    undo_draws(search["drawn"], work.order, work.swaps)
-
-
-@inlined
-def _postpone(pending: Record, key: Key, start: int, stop: int, depth: int, parent: int) -> None:
-    pending["key"], pending["start"], pending["stop"] = key, start, stop
-    pending["depth"], pending["parent"] = depth, parent
+from dask_frf.kernels.layouts import Array, Key, Record
+from dask_frf.kernels.nodes import NO_NODE, Nodes, set_right_child
+from dask_frf.kernels.targets.compiled_target import NodeTotals
+from dask_frf.kernels.tree_params import TreeParams
 
 
 @kernel
-def grow(bag: Bag, n_rows: int, root: NodeContext, params: TreeParams, work: Workspace, out: Nodes) -> int:
+def grow_subtree(
+    inputs: TreeInputs, n_rows: int, root: NodeContext, params: TreeParams, work: Workspace, out: Nodes
+) -> int:
     """Grow from the rows in `work.rows[0, :n_rows]`, and return the number of records written."""
-    for feature in range(len(work.order)):
-        work.constant_until[feature] = 0
-    _postpone(work.pending[0], root.key, 0, n_rows, 0, NONE)
-    waiting, at, bag_weight = 1, 0, root.bag_weight
-    while waiting:
-        waiting -= 1
-        pending = work.pending[waiting]
-        key, depth, parent = pending["key"], int64(pending["depth"]), pending["parent"]
-        start, stop = int64(pending["start"]), int64(pending["stop"])
-        if parent != NONE:
-            out.nodes[parent]["link"] = at - parent
+    target, search = params.target, work.search[0]
+    work.constant_until[:] = 0
+    _set_pending(work.pending[0], 0, 0, n_rows, NO_NODE)
+    work.contexts[0] = root[0]
+    top = at = 0  # of the stack, and in `out`
+    while top >= 0:
+        pending, context = work.pending[uint64(top)], work.contexts[uint64(top)]
+        half, start, stop = int64(pending["half"]), int64(pending["start"]), int64(pending["stop"])
+        if pending["parent"] != NO_NODE:
+            set_right_child(out.nodes[uint64(pending["parent"])], at - pending["parent"])
 
-        rows = work.rows[depth & 1][start:stop]
-        add_totals(rows, params, work.totals)
-        node = describe(len(rows), shared_target(rows, bag.targets), work.totals, params, work.channels, bag_weight)
-        bag_weight = node.bag_weight
-        if may_split(node, root.depth + depth, params):
-            _search(bag, rows, start, key, node, params, work)
-            if found_split(work.search[0], node, params):
-                column = work.columns[work.plots[-1]["slot"]]
-                gap = gap_at(column, len(rows), last_bin(work.search[0]["cell"], column, len(rows), work.plots[-1]))
-                write_split(work.search[0], bag.features, gap, node, params, out, at)
-                middle = start + partition(column, rows, out.nodes[at], work.rows[1 - (depth & 1)][start:stop])
-                _postpone(work.pending[waiting], derive(key, RIGHT), middle, stop, depth + 1, at)
-                _postpone(work.pending[waiting + 1], derive(key, LEFT), start, middle, depth + 1, NONE)
-                waiting, at = waiting + 2, at + 1
+        rows = work.rows[uint64(half)][start:stop]
+        target.sum_rows(rows, work.node.totals)
+        common_y = target.find_common_y(rows, inputs.y)
+        node = target.node_totals(len(rows), common_y, work.node.totals, work.node.statistics)
+        if not context["bag_weight"]:
+            context["bag_weight"] = node.weight
+
+        if may_split(node, context, params):
+            _search_features(inputs, rows, start, node, context, params, work)
+            if found_split(search, node, context, params):
+                column = work.buffers[work.specs[-1]["buffer"]]
+                limit = last_bin_of_cell(search["cell"], column, len(rows), work.specs[-1])
+                write_split(search, inputs.features, gap_at(column, len(rows), limit), node, params, out, at)
+                middle = start + partition(column, rows, out.nodes[at], work.rows[uint64(1 - half)][start:stop])
+                # The left child goes on top of the stack, and the right child takes this node's place.
+                _set_pending(work.pending[uint64(top + 1)], 1 - half, start, middle, NO_NODE)
+                inherit(context, LEFT, work.contexts[uint64(top + 1)])
+                _set_pending(pending, 1 - half, middle, stop, at)
+                inherit(context, RIGHT, context)
+                top += 1
+                at += 1
                 continue
-        moment = 0 if is_pure(node) else second_moment(rows, bag.targets, params)
-        winner = NO_ENTRY if params.n_classes else draw(rows, bag.targets, bag.leaf_sampler, NO_ENTRY)
-        at = write_leaf(node, moment, winner, params, out, at)
+
+        summary = target.summarize_leaf(rows, inputs.y, inputs.leaf_sampler, node.is_pure)
+        at = target.write_leaf(node, summary, out, at)
+        top -= 1
     return at
+
+
+@inlined
+def _set_pending(pending: Record, half: int, start: int, stop: int, parent: int) -> None:
+    pending["half"] = half
+    pending["start"] = start
+    pending["stop"] = stop
+    pending["parent"] = parent
+
+
+@inlined
+def _search_features(
+    inputs: TreeInputs, rows: Array, start: int, node: NodeTotals, context: Record, params: TreeParams, work: Workspace
+) -> None:
+    """Leave the node's best split in `work.search`, and the spec of its histogram last in `work.specs`."""
+    search = work.search[0]
+    search["n_drawn"] = search["n_tried"] = 0
+    search["feature"] = NO_FEATURE
+    work.specs[-1]["buffer"] = len(work.candidates)
+    while features_wanted(search, node, params) and search["n_drawn"] < len(inputs.features):
+        n_wanted = min(features_wanted(search, node, params), len(work.candidates))
+        n_candidates = _draw_candidates(search, context["key"], inputs.features, start, n_wanted, work)
+        gather(inputs, rows, work.candidates[:n_candidates], work.buffers)
+        _try_candidates(inputs.features, rows, start + len(rows), n_candidates, node, context, params, work)
+    undo_draws(search["n_drawn"], work.feature_order, work.feature_swaps)
+
+
+@inlined
+def _draw_candidates(search: Record, key: Key, features: Array, start: int, n_wanted: int, work: Workspace) -> int:
+    """Draw the next features that are not known to be constant, and return how many there are."""
+    n_candidates, n_drawn = 0, search["n_drawn"]
+    best_buffer = work.specs[-1]["buffer"]
+    while n_candidates < n_wanted and n_drawn < len(features):
+        feature = draw_feature(key, n_drawn, len(features), work.feature_order, work.feature_swaps)
+        buffer = n_candidates + (n_candidates >= best_buffer)  # The best feature so far keeps its buffer.
+        set_candidate(work.candidates, n_candidates, features, feature, buffer)
+        n_candidates += start >= work.constant_until[feature]  # The next overwrites a constant one, without a branch.
+        n_drawn += 1
+    search["n_drawn"] = n_drawn
+    return n_candidates
+
+
+@inlined
+def _try_candidates(
+    features: Array,
+    rows: Array,
+    stop: int,
+    n_candidates: int,
+    node: NodeTotals,
+    context: Record,
+    params: TreeParams,
+    work: Workspace,
+) -> None:
+    """Build and search the histograms of the gathered features, as many at a time as fill a batch."""
+    search, k = work.search[0], 0
+    while k < n_candidates:
+        size, n_specs = BatchSize(int64(0), int64(0)), 0
+        while k < n_candidates and not is_full(size, node) and not (params.has_redundancy and n_specs):
+            feature, buffer = work.candidates[uint64(k)]["feature"], work.candidates[uint64(k)]["buffer"]
+            max_cells = MAX_CELLS if features[feature]["one_vs_rest"] else max_cells_for(len(rows))
+            grid, has_missing = choose_grid(work.buffers[buffer], len(rows), max_cells)
+            if grid.n_cells:
+                set_spec(work.specs[uint64(n_specs)], feature, buffer, size.n_cells, grid)
+                size = add_feature(work.batch, size, features, feature, grid.n_cells, has_missing)
+                n_specs += 1
+            else:  # Nodes come in the order of their rows, so this covers exactly the node's subtree.
+                work.constant_until[feature] = stop
+            k += 1
+        if not n_specs:
+            return
+        _build_histograms(rows, n_specs, params, work)
+        search["n_tried"] += n_specs
+        if find_best_split(search, features, work.batch, size, node, context, params):
+            _keep_spec_of(search["feature"], work.specs, n_specs)
+
+
+@inlined
+def _build_histograms(rows: Array, n_specs: int, params: TreeParams, work: Workspace) -> None:
+    for top in rolled(0, len(rows), TILE_ROWS):
+        tile = rows[top : top + TILE_ROWS]
+        find_cells(work.buffers, top, len(tile), work.specs[:n_specs], work.cells)
+        add_statistics(tile, work.cells, n_specs, params.target, work.batch.sums, 0)
+        if needs_row_counts(params):
+            add_row_counts(len(tile), work.cells, n_specs, work.batch.sums)
+
+
+@inlined
+def _keep_spec_of(feature: int, specs: Array, n_specs: int) -> None:
+    found = 0
+    for k in rolled(n_specs):
+        found = select(specs[k]["feature"] == feature, k, found)
+    specs[-1] = specs[uint64(found)]

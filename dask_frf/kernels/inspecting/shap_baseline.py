@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
-from dask_frf.kernels.layouts import Array, Nodes, Record
+from dask_frf.kernels.jit.compiler import inlined, kernel, uint64
+from dask_frf.kernels.layouts import Array, Record
+from dask_frf.kernels.nodes import Nodes, is_split, leaf_component, node_end
 
 # Where a pass over the records stands: the next node's depth, and how many right children wait.
 OUTLINE = np.dtype([("depth", "i8"), ("waiting", "i8"), ("deepest", "i8"), ("root_weight", "i8")])
@@ -12,17 +13,17 @@ OUTLINE = np.dtype([("depth", "i8"), ("waiting", "i8"), ("deepest", "i8"), ("roo
 @inlined
 def node_at(part: Nodes, at: int) -> tuple[int, int]:
     """The weight of the node that starts at a record, and the record after its last."""
-    weight = part.details[at]["weight"]
-    while part.nodes[at]["link"] < 0 and part.nodes[at]["link"] & 1:
-        at += 1
-        weight += part.details[at]["weight"]
-    return weight, at + 1
+    end = node_end(part.nodes, at)
+    weight = 0
+    for record in range(at, end):
+        weight += part.details[record]["weight"]
+    return weight, end
 
 
 @inlined
 def vote_of(record: Record, favourite: bool, majority: bool) -> tuple[int, float]:
     """The output that a leaf's record votes for, and the size of its vote."""
-    return uint64(-int64(record["link"]) >> 1), np.float64(favourite) if majority else record["value"]
+    return uint64(leaf_component(record)), np.float64(favourite) if majority else record["value"]
 
 
 @kernel
@@ -33,7 +34,7 @@ def outline(part: Nodes, majority: bool, states: Array, waiting_depths: Array, e
         weight, end = node_at(part, at)
         if state["depth"] == 0:
             state["root_weight"] = weight
-        if part.nodes[at]["link"] > 0:
+        if is_split(part.nodes[at]):
             state["depth"] += 1
             state["deepest"] = max(state["deepest"], state["depth"])
             waiting_depths[state["waiting"]] = state["depth"]

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.growing.split_search import goes_left
 from dask_frf.kernels.inspecting.shap_baseline import node_at, vote_of
 from dask_frf.kernels.jit.compiler import inlined, kernel, uint64
 from dask_frf.kernels.jit.lanes import WORD_LANES, Lanes, aligned_zeros, broadcast, load, store, where
-from dask_frf.kernels.layouts import NUMERIC, Array, Nodes, Record
+from dask_frf.kernels.layouts import NUMERIC, Array, Record
+from dask_frf.kernels.nodes import Nodes, goes_left, is_split
 
 # A split on the way to the node at hand. Step 0 stands before the root and lets everything through.
 STEP = np.dtype(
@@ -201,7 +201,7 @@ def add_credits(part: Nodes, method: Method, tile: Tile, terms: Terms) -> None:
         if tile.place[0]["depth"]:
             step = tile.steps[tile.place[0]["depth"]]
             step["share"] = tile.steps[step["earlier"]]["share"] * (weight / step["weight"])
-        if part.nodes[at]["link"] > 0:
+        if is_split(part.nodes[at]):
             _go_left(part.nodes[at], weight, method, tile)
         else:
             _credit_leaf(part.nodes[at:end], method, tile, terms)

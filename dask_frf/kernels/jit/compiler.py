@@ -7,6 +7,7 @@ something a plan can add up. No fastmath, so that a float result depends on its 
 
 import contextlib
 import hashlib
+import inspect
 import pickle
 import zlib
 from collections.abc import Callable
@@ -17,10 +18,12 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.cpython.unsafe import numbers
+from numba.extending import overload_method, register_jitable
 
 from dask_frf import kernels
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
 
 # Casts for kernels, where integers of all widths mix freely. An unsigned index skips the check for a negative one.
 int64: Any = np.int64
@@ -102,3 +105,28 @@ def inlined(function: Function) -> Function:
     """Compile a function that only kernels call. The call itself costs nothing."""
     compiled: Any = numba.njit(**_INLINED_FLAGS)(function)
     return compiled
+
+
+def inlined_or_numpy(function: Function) -> Function:
+    """Inline a function in kernels, and leave it as it is for Python, which may give it whole arrays."""
+    register_jitable(**_INLINED_FLAGS)(function)
+    return function
+
+
+def kernel_methods(protocol: Class) -> Class:
+    """Let kernels call a protocol's methods on the named tuples that implement it.
+
+    The tuple's class selects the code when a kernel is compiled, so the choice costs nothing when it runs.
+    """
+    for name, member in vars(protocol).items():
+        if inspect.isfunction(member) and not name.startswith("_"):
+            _overload_by_class(name)
+    return protocol
+
+
+def _overload_by_class(method: str) -> None:
+    options: dict[str, Any] = {"jit_options": _INLINED_FLAGS, "strict": False}
+
+    @overload_method(numba.types.BaseNamedTuple, method, **options)
+    def implementation(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, method)

@@ -1,5 +1,6 @@
-"""Take features four at a time, so that a pass over some rows does the work of four."""
+"""Unroll a loop over features by four, so that one pass over some rows does the work of four."""
 
+from collections.abc import Callable
 from typing import Any
 
 from dask_frf.kernels.jit.compiler import inlined, uint64
@@ -8,23 +9,24 @@ Four = tuple[int, int, int, int]
 
 
 @inlined
-def unroll_by_four(function: Any, length: int, arguments: Any) -> None:
-    """Call `function(first, width, *arguments)` for runs of up to four things.
+def unroll_by_four(function: Callable[..., None], length: int, arguments: tuple[Any, ...]) -> None:
+    """Call `function(first, width, *arguments)` for runs of up to four of `length` items.
 
     Each call has a constant `width`, so that tests of it cost nothing.
     """
     for first in range(0, length - 3, 4):
         function(first, 4, *arguments)
-    if length & 3 == 3:
+    remainder = length & 3
+    if remainder == 3:
         function(length - 3, 3, *arguments)
-    elif length & 3 == 2:
+    elif remainder == 2:
         function(length - 2, 2, *arguments)
-    elif length & 3 == 1:
+    elif remainder == 1:
         function(length - 1, 1, *arguments)
 
 
 @inlined
-def four(first: int, width: int) -> Four:
-    """The numbers of a run, with the last repeated."""
+def four_indices(first: int, width: int) -> Four:
+    """Return the indices of a run's items. A short run repeats its last."""
     last = width - 1
     return uint64(first), uint64(first + min(1, last)), uint64(first + min(2, last)), uint64(first + last)

@@ -8,18 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.jit.compiler import inlined, uint64
+from dask_frf.kernels.jit.compiler import inlined, int64, uint64
 from dask_frf.kernels.jit.lanes import BIN_LANES, aligned_zeros, broadcast, count, load, load_bins, store, where
 from dask_frf.kernels.layouts import NUMERIC, Array, Record
+from dask_frf.kernels.nodes import is_split, right_child, signed_lanes_go_left, signed_test
 
 BATCH_ROWS = 256  # rows in a batch. They go down a level together, so that their cache misses overlap
 _WORTH_A_SPLIT = 6  # rows
 _MOST_HEAPS = 256
-_SIGN = 2**15  # moves unsigned numbers to signed ones in the same order, which compare faster
+
 
 # Rows start in heap 0. Split k takes those that go right out of its `heap`, and makes heap k + 1 of them.
-# Its `offset` and `span` are moved by _SIGN, so that a row goes left if `bin - offset < span` in int16.
-_SPLIT = np.dtype([("column", "u8"), ("offset", "i2"), ("span", "i2"), ("heap", "i2")], align=True)
+# Its `offset` and `limit` are those of `signed_test`.
+_SPLIT = np.dtype([("column", "u8"), ("offset", "i2"), ("limit", "i2"), ("heap", "i2")], align=True)
 
 
 class Sieve(NamedTuple):
@@ -39,10 +40,14 @@ NO_SIEVE = Sieve(*(part[:0] for part in new_sieve()))
 
 @inlined
 def _divide(heaps: Array, split: Record, new_heap: int, bins: Array) -> None:
-    column, offset, span, heap = split["column"], split["offset"], split["span"], split["heap"]
+    column, offset, limit, heap = split["column"], split["offset"], split["limit"], split["heap"]
     for start in range(0, BATCH_ROWS, BIN_LANES):
         before = load(heaps, start)
-        going_right = where(load_bins(bins, column + uint64(start)) - offset < span, broadcast(np.int16(-1)), before)
+        going_right = where(
+            signed_lanes_go_left(load_bins(bins, column + uint64(start)), offset, limit),
+            broadcast(np.int16(-1)),
+            before,
+        )
         store(heaps, start, where(going_right == heap, broadcast(np.int16(new_heap)), before))
 
 
@@ -62,11 +67,11 @@ def weave(sieve: Sieve, nodes: Array, root: int, category_starts: Array, bins: A
     while heap <= n_splits < _MOST_HEAPS - 1:
         place, split = sieve.places[heap], sieve.splits[n_splits]
         node = nodes[place]
-        if node["link"] > 0 and category_starts[node["feature"]] == NUMERIC and _is_busy(sieve.heaps, heap):
+        if is_split(node) and category_starts[node["feature"]] == NUMERIC and _is_busy(sieve.heaps, heap):
             split["column"], split["heap"] = node["feature"] * column_length, heap
-            split["offset"], split["span"] = node["offset"] + _SIGN, node["span"] + 1 - _SIGN
+            split["offset"], split["limit"] = signed_test(node)
             n_splits += 1
-            sieve.places[heap], sieve.places[n_splits] = place + uint64(1), place + uint64(node["link"])
+            sieve.places[heap], sieve.places[n_splits] = place + uint64(1), uint64(right_child(node, int64(place)))
             _divide(sieve.heaps, split, n_splits, bins)
         else:
             heap += 1

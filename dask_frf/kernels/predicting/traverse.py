@@ -4,10 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.growing.split_search import goes_left
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel, leading_zeros, uint64
 from dask_frf.kernels.jit.lanes import prefetch, select
-from dask_frf.kernels.layouts import MAX_LINK, NODE, NUMERIC, Array, Record
+from dask_frf.kernels.layouts import NUMERIC, Array, Record
+from dask_frf.kernels.nodes import (
+    NODE,
+    copy_with_self_loops,
+    distance_in_copy,
+    distance_to_child,
+    is_split,
+    leaf_component,
+    leaf_has_more,
+)
 from dask_frf.kernels.predicting.top_splits import BATCH_ROWS, NO_SIEVE, Sieve, new_sieve, sift, weave
 
 LEVELS_AT_ONCE, _LOOPED_LEVELS = 4, 3  # between looks for rows that have stopped
@@ -41,7 +49,7 @@ class Cursors(NamedTuple):
     trees: Array  # uint32, rising
     at: Array  # the record that each has reached, or DONE
     moving: Array  # scratch, as [(walker, where its bins start, its place in the window), ABREAST]
-    looped: Array  # scratch, for `_loop_leaves`
+    looped: Array  # scratch, for `copy_with_self_loops`
     sieve: Sieve  # NO_SIEVE, unless the rows are all those of bins that lie column after column
 
 
@@ -69,14 +77,13 @@ def step(window: Window, tree: int, bins: Array, start: int, stride: int, place:
     Its bins are `stride` apart from `start`. Callers pass that, `whole` and `ranked` as constants where they can.
     """
     node = node_at(window, place, whole)
-    link = max(int64(node["link"]), 0) * (whole or place < uint64(len(window.nodes)))
     feature = uint64(min(node["feature"], np.uint32(len(window.category_starts) - 1)))  # a leaf has anything there
     bin_ = int64(bins[start + feature * uint64(stride)])
     if ranked:
         levels = int64(window.category_starts[feature])
         rank = int64(window.category_order[uint64(tree), uint64(select(levels == NUMERIC, 0, levels + bin_))])
         bin_ = select(levels == NUMERIC, bin_, rank)
-    return place + uint64(min(link, select(goes_left(bin_, node), 1, MAX_LINK)))
+    return place + uint64(distance_to_child(bin_, node, whole or place < uint64(len(window.nodes))))
 
 
 @inlined
@@ -105,7 +112,7 @@ def keep_moving(window: Window, walk: Cursors, n_moving: int, whole: bool) -> in
         i, place = who[j], places[j]
         walk.at[i] = int64(place) + window.first
         who[still], starts[still], places[still] = i, starts[j], place
-        still += uint64((whole or place < uint64(len(window.nodes))) & (node_at(window, place, whole)["link"] > 0))
+        still += uint64((whole or place < uint64(len(window.nodes))) & is_split(node_at(window, place, whole)))
     return int64(still)
 
 
@@ -122,26 +129,12 @@ def _descend(window: Window, tree: int, walk: Cursors, n_moving: int, whole: boo
 
 
 @inlined
-def _loop_leaves(nodes: Array, column_stride: int, out: Array) -> None:
-    """Copy a tree so that a step needs no test for a leaf: no bin is below its span, and its link is to itself.
-
-    Its features become offsets in the bins.
-    """
-    for at in range(len(nodes)):
-        node, copy = nodes[at], out[at]
-        link = int64(node["link"])
-        copy["feature"], copy["offset"] = select(link > 0, node["feature"] * column_stride, 0), node["offset"]
-        copy["span"], copy["link"] = select(link > 0, node["span"] + 1, 0), max(link, 0)
-
-
-@inlined
 def _go_down_looped(walk: Cursors, n_moving: int, n_levels: int, is_large: bool) -> None:
     starts, places = walk.moving[1], walk.moving[2]
     for _ in range(n_levels):
         for j in range(n_moving):
             node = walk.looped[places[j]]
-            left = np.uint16(walk.bins[starts[j] + node["feature"]] - node["offset"]) < node["span"]
-            places[j] += uint64(select(left, 1, int64(node["link"])))
+            places[j] += distance_in_copy(walk.bins[starts[j] + node["feature"]], node)
             if is_large:
                 prefetch(walk.looped, places[j])
 
@@ -183,7 +176,7 @@ def descend_some(window: Window, tree: int, walk: Cursors, start: int, stop: int
             0,
         )
     if is_looped and start == 0:
-        _loop_leaves(window.nodes, walk.column_stride, walk.looped)
+        copy_with_self_loops(window.nodes, walk.column_stride, walk.looped)
     line_up(window, root, walk, start, stop)
     if window.whole and len(walk.sieve.heaps):
         _skip_the_top(window, root, walk, start, stop)
@@ -207,8 +200,8 @@ def has_vote(window: Window, walk: Cursors, i: int) -> bool:
 def take_vote(window: Window, walk: Cursors, i: int, majority: bool) -> tuple[int, float]:
     """The output and value of the walker's record. It moves on to the leaf's next record, if that counts."""
     leaf = window.nodes[uint64(walk.at[i] - window.first)]
-    walk.at[i] = walk.at[i] + 1 if leaf["link"] & 1 and not majority else DONE
-    return uint64(-leaf["link"] >> 1), 1.0 if majority else leaf["value"]
+    walk.at[i] = walk.at[i] + 1 if leaf_has_more(leaf) and not majority else DONE
+    return uint64(leaf_component(leaf)), 1.0 if majority else leaf["value"]
 
 
 @kernel

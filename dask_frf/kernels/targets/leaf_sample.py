@@ -1,8 +1,8 @@
-"""Draw one target for each regression leaf, by weight, for quantiles.
+"""Sample one y for each regression leaf, by weight, for quantiles.
 
-Each row of a bag gets a ticket, an exponential number over its weight, and the lowest in a leaf wins.
-A minimum can be taken in any order, so chunks, branches and merged leaves all find the same winner.
-Tickets go by row and not by target, as rows that share a target must each have their own chance.
+This is weighted reservoir sampling. Each row of a bag gets a priority, which is an exponential number over its weight,
+and the row with the lowest priority in a leaf is its sample. A minimum can be taken in any order, so chunks, subtrees
+and merged leaves all find the same row. Priorities go by row, since rows that share a y must each have their chance.
 """
 
 import math
@@ -10,20 +10,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.hashing import TICKETS, derive
-from dask_frf.kernels.jit.compiler import inlined, int64, uint64
-from dask_frf.kernels.layouts import REGRESSION_DETAIL, Array, Key, Nodes, Record
+from dask_frf.kernels.hashing import LEAF_SAMPLES, derive
+from dask_frf.kernels.jit.compiler import inlined, inlined_or_numpy, int64, uint64
+from dask_frf.kernels.layouts import Array, Key, Record
 
-Entry = tuple[int, int]  # a ticket above 32 bits that break ties, and the bits of the row's target
-NO_ENTRY = (2**63 - 1, 0)
+# What a leaf needs of its rows besides their statistics: their second moment, the lowest priority above 32 bits that
+# break ties, and the bits of the y that has it.
+LeafSummary = tuple[int, int, int]
+_NO_PRIORITY = 2**63 - 1
+EMPTY_SUMMARY = (0, _NO_PRIORITY, 0)
 
 
 class LeafSampler(NamedTuple):
-    """Who some rows are. A row's number in the table counts modulo 2 ** 32."""
+    """What decides the priorities of some rows: their tree, and their numbers in the table modulo 2 ** 32."""
 
-    root_key: Key  # of the tree
-    first: int = 0  # the number of the first of consecutive rows
-    numbers: Array = np.empty(0, np.uint32)  # of rows that are not consecutive
+    root_key: Key
+    first: int = 0  # the number of the first row, if the rows are consecutive
+    numbers: Array = np.empty(0, np.uint32)  # each row's number, if they are not
 
 
 @inlined
@@ -32,49 +35,56 @@ def _bits(value: float) -> int:
 
 
 @inlined
-def _ticket(time: float) -> int:
-    """Two bytes, so that a saved leaf grows little. A tie is about as fair as the bits that it lacks."""
-    return int64(np.float32(time).view(np.int32)) >> 16
+def _short_priority(exact: float) -> int:
+    """Keep two bytes, so that a saved leaf grows little. A tie is about as fair as the bits that it lacks."""
+    return int64(np.float32(exact).view(np.int32)) >> 16
 
 
 @inlined
-def _entry(ticket: int, target: int) -> Entry:
-    return ticket << 32 | int64(derive(target, ticket) >> uint64(32)), target
+def _with_tie_breaker(priority: int, y_bits: int) -> int:
+    return priority << 32 | int64(derive(y_bits, priority) >> uint64(32))
 
 
 @inlined
-def better(entry: Entry, other: Entry) -> Entry:
-    return other if other < entry else entry
-
-
-@inlined
-def draw(rows: Array, targets: Array, leaf_sampler: LeafSampler, best: Entry) -> Entry:
-    """The winner among some rows and the `best` so far."""
-    key = derive(leaf_sampler.root_key, TICKETS)
+def sample_rows(rows: Array, y: Array, sampler: LeafSampler) -> tuple[int, int]:
+    """Return the lowest priority among some rows, and the bits of that row's y."""
+    key = derive(sampler.root_key, LEAF_SAMPLES)
+    best = _NO_PRIORITY, 0
     for i in range(len(rows)):
         index, weight = rows[i]["index"], rows[i]["weight"]
-        number = leaf_sampler.numbers[index] if len(leaf_sampler.numbers) else np.uint32(leaf_sampler.first + index)
-        chance = int64(derive(key, int64(number)) >> uint64(11)) / 2**53
-        if _ticket(chance / weight) <= best[0] >> 32:  # a lower bound, which spares most rows the logarithm
-            time = max(-math.log(1 - chance), chance) / weight
-            best = better(best, _entry(_ticket(time), _bits(targets[index])))
+        number = sampler.numbers[index] if len(sampler.numbers) else np.uint32(sampler.first + index)
+        uniform = int64(derive(key, int64(number)) >> uint64(11)) / 2**53
+        if _short_priority(uniform / weight) <= best[0] >> 32:  # This lower bound spares most rows the logarithm.
+            exponential = max(-math.log(1 - uniform), uniform)
+            y_bits = _bits(y[index])
+            own = _with_tie_breaker(_short_priority(exponential / weight), y_bits), y_bits
+            best = own if own < best else best
     return best
 
 
-@inlined
-def regression_detail(tree: Nodes, at: int) -> Record:
-    """The view lets a kernel compile for a classifier too, where this never runs."""
-    return tree.details.view(REGRESSION_DETAIL)[uint64(at)]
+@inlined_or_numpy
+def merge_summaries(a: LeafSummary, b: LeafSummary) -> LeafSummary:
+    """Return the summary of two sets of rows together."""
+    priority, y_bits = b[1:] if b[1:] < a[1:] else a[1:]
+    return a[0] + b[0], priority, y_bits
 
 
 @inlined
-def read_entry(tree: Nodes, leaf: int) -> Entry:
-    detail = regression_detail(tree, leaf)
-    return _entry(int64(detail["ticket"]), detail["drawn"] ^ _bits(tree.nodes[leaf]["value"]))
+def write_sample(summary: LeafSummary, leaf: Record, detail: Record) -> None:
+    """Store the sample's bits XOR those of the leaf's value, so that a pure leaf stores a 0, which compresses well."""
+    _, priority, y_bits = summary
+    detail["priority"] = priority >> 32
+    detail["sample"] = y_bits ^ _bits(leaf["value"])
 
 
 @inlined
-def write_entry(winner: Entry, tree: Nodes, leaf: int) -> None:
-    """The leaf must have its value already."""
-    detail = regression_detail(tree, leaf)
-    detail["ticket"], detail["drawn"] = winner[0] >> 32, winner[1] ^ _bits(tree.nodes[leaf]["value"])
+def read_sample(leaf: Record, detail: Record) -> LeafSummary:
+    """Invert `write_sample`. The second moment is not stored, and comes back as 0."""
+    y_bits = detail["sample"] ^ _bits(leaf["value"])
+    return 0, _with_tie_breaker(int64(detail["priority"]), y_bits), y_bits
+
+
+def put_samples_in_leaves(nodes: Array, details: Array) -> None:
+    """Replace each leaf's value by its sampled y. A split stores a 0, and so stays as it is."""
+    values = nodes["value"].view("<i8")
+    values ^= details["sample"]

@@ -9,9 +9,8 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.model.binned_table import spans
 from dask_frf.runtime.runner import Runner
-from dask_frf.runtime.tasks import task
+from dask_frf.runtime.tasks import spans, task
 from dask_frf.storage.chunked_array import METADATA, ChunkedArray, ConcatArray, Rows, Stored
 from dask_frf.storage.folder import Folder, workers_without_access
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.layouts import Array, TreeParams
+from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.sampling import Sampling
+from dask_frf.kernels.tree_params import TreeParams
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.model.sampler import Sampler
@@ -42,7 +43,7 @@ def facts_of(forest: Forest) -> dict[str, Any]:
         "kinds": [[column, sorted(kinds)] for column, kinds in bin_mapper.kinds.items()],
         "nearest": sorted(bin_mapper.nearest),
         "text_dates": bin_mapper.schema.text_dates,
-        "classes": None if bin_mapper.classes is None else array_to_json(bin_mapper.classes),
+        "classes": None if bin_mapper.target.classes is None else array_to_json(bin_mapper.target.classes),
         "majority": forest.trees.majority,
         "seed": forest.sampler.seed,
         "bootstrap": sampling.bootstrap,

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.layouts import NODE, Array, NodeArrays, fields
-from dask_frf.kernels.predicting.validate import is_sound
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.nodes import NODE, are_valid
 from dask_frf.model.forest import Forest
+from dask_frf.model.node_arrays import NodeArrays, fields
 from dask_frf.model.saved.arrays import open_array, read_arrays, stored_in, write_arrays
 from dask_frf.model.saved.format import VERSION, arrays_of, facts_of, forest_of
 from dask_frf.runtime.runner import Runner
@@ -159,12 +160,14 @@ def _check_shapes(forest: Forest) -> None:
         and divides(bin_mapper.edge_bounds, bin_mapper.edges, 0)
         and all(
             (rows.dtype, rows.shape) == (like.dtype, (len(trees.nodes), *like.shape[1:]))
-            for rows, like in zip((trees.nodes, forest.details), NodeArrays.empty(0, forest.tree_params), strict=True)
+            for rows, like in zip(
+                (trees.nodes, forest.details), NodeArrays.empty(0, forest.tree_params.target), strict=True
+            )
         )
         and trees.category_order.shape[1] in (0, bin_mapper.category_bounds[-1])
         and min(bin_mapper.category_names, default=0) >= 0
         and bin_mapper.last_bins.max() < 2**16
-        and forest.tree_params.n_classes == bin_mapper.n_classes
+        and forest.tree_params.target.n_statistics == forest.target.compiled(0).n_statistics
         and len(forest.sampler.sampling.rates) in (1, trees.vote_width)
         and len(forest.sampler.sampling.factors) in (0, 1, trees.vote_width)
     )
@@ -173,7 +176,7 @@ def _check_shapes(forest: Forest) -> None:
 
 
 def _check_links(bounds: Array, n_features: int, vote_width: int, nodes: Array, first: int) -> None:
-    if not is_sound(
+    if not are_valid(
         fields(nodes, NODE), first, bounds[np.searchsorted(bounds, first, "right") :], n_features, vote_width
     ):
         raise ValueError("a tree points outside itself")

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.targets.classification.metrics import THRESHOLDS, ClassMetricState, Sparse, ratio
+from dask_frf.targets.classification.metrics import THRESHOLDS, ClassMetricState, Sparse
 from dask_frf.targets.classification.pos_label import plain_label
+from dask_frf.targets.evaluation import ratio
 
 CONFUSION = np.dtype([("true", np.int32), ("predicted", np.int32), ("weight", np.float64)])
 _RATES = "threshold", "share_flagged", "precision", "recall", "f1", "false_positive_rate"

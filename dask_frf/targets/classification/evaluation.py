@@ -1,8 +1,8 @@
-"""The figures that a tally gives. They are defined as in `sklearn.metrics`."""
+"""A classifier's figures, as `evaluate` and `oob_evaluation_` give them."""
 
 import math
 import re
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +11,9 @@ import pandas as pd
 from dask_frf.kernels.layouts import Array
 from dask_frf.table.schema import some
 from dask_frf.targets.classification.class_tables import CONFUSION, CUTOFF, as_dicts, as_table, class_tables
-from dask_frf.targets.classification.metrics import MetricState, RegressionMetricState, ratio
+from dask_frf.targets.classification.metrics import ClassMetricState
 from dask_frf.targets.classification.pos_label import checked_pos_label, default_pos_label
+from dask_frf.targets.evaluation import Evaluation, figures_from_dict, format_figure, ratio
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # in a label, a terminal would act on these
 _LARGEST_SHOWN = 12  # classes in a printed confusion matrix
@@ -26,51 +27,8 @@ _HEADLINES = {  # the printed name of each attribute that is of one class or a m
 _DERIVED = "average", *_HEADLINES, "macro_precision", "macro_recall", "macro_f1", "log_loss_baseline", "unseen_classes"
 
 
-@dataclass(frozen=True, eq=False)
-class _Figures:
-    n_rows: int  # scored
-    n_unscored: int  # out of bag: rows that every tree drew
-    weighted: bool | None = field(default=None, kw_only=True)  # the first release's pickles do not say
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def __str__(self) -> str:
-        rows = f"{self.n_rows:,}" + {True: ", weighted", False: ", unweighted", None: ""}[self.weighted]
-        if self.n_unscored:
-            rows += f" ({self.n_unscored:,} more were never out of bag)"
-        lines = {"rows": rows} | self.headlines()
-        width = max(18, *map(len, lines))
-        return "\n".join(f"{name:<{width}}  {text}" for name, text in lines.items())
-
-    def headlines(self) -> dict[str, str]:
-        """Return the main figures as text, under names that say which class or mean each is."""
-        raise NotImplementedError
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return plain data that is valid JSON, with None for a figure that is undefined."""
-        return dict(_swap(self._data(), lambda value: value != value, None))
-
-    def _data(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
-
-
-@dataclass(frozen=True, repr=False)
-class RegressionEvaluation(_Figures):
-    r2: float
-    rmse: float
-    mae: float
-
-    @property
-    def score(self) -> float:
-        return self.r2
-
-    def headlines(self) -> dict[str, str]:
-        return {"R2": _decimals(self.r2), "RMSE": f"{self.rmse:,.6g}", "MAE": f"{self.mae:,.6g}"}
-
-
 @dataclass(frozen=True, repr=False, eq=False)
-class ClassEvaluation(_Figures):
+class ClassEvaluation(Evaluation):
     """A classifier's figures.
 
     Precision, recall, F1, ROC AUC and average precision describe the class `pos_label` against the rest. If that is
@@ -85,12 +43,45 @@ class ClassEvaluation(_Figures):
     cutoffs: Array
     pos_label: Any = None
 
+    @classmethod
+    def of(cls, state: ClassMetricState, classes: Array, n_unscored: int) -> Self:
+        per_class, confusions, cutoffs = class_tables(state, classes.tolist())
+        support = [each["support"] for each in per_class]
+        return cls(
+            n_rows=state.n_rows,
+            n_unscored=n_unscored,
+            weighted=state.weighted,
+            accuracy=state.score,
+            majority_baseline=ratio(max(support), math.fsum(support)),
+            log_loss=ratio(state.log_loss, state.weight),
+            classes=per_class,
+            confusions=confusions,
+            cutoffs=cutoffs,
+        )
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        """Invert `to_dict`. The headline figures are derived again, as the first release gave them another meaning."""
+        figures = figures_from_dict(data)
+        labels = [each["class"] for each in figures["classes"]]
+        return cls(
+            n_rows=figures["n_rows"],
+            n_unscored=figures["n_unscored"],
+            weighted=figures["weighted"],
+            accuracy=figures["accuracy"],
+            majority_baseline=figures["majority_baseline"],
+            log_loss=figures["log_loss"],
+            classes=figures["classes"],
+            confusions=as_table(figures["confusions"], CONFUSION, labels),
+            cutoffs=as_table(figures["cutoffs"], CUTOFF, labels),
+        ).with_pos_label(data.get("pos_label"))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ClassEvaluation) and self.to_dict() == other.to_dict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if isinstance(state["cutoffs"], list):  # the first release's pickles have the form of `to_dict`
-            state = vars(evaluation_from(state | {"weighted": None}))
+            state = vars(self.from_dict(state | {"weighted": None}))
         vars(self).update(state)
 
     def with_pos_label(self, pos_label: Any) -> Self:
@@ -182,7 +173,7 @@ class ClassEvaluation(_Figures):
         for attribute, name in _HEADLINES.items():
             named = f"macro {name}" if self.pos_label is None else f"{name} of {self.pos_label!r}"
             figures[named] = getattr(self, attribute)
-        lines = {name: _decimals(figure) for name, figure in figures.items()}
+        lines = {name: format_figure(figure) for name, figure in figures.items()}
         present = [each["class"] for each in self.classes if each["support"]]
         if len(present) == 1:
             lines["only class present"] = some(present)
@@ -220,64 +211,8 @@ class ClassEvaluation(_Figures):
         return data | {name: getattr(self, name) for name in _DERIVED} | tables
 
 
-Evaluation = ClassEvaluation | RegressionEvaluation
-
-
-def evaluation_from(figures: dict[str, Any]) -> Evaluation:
-    """Invert `to_dict`. The headline figures are derived again, as the first release gave them another meaning."""
-    pos_label = figures.get("pos_label")
-    weighted = figures.get("weighted", False)  # that release saved only out-of-bag figures, which are unweighted
-    figures = _swap(figures, lambda value: value is None, math.nan)
-    rows = figures["n_rows"], figures["n_unscored"]
-    if "r2" in figures:
-        return RegressionEvaluation(*rows, figures["r2"], figures["rmse"], figures["mae"], weighted=weighted)
-    labels = [each["class"] for each in figures["classes"]]
-    return ClassEvaluation(
-        *rows,
-        accuracy=figures["accuracy"],
-        majority_baseline=figures["majority_baseline"],
-        log_loss=figures["log_loss"],
-        classes=figures["classes"],
-        confusions=as_table(figures["confusions"], CONFUSION, labels),
-        cutoffs=as_table(figures["cutoffs"], CUTOFF, labels),
-        weighted=weighted,
-    ).with_pos_label(pos_label)
-
-
-def evaluation_of(tally: MetricState, classes: Array | None, n_unscored: int = 0, pos_label: Any = None) -> Evaluation:
-    rows = tally.n_rows, n_unscored
-    if isinstance(tally, RegressionMetricState):
-        errors = math.sqrt(ratio(tally.squared_error, tally.weight)), ratio(tally.absolute_error, tally.weight)
-        return RegressionEvaluation(*rows, tally.score, *errors, weighted=tally.weighted)
-    assert classes is not None
-    per_class, confusions, cutoffs = class_tables(tally, classes.tolist())
-    support = [each["support"] for each in per_class]
-    return ClassEvaluation(
-        *rows,
-        accuracy=tally.score,
-        majority_baseline=ratio(max(support), math.fsum(support)),
-        log_loss=ratio(tally.log_loss, tally.weight),
-        classes=per_class,
-        confusions=confusions,
-        cutoffs=cutoffs,
-        weighted=tally.weighted,
-    ).with_pos_label(pos_label)
-
-
-def _decimals(figure: float) -> str:
-    return "undefined" if math.isnan(figure) else f"{figure:.4f}"
-
-
 def _whole(frame: pd.DataFrame) -> pd.DataFrame:
     """Show counts as integers, unless weights have made them fractions or too large."""
     counts = [name for name in frame if frame.columns.name == "predicted" or name in ("support", "predicted")]
     values = frame.loc[:, frame.columns.isin(counts)].to_numpy()
     return frame.astype(dict.fromkeys(counts, np.int64)) if ((values % 1 == 0) & (values < 2**53)).all() else frame
-
-
-def _swap(data: Any, matches: Any, replacement: Any) -> Any:
-    if isinstance(data, dict):
-        return {key: _swap(value, matches, replacement) for key, value in data.items()}
-    if isinstance(data, list):
-        return [_swap(value, matches, replacement) for value in data]
-    return replacement if matches(data) else data

@@ -1,15 +1,15 @@
-"""Scores from one pass in bounded memory: each block gives a tally, and tallies add up."""
+"""A classifier's `MetricState`, from which all its figures follow."""
 
-import math
 from dataclasses import dataclass, field
-from functools import reduce
 from operator import add
 from typing import Any
 
 import numpy as np
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.table.block import Coded
+from dask_frf.table.block import Block
+from dask_frf.targets.classification.labels import find_labels
+from dask_frf.targets.evaluation import ratio
 
 THRESHOLDS = np.arange(1, 20) / 20
 _TINY = float(np.finfo(np.float64).eps)
@@ -99,59 +99,17 @@ class ClassMetricState:
         return ratio(self.right, self.weight)
 
 
-@dataclass(frozen=True)
-class RegressionMetricState:
-    n_rows: int
-    weighted: bool
-    weight: float
-    mean: float  # of the targets
-    spread: float  # their summed squares about it
-    squared_error: float
-    absolute_error: float
-
-    def __add__(self, other: "RegressionMetricState") -> "RegressionMetricState":
-        weight, gap = self.weight + other.weight, other.mean - self.mean
-        share = other.weight / weight if weight else 0.0
-        return RegressionMetricState(
-            self.n_rows + other.n_rows,
-            self.weighted or other.weighted,
-            weight,
-            self.mean + gap * share,
-            self.spread + other.spread + gap * share * gap * self.weight,
-            self.squared_error + other.squared_error,
-            self.absolute_error + other.absolute_error,
-        )
-
-    @property
-    def score(self) -> float:
-        """R2, which for a constant target is 1 or 0, as in scikit-learn."""
-        if self.n_rows < 2 or not self.weight:
-            return math.nan
-        return 1 - self.squared_error / self.spread if self.spread else float(self.squared_error == 0)
-
-
-MetricState = ClassMetricState | RegressionMetricState
-
-
-def ratio(part: float, whole: float) -> float:
-    return part / whole if whole else math.nan
-
-
-def total(*tallies: MetricState) -> MetricState:
-    return reduce(add, tallies)
-
-
-def tally_classes(
-    shares: Array, labels: Coded, numbers: Array, classes: Array, weights: Array | None, ranking: bool
-) -> ClassMetricState:
-    """`numbers` has the class number of each distinct label. Without `ranking`, only the accuracy is kept."""
+def class_metric_state(shares: Array, block: Block, classes: Array, all_metrics: bool) -> ClassMetricState:
+    """Score class shares against a block's y. Without `all_metrics`, only the accuracy is kept."""
+    assert block.y is not None and block.labels is not None
+    numbers, weights = find_labels(block.labels, classes), block.weights
 
     def summed(values: Array) -> float:
         return float(values.sum() if weights is None else (values * weights).sum())
 
-    actual, predicted = numbers[labels.codes], shares.argmax(axis=1)
+    actual, predicted = numbers[block.y], shares.argmax(axis=1)
     counts = len(shares), weights is not None, summed(np.ones(len(shares))), summed(actual == predicted)
-    if not ranking:
+    if not all_metrics:
         return ClassMetricState(*counts)
 
     own_share = np.where(actual < 0, 0.0, shares[np.arange(len(shares)), actual])
@@ -164,18 +122,18 @@ def tally_classes(
         reached = (column * 20).astype(np.intp).clip(1, len(THRESHOLDS))
         reached -= column < THRESHOLDS[reached - 1]  # the product may have rounded up
         passed[number].flat = np.bincount(has_it * passed.shape[2] + reached, weights, passed[number].size)
-    confusion = _confusion(labels, numbers, predicted, classes, weights)
+    confusion = _confusion(block.y, block.labels, numbers, predicted, classes, weights)
     return ClassMetricState(*counts, log_loss, confusion, tuple(scores), passed)
 
 
 def _confusion(
-    labels: Coded, numbers: Array, predicted: Array, classes: Array, weights: Array | None
+    y: Array, labels: Array, numbers: Array, predicted: Array, classes: Array, weights: Array | None
 ) -> dict[Any, Sparse]:
     """A label that equals a class, as True equals 1, goes under the class's own label."""
-    pairs = Sparse.of(labels.codes.astype(np.int64) * len(classes) + predicted, weights)
+    pairs = Sparse.of(y.astype(np.int64) * len(classes) + predicted, weights)
     codes, guesses = np.divmod(pairs.keys, len(classes))
     bounds = np.searchsorted(codes, np.arange(len(numbers) + 1))
-    given, known, confusion = labels.distinct.tolist(), classes.tolist(), {}
+    given, known, confusion = labels.tolist(), classes.tolist(), {}
     for code in np.unique(codes):
         rows = slice(bounds[code], bounds[code + 1])
         label = given[code] if numbers[code] < 0 else known[numbers[code]]
@@ -188,14 +146,3 @@ def _probability_bins(shares: Array) -> Array:
     bits = np.minimum(shares, 1 - shares).view(np.int64) + half_a_bin >> (52 - _DIGITS)
     steps = ((1022 << _DIGITS) - bits).clip(0, _HALF)  # out from 0.5
     return _HALF + np.where(shares < 0.5, -steps, steps)
-
-
-def tally_regression(predicted: Array, targets: Array, weights: Array | None) -> RegressionMetricState:
-    weighted = weights is not None
-    weights = np.ones(len(targets)) if weights is None else weights
-    weight, errors = float(weights.sum()), np.abs(predicted - targets)
-    if not weight:
-        return RegressionMetricState(len(targets), weighted, 0.0, 0.0, 0.0, 0.0, 0.0)
-    mean = targets[0] + (weights * (targets - targets[0])).sum() / weight  # exact for a constant target
-    sums = (float((weights * term).sum()) for term in ((targets - mean) ** 2, errors**2, errors))
-    return RegressionMetricState(len(targets), weighted, weight, float(mean), *sums)

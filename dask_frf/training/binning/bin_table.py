@@ -30,51 +30,40 @@ _ONE = _HALF_WORD**2
 
 
 class TableTotals(NamedTuple):
-    """Sums over the table, the same on any chunking. Deviations are a regression target's from `centre`."""
+    """Sums over the table, the same on any chunking."""
 
     fingerprints: list[int]  # by block
-    centre: float
-    reach: float  # at least the largest |deviation|
     weight_exponent: int  # the weights below were multiplied by 2 to this power, which is 0 unless they are tiny
     weights: Array  # by class
-    magnitude: float  # at least the sum of |deviation|
-    weighted_magnitude: float  # at least the sum of weight x |deviation|
+    magnitude: float  # at least the sum of the target's `magnitudes`
+    weighted_magnitude: float  # the same, with each times its row's weight
     with_rare: frozenset[int]  # categorical columns that have a row in the RARE bin
-
-
-class _Scales(NamedTuple):
-    """Powers of two, no less than any row's weight or deviation."""
-
-    centre: float
-    weight: float
-    deviation: float
 
 
 class _Sums(NamedTuple):
     fingerprint: int
     weights: Array  # Python integers, which cannot overflow
-    deviations: Array
+    magnitudes: Array
     with_rare: frozenset[int]
 
 
 def bin_in_memory(table: Table, stats: TableStats, bin_mapper: BinMapper, runner: Runner) -> tuple[Any, TableTotals]:
     """Return a dependency that gives the `BinnedTable`, and the totals."""
-    scales = _scales(stats)
-    blocks = table.map("bin", _bin_to_keep, table.runner.share("encoding", bin_mapper), scales=scales)
+    blocks = table.map("bin", _bin_to_keep, table.runner.share("encoding", bin_mapper), stats=stats)
     whole = task("join-bins", _join, *blocks)
     if table.lazy and not table.unordered:
         (binned,), (sums,) = runner.keep("binned-table", [whole], "Binning", blocks)
     else:  # we keep it ourselves: if a worker lost it, the source could not give the same rows again
         rows, sums = table.runner.compute([whole], "Binning", blocks)[0]
         binned = runner.share("binned-table", rows)
-    return binned, _totals(sums, scales)
+    return binned, _totals(sums, stats)
 
 
 def bin_to_zarr(
     table: Table, stats: TableStats, bin_mapper: BinMapper, runner: Runner, folder: Folder, chunk_rows: int
 ) -> tuple[Any, TableTotals]:
     """As `bin_in_memory`. Each block gets pages of its own, because blocks come in any sizes."""
-    scales, lengths = _scales(stats), table.lengths or []
+    lengths = table.lengths or []
     like = _no_rows(bin_mapper)
     # No less than the mean, so that padding at most doubles the table.
     usual_length = max(np.median(lengths), np.mean(lengths))
@@ -83,7 +72,7 @@ def bin_to_zarr(
     places = [0, *accumulate(whole_pages(length, page) for length in lengths)]
     used = [
         "bins",
-        "labels" if bin_mapper.n_classes else "targets",
+        "y",
         *(name for name, role in _EXTRAS if table.has(role)),
     ]
     arrays = {
@@ -92,35 +81,35 @@ def bin_to_zarr(
         if name in used
     }
     shared = table.runner.share("encoding", bin_mapper), table.runner.share("binned-arrays", arrays)
-    tasks = table.map("bin", _bin_and_store, *shared, by_block={"place": places}, stride=places[-1], scales=scales)
+    tasks = table.map("bin", _bin_and_store, *shared, by_block={"place": places}, stride=places[-1], stats=stats)
     addresses, sums = zip(*table.runner.compute(tasks, "Binning"), strict=True)
     stored: dict[str, Any] = {
         name: ConcatArray(map(partial(Stored, array), addresses, lengths), getattr(like, name))
         for name, array in arrays.items()
     }
-    return runner.share("binned-table", like._replace(**stored)), _totals(sums, scales)
+    return runner.share("binned-table", like._replace(**stored)), _totals(sums, stats)
 
 
 def _no_rows(bin_mapper: BinMapper) -> BinnedTable:
-    return BinnedTable(*bin_mapper.training_rows(Block(np.empty((0, bin_mapper.schema.n_features)), {}), 0)[1:])
+    return BinnedTable(*bin_mapper.bin_block(Block(np.empty((0, bin_mapper.schema.n_features)), {}), 0)[1:])
 
 
-def _bin(block: Block, first: int, bin_mapper: BinMapper, scales: _Scales) -> tuple[BinnedChunk, _Sums]:
-    chunk = bin_mapper.training_rows(block, first)
-    return chunk, _add_up(chunk, scales, bin_mapper)
+def _bin(block: Block, first: int, bin_mapper: BinMapper, stats: TableStats) -> tuple[BinnedChunk, _Sums]:
+    chunk = bin_mapper.bin_block(block, first)
+    return chunk, _add_up(chunk, stats, bin_mapper)
 
 
 def _bin_to_keep(
-    block: Block, first: int, bin_mapper: BinMapper, scales: _Scales
+    block: Block, first: int, bin_mapper: BinMapper, stats: TableStats
 ) -> tuple[BinnedChunk, _Sums, Pattern | None]:
-    chunk, sums = _bin(block, first, bin_mapper, scales)
+    chunk, sums = _bin(block, first, bin_mapper, stats)
     return chunk, sums, pattern_of(block, chunk.bins, bin_mapper)
 
 
 def _join(*blocks: tuple[BinnedChunk, _Sums, Pattern | None]) -> tuple[BinnedTable, Sequence[_Sums]]:
     chunks, sums, patterns = zip(*blocks, strict=True)
     parts: Any = map(np.concatenate, list(zip(*chunks, strict=True))[1:])
-    return BinnedTable(*parts)._replace(entries=entries_of(patterns)), sums
+    return BinnedTable(*parts)._replace(sparse_index=entries_of(patterns)), sums
 
 
 def _bin_and_store(
@@ -130,42 +119,36 @@ def _bin_and_store(
     arrays: dict[str, ChunkedArray],
     place: int,
     stride: int,
-    scales: _Scales,
+    stats: TableStats,
 ) -> tuple[int, _Sums]:
     """Each run has an address of its own: two runs may see the rows in different orders, and must not mix pages."""
-    chunk, sums = _bin(block, first, bin_mapper, scales)
+    chunk, sums = _bin(block, first, bin_mapper, stats)
     address = place + stride * randbelow(_ADDRESSES // stride)
     for name, array in arrays.items():
         array.write(address, getattr(chunk, name))
     return address, sums
 
 
-def _scales(stats: TableStats) -> _Scales:
-    farthest = max(stats.highest - stats.centre, stats.centre - stats.lowest)
-    return _Scales(stats.centre, math.ldexp(1.0, math.frexp(stats.heaviest)[1]), power_of_two_over(farthest))
+def _weight_scale(stats: TableStats) -> float:
+    """Return a power of two above every weight."""
+    return math.ldexp(1.0, math.frexp(stats.heaviest)[1])
 
 
-def power_of_two_over(value: float) -> float:
-    return math.ldexp(1.0, max(math.frexp(value)[1], -500))
-
-
-def _add_up(chunk: BinnedChunk, scales: _Scales, bin_mapper: BinMapper) -> _Sums:
-    n_rows, n_classes = len(chunk.bins), bin_mapper.n_classes
-    labels = chunk.labels if n_classes else np.zeros(n_rows, np.uint16)
+def _add_up(chunk: BinnedChunk, stats: TableStats, bin_mapper: BinMapper) -> _Sums:
+    labels, n_classes = bin_mapper.target.class_numbers(chunk.y), len(stats.target.class_rows)
     if len(chunk.weights):
-        weights = chunk.weights / scales.weight
-        by_class = _exact_sums(weights, labels, n_classes or 1)
+        weights = chunk.weights / _weight_scale(stats)
+        by_class = _exact_sums(weights, labels, n_classes)
     else:
-        weights = np.full(1, 1 / scales.weight)
-        by_class = np.bincount(labels, minlength=n_classes or 1).astype(object) * int(_ONE / scales.weight)
-    deviations = np.zeros(2, object)
-    if not n_classes:
+        weights = np.full(1, 1 / _weight_scale(stats))
+        by_class = np.bincount(labels, minlength=n_classes).astype(object) * int(_ONE / _weight_scale(stats))
+    magnitudes = np.zeros(2, object)
+    if (sizes := stats.target.magnitudes(chunk.y)) is not None:
         # A row without weight is in no bag, and so its target must not coarsen the others' fixed point.
-        deviation = np.where(weights > 0, chunk.targets - scales.centre, 0.0) / scales.deviation
-        terms = abs(deviation), weights * abs(deviation)
-        deviations = np.concatenate([_exact_sums(term, labels, 1) for term in terms])
+        sizes = np.where(weights > 0, sizes, 0.0)
+        magnitudes = np.concatenate([_exact_sums(term, labels, 1) for term in (sizes, weights * sizes)])
     with_rare = frozenset(column for column in bin_mapper.category_names if (chunk.bins[:, column] == RARE).any())
-    return _Sums(fingerprint(chunk), by_class, deviations, with_rare)
+    return _Sums(fingerprint(chunk), by_class, magnitudes, with_rare)
 
 
 def _exact_sums(fractions: Array, groups: Array, n_groups: int) -> Array:
@@ -178,14 +161,12 @@ def _exact_sums(fractions: Array, groups: Array, n_groups: int) -> Array:
     return sums[0].astype(object) * _HALF_WORD + sums[1].astype(object)
 
 
-def _totals(sums: Sequence[_Sums], scales: _Scales) -> TableTotals:
-    exponent = -math.frexp(scales.weight)[1] if scales.weight < _TINY_WEIGHT else 0
-    unit = math.ldexp(scales.weight, exponent)
-    plain, weighted = np.sum([each.deviations for each in sums], axis=0) / _ONE * scales.deviation
+def _totals(sums: Sequence[_Sums], stats: TableStats) -> TableTotals:
+    exponent = -math.frexp(_weight_scale(stats))[1] if _weight_scale(stats) < _TINY_WEIGHT else 0
+    unit = math.ldexp(_weight_scale(stats), exponent)
+    plain, weighted = np.sum([each.magnitudes for each in sums], axis=0) / _ONE
     return TableTotals(
         fingerprints=[each.fingerprint for each in sums],
-        centre=scales.centre,
-        reach=scales.deviation,
         weight_exponent=exponent,
         weights=np.sum([each.weights for each in sums], axis=0).astype(np.float64) / _ONE * unit,
         magnitude=plain,

@@ -16,11 +16,13 @@ from dask_frf.model.categories import without_repeats
 from dask_frf.model.random_streams import redundancy_partners, sample_hashes
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, task
-from dask_frf.table.block import Block, check_class_count, hashes_of, is_sparse
+from dask_frf.table.block import Block, hashes_of, is_sparse
 from dask_frf.table.mistyped import are_mostly_dates, check_is_text, check_times
 from dask_frf.table.schema import Kinds, Schema, all_kinds
 from dask_frf.table.table import Table
-from dask_frf.targets.regression.fixed_point import Outlier, check_range, find_outlier
+from dask_frf.targets.classification.labels import check_class_count
+from dask_frf.targets.classification.target import ClassificationTarget
+from dask_frf.targets.target import Target, TargetStats, TargetSummary
 from dask_frf.training.binning.category_counts import Counts
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 200_000, 256, 2**23
@@ -30,21 +32,12 @@ _COARSE_BINS = BinCount(32, square_root=True)  # for joint counts
 _MOST_PARTNERS = 32  # so that redundancy costs no more than linear time in the features
 
 
-class Classes(NamedTuple):
-    labels: Array  # sorted
-    rows: Array  # that have a weight
-
-
 class TableStats(NamedTuple):
     """What later phases need from the survey, once the bins are chosen."""
 
-    centre: float  # the sample's median target. Here and in the range, rows without weight do not count
-    lowest: float  # target
-    highest: float
+    target: TargetStats
     heaviest: float
-    class_rows: Array  # that have a weight; regression has one class
     well_populated: frozenset[int]
-    outlier: Outlier | None
     text_row_bytes: int  # on average
 
 
@@ -52,10 +45,8 @@ class DataSummary(NamedTuple):
     sample: list[Block]  # whose `category_names` are hashes
     categories: dict[int, Counts]
     extremes: Array  # they join a sample, so that a few values among millions of zeros get a bin of their own
-    classes: Classes | None
-    target_range: tuple[float, float]
+    target: TargetSummary | None  # None if there are no rows
     heaviest: float
-    n_weighted: int  # rows
 
     @property
     def kinds(self) -> Kinds:
@@ -80,20 +71,10 @@ class DataSummary(NamedTuple):
         crowded = sorted(set(table.reader.guessed) - self.well_populated(table.n_rows))
         return tuple(column for column in crowded if are_mostly_dates(self.categories[column].examples.values()))
 
-    def stats(self, n_rows: int) -> TableStats:
-        targets = self.targets()
-        centre = float(np.median(targets)) if len(targets) else self.target_range[0]
-        class_rows = self.classes.rows if self.classes else np.array([self.n_weighted])
-        outlier = find_outlier(np.append(targets, self.target_range))
+    def stats(self, n_rows: int, criterion: int) -> TableStats:
+        assert self.target is not None
         text = sum(counts.text_bytes for counts in self.categories.values()) // self.n_sampled
-        return TableStats(
-            centre, *self.target_range, self.heaviest, class_rows, self.well_populated(n_rows), outlier, text
-        )
-
-    def targets(self) -> Array:
-        """Return the sample's targets, for the rows that have a weight."""
-        parts = [block.counting(block.targets) for block in self.sample if block.targets is not None]
-        return np.concatenate([np.empty(0), *parts])
+        return TableStats(self.target.stats(criterion), self.heaviest, self.well_populated(n_rows), text)
 
 
 def sample_size(n_rows: int, n_features: int) -> int:
@@ -101,15 +82,14 @@ def sample_size(n_rows: int, n_features: int) -> int:
     return min(n_rows, _MOST_ROWS, max(_MOST_VALUES // n_features, _FEWEST_ROWS))
 
 
-def summarize(table: Table, seed: int, budget: int = sys.maxsize) -> DataSummary:
+def summarize(table: Table, target_type: type[Target], seed: int, budget: int = sys.maxsize) -> DataSummary:
     room = budget // _NAMES_SHARE // max(len(table.schema.categorical), 1)
     share = sample_size(table.n_rows, table.schema.n_features) / table.n_rows
-    blocks = table.map("survey", _survey_block, seed=seed, share=share, room=room)
+    blocks = table.map("survey", _survey_block, target_type=target_type, seed=seed, share=share, room=room)
     whole = reduction("merge-surveys", partial(_merge, room=room), blocks)
     found: DataSummary = table.runner.compute([whole], "Surveying", blocks)[0]
     if found.heaviest == 0:
         raise ValueError("Every weight is zero. sample_weight must contain at least one non-zero number.")
-    check_range(*found.target_range)
     kinds = found.kinds
     check_times(table.schema, kinds)
     for column in table.reader.guessed:
@@ -117,10 +97,11 @@ def summarize(table: Table, seed: int, budget: int = sys.maxsize) -> DataSummary
     return found
 
 
-def _survey_block(block: Block, first: int, seed: int, share: float, room: int = sys.maxsize) -> DataSummary:
+def _survey_block(
+    block: Block, first: int, target_type: type[Target], seed: int, share: float, room: int = sys.maxsize
+) -> DataSummary:
     n_rows = block.values.shape[0]
     chosen = np.flatnonzero(sample_hashes(seed, first, n_rows) <= min(int(share * 2**64), 2**64 - 1))
-    targets = np.zeros(1) if block.targets is None else block.counting(block.targets)
     sample = block.take(chosen)
     hashes: dict[int, Any] = {column: hashes_of(names) for column, names in sample.category_names.items()}
     categories = {
@@ -131,57 +112,38 @@ def _survey_block(block: Block, first: int, seed: int, share: float, room: int =
         [sample._replace(category_names=hashes)] if n_rows else [],
         categories,
         find_extremes(block.values) if share < 1 else no_extremes(block.values.shape[1]),
-        _classes(block) if n_rows else None,
-        (float(targets.min(initial=np.inf)), float(targets.max(initial=-np.inf))),
+        target_type.summarize(block, chosen) if n_rows else None,
         1.0 if block.weights is None else float(block.weights.max(initial=0.0)),
-        n_rows if block.weights is None else int(np.count_nonzero(block.weights)),
     )
 
 
-def count_classes(table: Table) -> tuple[Table, int]:
+def count_classes(table: Table) -> tuple[Table, Target]:
     """Return the table with its rows counted, and the number of classes. X is read only to count its rows."""
     source = table.without_features() if table.lengths is not None and not table.reader.named else table
     parts = table.runner.compute(source.map("count-classes", _length_and_labels), "Counting classes")
     lengths, labels = zip(*parts, strict=True)
     n_classes = len(set().union(*labels))
     check_class_count(n_classes)
-    return replace(table, lengths=list(lengths)), n_classes
+    return replace(table, lengths=list(lengths)), ClassificationTarget(np.arange(n_classes))
 
 
 def _length_and_labels(block: Block, first: int) -> tuple[int, list[Any]]:
-    return block.values.shape[0], block.labels.distinct.tolist() if block.labels else []
-
-
-def _classes(block: Block) -> Classes | None:
-    if block.labels is None:
-        return None
-    codes, distinct = block.labels
-    return _tidy(distinct, np.bincount(block.counting(codes), minlength=len(distinct)))
-
-
-def _tidy(labels: Array, rows: Array) -> Classes:
-    distinct, places = np.unique(labels, return_inverse=True)
-    check_class_count(len(distinct))
-    return Classes(distinct, np.bincount(places, rows).astype(np.int64))
+    return block.values.shape[0], [] if block.labels is None else block.labels.tolist()
 
 
 def _merge(*surveys: DataSummary, room: int = sys.maxsize) -> DataSummary:
-    classes = [each.classes for each in surveys if each.classes]
-    if len({found.labels.dtype.kind in "OUS" for found in classes}) > 1:
-        raise ValueError("y has text in some chunks and numbers in others. Convert it to one type.")
+    targets = [each.target for each in surveys if each.target is not None]
     return DataSummary(
         [block for each in surveys for block in each.sample],
         {j: Counts.merged([each.categories[j] for each in surveys], room) for j in surveys[0].categories},
         np.min([each.extremes for each in surveys], axis=0),
-        _tidy(*map(np.concatenate, zip(*classes, strict=True))) if classes else None,
-        (min(each.target_range[0] for each in surveys), max(each.target_range[1] for each in surveys)),
+        targets[0].merged(targets) if targets else None,
         max(each.heaviest for each in surveys),
-        sum(each.n_weighted for each in surveys),
     )
 
 
 def choose_bins(
-    found: DataSummary, schema: Schema, bins: BinCount, names: dict[int, list[str]], runner: Runner
+    found: DataSummary, schema: Schema, target: Target, bins: BinCount, names: dict[int, list[str]], runner: Runner
 ) -> BinMapper:
     """Find the numeric columns' cuts. The categorical columns get a bin for each of their `names`."""
     step = max(SORTED_AT_ONCE // sum(block.values.shape[0] for block in found.sample), 1)
@@ -191,8 +153,7 @@ def choose_bins(
     edges, sizes = map(np.concatenate, zip(*runner.compute(jobs), strict=True))
     kinds = found.kinds
     category_names = {column: without_repeats(each, kinds[column]) for column, each in names.items()}
-    classes = found.classes and found.classes.labels
-    return BinMapper(schema, edges, np.cumsum(np.append(0, sizes)), category_names, classes, kinds)
+    return BinMapper(schema, edges, np.cumsum(np.append(0, sizes)), category_names, target, kinds)
 
 
 def _cuts(found: DataSummary, columns: slice, numeric: Array, bins: BinCount) -> tuple[Array, Array]:
@@ -204,11 +165,11 @@ def _cuts(found: DataSummary, columns: slice, numeric: Array, bins: BinCount) ->
     return find_bin_edges(values, bins)
 
 
-def feature_redundancy(found: DataSummary, schema: Schema, seed: int, runner: Runner) -> Array:
+def feature_redundancy(found: DataSummary, schema: Schema, target: Target, seed: int, runner: Runner) -> Array:
     """The paper's R(a) for each feature, over the sample."""
     commonest = {j: each.hashes[each.commonest(_COARSE_BINS.most - RARE)] for j, each in found.categories.items()}
     # Which category is which does not matter here, so their hashes serve as their names.
-    coarse = choose_bins(found, schema, _COARSE_BINS, _spelled(commonest), runner)
+    coarse = choose_bins(found, schema, target, _COARSE_BINS, _spelled(commonest), runner)
     bins = np.concatenate(
         [coarse.bins(block._replace(category_names=_spelled(block.category_names))) for block in found.sample]
     )

@@ -5,12 +5,13 @@ from functools import reduce
 from typing import NamedTuple
 
 from dask_frf.kernels.growing import trunk as kernels
-from dask_frf.kernels.growing.histogram import CELLS
-from dask_frf.kernels.growing.subtree import Workspace, workspace
-from dask_frf.kernels.growing.trunk import Partial, Verdict
-from dask_frf.kernels.layouts import Array, NodeArrays, TreeParams
-from dask_frf.kernels.targets.criteria import channel_count
+from dask_frf.kernels.growing.histogram import MAX_CELLS
+from dask_frf.kernels.growing.trunk import PartialHistograms, SplitResult
+from dask_frf.kernels.growing.workspace import Workspace, new_workspace
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.tree_params import TreeParams
 from dask_frf.model.binned_table import BinnedTable
+from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.training.growing.trunk_nodes import Route, RowPartitioner, TrunkNode
 from dask_frf.training.spec import ForestSpec, Preparation, TreeSetup
 
@@ -25,31 +26,33 @@ class Questions(NamedTuple):
 
 class Answer(NamedTuple):
     limb: TrunkNode  # with its search carried on
-    verdict: Verdict
+    verdict: SplitResult
 
 
 def histograms(
     table: BinnedTable, spec: ForestSpec, questions: list[Questions], rows: range, chunk_rows: int
-) -> list[Partial]:
+) -> list[PartialHistograms]:
     """Read each tree's row of the sampling index over some chunks, and tally its open nodes."""
-    partials = [[kernels.empty_partial(len(asks), spec.tree_params) for asks in each.asks] for each in questions]
+    partials = [
+        [kernels.empty_histograms(len(asks), spec.tree_params.target) for asks in each.asks] for each in questions
+    ]
     partitioner = RowPartitioner(spec, min(chunk_rows, len(rows)))
     for chunk in table.chunks(rows, chunk_rows):
         for (route, _, all_asks), sums in zip(questions, partials, strict=True):
             bag, by_limb = partitioner.sort(route, chunk)
             for here, asks, partial in zip(by_limb, all_asks, sums, strict=True):
                 if len(here):
-                    kernels.tally(bag, here, asks, spec.tree_params, partitioner.work, partial)
+                    kernels.build_histograms(bag, here, asks, spec.tree_params.target, partitioner.work, partial)
     return [partial for sums in partials for partial in sums]
 
 
-def combine(*results: list[Partial]) -> list[Partial]:
-    return [reduce(kernels.merge, partials) for partials in zip(*results, strict=True)]
+def combine(*results: list[PartialHistograms]) -> list[PartialHistograms]:
+    return [reduce(kernels.merge_histograms, partials) for partials in zip(*results, strict=True)]
 
 
-def choose_splits(partials: list[Partial], spec: ForestSpec, questions: list[Questions]) -> list[Answer]:
+def choose_splits(partials: list[PartialHistograms], spec: ForestSpec, questions: list[Questions]) -> list[Answer]:
     """Choose from the merged counts. The best of the chunks' own best splits would not be the table's best."""
-    work, remaining = workspace(0, len(spec.features), spec.tree_params), iter(partials)
+    work, remaining = new_workspace(0, len(spec.features), spec.tree_params), iter(partials)
     return [
         _resume(
             deepcopy(limb), asks.copy(), next(remaining), spec.features_of(route.setup.tree), spec.tree_params, work
@@ -60,15 +63,15 @@ def choose_splits(partials: list[Partial], spec: ForestSpec, questions: list[Que
 
 
 def _resume(
-    limb: TrunkNode, asks: Array, partial: Partial, features: Array, tree_params: TreeParams, work: Workspace
+    limb: TrunkNode, asks: Array, partial: PartialHistograms, features: Array, tree_params: TreeParams, work: Workspace
 ) -> Answer:
     """This changes `limb` and `asks`, which must be copies: a task may run again on the same inputs."""
-    limb.rows, out = int(partial.totals[-1]), NodeArrays.empty(channel_count(tree_params), tree_params)
-    if limb.rows <= CELLS:  # a root whose bag turned out small
-        return Answer(limb, Verdict(0, 0, 0))
+    limb.rows, out = int(partial.totals[-1]), NodeArrays.empty(tree_params.target.n_statistics, tree_params.target)
+    if limb.rows <= MAX_CELLS:  # a root whose bag turned out small
+        return Answer(limb, SplitResult(0, 0))
     out.nodes[0], out.details[0] = limb.records.nodes[0], limb.records.details[0]
-    verdict = kernels.resume(limb.search, asks, partial, limb.root, features, tree_params, work, out.fields())
-    limb.records = out.head(max(verdict.records, 1)).copy()
+    verdict = kernels.resume_search(limb.search, limb.root, asks, partial, features, tree_params, work, out.fields())
+    limb.records = out.head(max(verdict.n_records, 1)).copy()
     limb.ranges.update({feature: (low, high) for feature, low, high in asks.tolist()})
     return Answer(limb, verdict)
 

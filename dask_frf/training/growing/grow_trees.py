@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.growing.subtree import most_records
+from dask_frf.kernels.nodes import most_records
 from dask_frf.model.bin_mapper import BinMapper
-from dask_frf.model.binned_table import spans
 from dask_frf.model.forest import Trees
+from dask_frf.runtime.tasks import spans
 from dask_frf.storage.chunked_array import Rows
 from dask_frf.storage.folder import Folder, Scratch
 from dask_frf.training.context import FitContext

@@ -7,14 +7,14 @@ every object.
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dask_frf.kernels.growing.gather import copy_rows
 from dask_frf.kernels.layouts import Array, BinnedChunk
-from dask_frf.model.binned_table import BinnedTable, spans
-from dask_frf.runtime.tasks import task
+from dask_frf.model.binned_table import BinnedTable
+from dask_frf.runtime.tasks import spans, task
 from dask_frf.storage.checksums import fill_checked, write_checked
 from dask_frf.storage.folder import Folder, StoreError
 from dask_frf.training.context import FitContext
@@ -32,11 +32,11 @@ class Bucket(NamedTuple):
     tree: int
     runs: Array  # [deal task, (offset, rows)]
 
-    def read(self, table: BinnedTable, n_features: int) -> tuple[BinnedChunk, Array, Array]:
+    def read(self, table: BinnedTable, n_features: int, with_numbers: bool) -> tuple[BinnedChunk, Array, Array]:
         """The rows, in the table's order and with the tree's own features, their weights in its bag, and numbers."""
         size = int(self.runs[:, 1].sum())
-        bins, outcomes = np.empty((size, n_features), table.bins.dtype), np.empty(size, _outcomes(table).dtype)
-        counts, numbers = np.empty(size, np.float32), np.empty(size if len(table.targets) else 0, np.uint32)
+        bins, outcomes = np.empty((size, n_features), table.bins.dtype), np.empty(size, table.y.dtype)
+        counts, numbers = np.empty(size, np.float32), np.empty(size if with_numbers else 0, np.uint32)
         parts, reads, filled = (bins, outcomes, counts, numbers), [], 0
         for number, (start, length) in enumerate(self.runs.tolist()):
             if length:
@@ -48,9 +48,7 @@ class Bucket(NamedTuple):
         except ValueError as error:
             remedy = "Check that disk, or choose another work_dir."
             raise StoreError(f"The scratch folder {self.folder.path} is damaged: {error}. {remedy}") from error
-        empty = table.chunk(range(0))._replace(bins=bins)
-        chunk = empty._replace(labels=outcomes) if len(table.labels) else empty._replace(targets=outcomes)
-        return chunk, counts, numbers
+        return table.chunk(range(0))._replace(bins=bins, y=outcomes), counts, numbers
 
 
 def deal(context: FitContext, trunks: list[Trunk], folder: Folder, phase: str) -> dict[tuple[int, int], Bucket]:
@@ -77,10 +75,6 @@ def _name(tree: int, number: int) -> str:
     return f"{tree}-{number}"
 
 
-def _outcomes(rows: BinnedChunk | BinnedTable) -> Any:
-    return rows.labels if len(rows.labels) else rows.targets
-
-
 def _deal_rows(
     table: BinnedTable, spec: ForestSpec, routes: list[Route], rows: range, folder: Folder, number: int
 ) -> list[Array]:
@@ -92,18 +86,20 @@ def _deal_rows(
         with folder.writing(_name(tree, number)) as file:
             for slot, here in enumerate(partitioner.sort(route, chunk)[1]):
                 runs[slot] = file.tell(), len(here)
-                write_checked(file, _pieces(chunk._replace(bins=bins), here, spare))
+                write_checked(
+                    file, _pieces(chunk._replace(bins=bins), here, spare, spec.tree_params.target.samples_leaves)
+                )
         all_runs.append(runs)
     return all_runs
 
 
-def _pieces(chunk: BinnedChunk, rows: Array, spare: Array) -> Iterator[Array]:
+def _pieces(chunk: BinnedChunk, rows: Array, spare: Array, with_numbers: bool) -> Iterator[Array]:
     """A run, in pieces that are small enough to stay in the cache until they are written."""
-    for part in chunk.bins, _outcomes(chunk)[:, None]:
+    for part in chunk.bins, chunk.y[:, None]:
         for some in spans(range(len(rows)), len(spare) // part[0].nbytes):
             piece = np.ndarray((len(some), part.shape[1]), part.dtype, spare)
             copy_rows(part, rows[some.start : some.stop], piece)
             yield piece
     yield rows["weight"].copy()
-    if len(chunk.targets):  # for the leaves' lottery
+    if with_numbers:  # for the leaves' lottery
         yield rows["index"] + np.uint32(chunk.first % 2**32)

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.growing.gather import Bag
-from dask_frf.kernels.growing.subtree import NodeContext, most_records
+from dask_frf.kernels.growing.gather import TreeInputs
+from dask_frf.kernels.growing.node_context import NodeContext, root_context
 from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.nodes import most_records
 from dask_frf.kernels.targets.leaf_sample import LeafSampler
-from dask_frf.model.binned_table import BinnedTable, spans
-from dask_frf.runtime.tasks import packs, task
+from dask_frf.model.binned_table import BinnedTable
+from dask_frf.runtime.tasks import packs, spans, task
 from dask_frf.training.context import FitContext
 from dask_frf.training.growing.shuffle import Bucket
 from dask_frf.training.growing.trunk_nodes import Route, RowPartitioner, Trunk
@@ -85,7 +86,9 @@ def _grow_trees(
 ) -> list[Grown]:
     everything, grown = table.chunk(range(len(table.bins))), []
     counts = np.empty(len(table.bins), np.float32)
-    entries = table.entries._replace(places=np.zeros(len(counts) if len(table.entries.starts) else 0, np.uint32))
+    entries = table.sparse_index._replace(
+        positions=np.zeros(len(counts) if len(table.sparse_index.starts) else 0, np.uint32)
+    )
     with growers.lend(spec) as grower:
         for tree, slot in slots.items():
             spec.sampler.index_row(tree, everything, counts)
@@ -94,8 +97,8 @@ def _grow_trees(
                 sums = step.tally(spec, setup, everything, spec.fill_bag(setup, everything, counts, room))
                 setup = step.apply(spec, setup, sums)
             n_rows = len(spec.fill_bag(setup, everything, counts, room))
-            bag = spec.bag(setup, everything)._replace(entries=entries)
-            records = grower.grow(bag, n_rows, NodeContext(spec.sampler.root_key(tree)))
+            bag = spec.bag(setup, everything)._replace(sparse_index=entries)
+            records = grower.grow(bag, n_rows, root_context(spec.sampler.root_key(tree)))
             grown.append(Grown([slot.put(records)], setup.category_order))
             if checkpoints:
                 checkpoints.write(tree, grown[-1])
@@ -117,16 +120,16 @@ def _grow_branches(
     return parts
 
 
-def _load(table: BinnedTable, spec: ForestSpec, setup: TreeSetup, bucket: Bucket, out: Array) -> Bag:
+def _load(table: BinnedTable, spec: ForestSpec, setup: TreeSetup, bucket: Bucket, out: Array) -> TreeInputs:
     features = spec.features_of(setup.tree).copy()
     features["column"] = np.arange(len(features))
-    chunk, weights, numbers = bucket.read(table, len(features))
+    chunk, weights, numbers = bucket.read(table, len(features), spec.tree_params.target.samples_leaves)
     spec.fill_bag(TreeSetup(setup.tree), chunk, weights, out)  # its class factors are in the weights already
     leaf_sampler = LeafSampler(spec.sampler.root_key(setup.tree), numbers=numbers)
-    return Bag(chunk.bins, chunk.targets, features, setup.category_order, leaf_sampler)
+    return TreeInputs(chunk.bins, chunk.y, features, setup.category_order, leaf_sampler)
 
 
-def _collect(table: BinnedTable, spec: ForestSpec, route: Route, chunk_rows: int, out: Array) -> Bag:
+def _collect(table: BinnedTable, spec: ForestSpec, route: Route, chunk_rows: int, out: Array) -> TreeInputs:
     """Find one limb's rows in a table in memory."""
     rows, partitioner = range(len(table.bins)), RowPartitioner(spec, chunk_rows)
     for chunk in table.chunks(rows, chunk_rows):

@@ -4,12 +4,13 @@ from itertools import count
 
 import numpy as np
 
-from dask_frf.kernels.growing.subtree import NodeContext
-from dask_frf.kernels.growing.trunk import ASK, draw_order
-from dask_frf.kernels.hashing import LEFT, RIGHT, derive_range
-from dask_frf.kernels.layouts import MISSING, Array, NodeArrays
-from dask_frf.model.binned_table import spans
-from dask_frf.runtime.tasks import batches, reduction, task
+from dask_frf.kernels.growing.node_context import child_context, root_context
+from dask_frf.kernels.growing.trunk import HISTOGRAM_REQUEST, draw_features
+from dask_frf.kernels.hashing import LEFT, RIGHT
+from dask_frf.kernels.layouts import MISSING, Array
+from dask_frf.kernels.nodes import last_left_bin
+from dask_frf.model.node_arrays import NodeArrays
+from dask_frf.runtime.tasks import batches, reduction, spans, task
 from dask_frf.training.context import FitContext
 from dask_frf.training.growing import combiner
 from dask_frf.training.growing.combiner import Answer, Questions
@@ -27,9 +28,9 @@ def grow_trunks(context: FitContext, trees: list[int]) -> list[Trunk]:
     setups = [TreeSetup(tree) for tree in trees]
     for step in context.spec.preparations:
         setups = _prepare(context, setups, step)
-    roots = (NodeContext(context.spec.sampler.root_key(each.tree)) for each in setups)
+    roots = (root_context(context.spec.sampler.root_key(each.tree)) for each in setups)
     trunks = [
-        Trunk(each, [TrunkNode(root, shape.bag_rows, NodeArrays.empty(1, shape.tree_params))])
+        Trunk(each, [TrunkNode(root, shape.bag_rows, NodeArrays.empty(1, shape.tree_params.target))])
         for each, root in zip(setups, roots, strict=True)
     ]
     passes = count(1)
@@ -83,14 +84,14 @@ def _open_limbs(trunks: list[Trunk], spec: ForestSpec, room: int) -> list[tuple[
 
 
 def _next_asks(limb: TrunkNode, features: Array, spec: ForestSpec, room: int) -> Array:
-    drawn, tried, n_features = int(limb.search["drawn"][0]), int(limb.search["tried"][0]), len(features)
+    drawn, tried, n_features = int(limb.search["n_drawn"][0]), int(limb.search["n_tried"][0]), len(features)
     # A pass costs more than a spare histogram, so ask for more each time that the last ones were not enough.
     wanted = max(spec.tree_params.max_features - tried, 1) + drawn
     stop = min(drawn + min(wanted, room), n_features)
     order = np.arange(n_features, dtype=np.uint32)
-    draw_order(limb.root.key, stop, order, np.empty_like(order))
+    draw_features(limb.root["key"][0], stop, order, np.empty_like(order))
     picked = order[drawn:stop].tolist()
-    return np.array([(feature, *_range_of(feature, limb, features, spec)) for feature in picked], ASK)
+    return np.array([(feature, *_range_of(feature, limb, features, spec)) for feature in picked], HISTOGRAM_REQUEST)
 
 
 def _range_of(feature: int, limb: TrunkNode, features: Array, spec: ForestSpec) -> tuple[int, int]:
@@ -115,21 +116,23 @@ def _limbs_after(answer: Answer, features: Array, context: FitContext) -> list[T
         return "open" if rows > context.plan.bucket_rows else "bucket"
 
     limb, verdict = answer
-    limb.kind = "split" if verdict.left_rows else "leaf" if verdict.records else kind_for(limb.rows)
+    limb.kind = "split" if verdict.left_rows else "leaf" if verdict.n_records else kind_for(limb.rows)
     if limb.kind != "split":
         return [limb]
     split, (low, high) = limb.records.fields().nodes[0], _range_of(limb.feature, limb, features, context.spec)
-    cut = int(split["offset"]) + int(split["span"])
+    cut = int(last_left_bin(split))
     left = (low, max(cut, low)), verdict.left_rows, LEFT
     right = (
-        (low if features["one_level"][limb.feature] else max(cut + 1, low), high),
+        (low if features["one_vs_rest"][limb.feature] else max(cut + 1, low), high),
         limb.rows - verdict.left_rows,
         RIGHT,
     )
     children = []
     for bins, rows, side in left, right:
-        root = NodeContext(derive_range(limb.root.key, side, 1)[0], limb.root.depth + 1, verdict.bag_weight)
+        root = child_context(limb.root, side)
         ranges = limb.ranges | {limb.feature: bins}
-        children.append(TrunkNode(root, rows, NodeArrays.empty(1, context.shape.tree_params), ranges, kind_for(rows)))
+        children.append(
+            TrunkNode(root, rows, NodeArrays.empty(1, context.shape.tree_params.target), ranges, kind_for(rows))
+        )
     limb.ranges = {}
     return [limb, *children]

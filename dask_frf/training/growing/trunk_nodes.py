@@ -6,18 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.growing.gather import Bag
-from dask_frf.kernels.growing.split_search import NONE, SEARCH
-from dask_frf.kernels.growing.subtree import NodeContext, workspace
-from dask_frf.kernels.growing.trunk import route
-from dask_frf.kernels.layouts import MAX_LINK, NODE, Array, BinnedChunk, NodeArrays, fields
+from dask_frf.kernels.growing.gather import TreeInputs
+from dask_frf.kernels.growing.node_context import NodeContext
+from dask_frf.kernels.growing.split_search import new_search
+from dask_frf.kernels.growing.trunk import ROW_RANGE, route_rows
+from dask_frf.kernels.growing.workspace import new_workspace
+from dask_frf.kernels.layouts import Array, BinnedChunk
+from dask_frf.kernels.nodes import MAX_LINK, NODE, set_right_child
+from dask_frf.model.node_arrays import NodeArrays, fields
 from dask_frf.training.spec import ForestSpec, TreeSetup
-
-
-def _new_search() -> Array:
-    search = np.zeros(1, SEARCH)
-    search["feature"] = NONE
-    return search
 
 
 @dataclass
@@ -29,7 +26,7 @@ class TrunkNode:
     records: NodeArrays  # its best split so far, or its leaf
     ranges: dict[int, tuple[int, int]] = field(default_factory=dict)  # bins known to enclose it, by feature
     kind: str = "open"
-    search: Array = field(default_factory=_new_search)
+    search: Array = field(default_factory=new_search)
 
     @property
     def feature(self) -> int:
@@ -51,16 +48,16 @@ class RowPartitioner:
 
     def __init__(self, spec: ForestSpec, most_rows: int) -> None:
         self.spec, self.counts = spec, np.empty(most_rows, np.float32)
-        self.work = workspace(most_rows, len(spec.features), spec.tree_params)
+        self.work = new_workspace(most_rows, len(spec.features), spec.tree_params)
 
     def in_bag(self, setup: TreeSetup, chunk: BinnedChunk) -> Array:
         counts = self.spec.sampler.index_row(setup.tree, chunk, self.counts)
         return self.spec.fill_bag(setup, chunk, counts, self.work.rows[0])
 
-    def sort(self, way: Route, chunk: BinnedChunk) -> tuple[Bag, list[Array]]:
+    def sort(self, way: Route, chunk: BinnedChunk) -> tuple[TreeInputs, list[Array]]:
         """The ROWs of each wanted limb, which last until the next call."""
-        bag, runs = self.spec.bag(way.setup, chunk), np.zeros((len(way.nodes), 3), np.int64)
-        route(bag, len(self.in_bag(way.setup, chunk)), fields(way.nodes, NODE), way.picked, self.work, runs)
+        bag, runs = self.spec.bag(way.setup, chunk), np.zeros(len(way.nodes), ROW_RANGE)
+        route_rows(bag, len(self.in_bag(way.setup, chunk)), fields(way.nodes, NODE), way.picked, self.work, runs)
         return bag, [self.work.rows[side, start:stop] for side, start, stop in runs[way.places].tolist()]
 
 
@@ -90,7 +87,7 @@ class Trunk:
                 if left >= MAX_LINK:
                     raise ValueError(f"A subtree has over {MAX_LINK:,} nodes. Raise min_samples_leaf to shrink it.")
                 split, length = self.limbs[place].records.copy(), length + left + right
-                split.fields().nodes["link"] = 1 + left
+                set_right_child(split.fields().nodes, 1 + left)
                 splits[place] = split, length
             subtrees.append(length)
         return splits

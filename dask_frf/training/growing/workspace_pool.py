@@ -4,9 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from dask_frf.kernels.growing.gather import Bag
-from dask_frf.kernels.growing.subtree import NodeContext, grow, most_records, workspace
-from dask_frf.kernels.layouts import Array, NodeArrays
+from dask_frf.kernels.growing.gather import TreeInputs
+from dask_frf.kernels.growing.node_context import NodeContext
+from dask_frf.kernels.growing.subtree import grow_subtree
+from dask_frf.kernels.growing.workspace import new_workspace
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.nodes import most_records
+from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.training.pruning.prune_subtree import PruneParams, prune_subtree
 from dask_frf.training.spec import ForestSpec
 
@@ -18,8 +22,8 @@ class Grower:
 
     def _allocate(self, capacity: int) -> None:
         self.capacity, tree_params = capacity, self.spec.tree_params
-        self.work = workspace(capacity, len(self.spec.features), tree_params)
-        self.out = NodeArrays.empty(most_records(capacity), tree_params)
+        self.work = new_workspace(capacity, len(self.spec.features), tree_params)
+        self.out = NodeArrays.empty(most_records(capacity), tree_params.target)
         self.out_fields = self.out.fields()
 
     def room_for(self, n_rows: int) -> Array:
@@ -29,12 +33,12 @@ class Grower:
             self._allocate(n_rows + 4 * int(n_rows**0.5))  # so that the next bag is likely to fit too
         return self.work.rows[0]
 
-    def grow(self, bag: Bag, n_rows: int, root: NodeContext) -> NodeArrays:
+    def grow(self, bag: TreeInputs, n_rows: int, root: NodeContext) -> NodeArrays:
         """The records last until the next call."""
         tree_params = self.spec.tree_params
-        records = self.out.head(grow(bag, n_rows, root, tree_params, self.work, self.out_fields))
+        records = self.out.head(grow_subtree(bag, n_rows, root, tree_params, self.work, self.out_fields))
         return (
-            prune_subtree(records, self.pruning, tree_params, root.bag_weight).records
+            prune_subtree(records, self.pruning, tree_params, int(root["bag_weight"][0])).records
             if self.pruning.is_needed
             else records
         )

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from dask.utils import format_bytes
 
 from dask_frf.runtime.budget import Resources
+from dask_frf.training.params import ForestParams
 from dask_frf.training.planning.plan import Plan
 from dask_frf.training.planning.problem_shape import ProblemShape
 
 # Measured on noisy tables, whose trees are large: records for each in-bag row, and saved bytes for each record.
-_LIKELY_RECORDS = {"classes": 0.45, "regression": 2.0}
-_SAVED_BYTES = {"classes": 6, "regression": 14}
+_LIKELY_RECORDS = {"classification": 0.45, "regression": 2.0}
+_SAVED_BYTES = {"classification": 6, "regression": 14}
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,18 @@ def passing_bytes(shape: ProblemShape, plan: Plan) -> int:
 
 
 def forecast(
-    shape: ProblemShape, plan: Plan, resources: Resources, peak: int, source_passes: int, out_of_bag: bool
+    shape: ProblemShape, plan: Plan, resources: Resources, peak: int, source_passes: int, params: ForestParams
 ) -> CostEstimate:
-    kind = "classes" if shape.tree_params.n_classes else "regression"
+    kind = params.target_type.task
     branches = math.ceil(1.5 * shape.bag_rows / plan.bucket_rows) if plan.trunk else 1 / plan.task_trees
     # Splits are uneven, so a trunk is about twice as deep as a balanced one; and a pass has room for only so much.
     histograms = shape.n_trees * branches * shape.tree_params.max_features * shape.histogram_bytes
     trunk_passes = max(2 * math.log2(max(shape.bag_rows / plan.bucket_rows, 1)) + 1, histograms / plan.partial_bytes)
     passes = (
-        math.ceil(trunk_passes) + math.ceil(shape.n_trees / plan.wave_trees) + bool(shape.n_category_bins) + out_of_bag
+        math.ceil(trunk_passes)
+        + math.ceil(shape.n_trees / plan.wave_trees)
+        + bool(shape.n_category_bins)
+        + bool(params.oob_score)
     )
     finished = replace(shape, pruned_as_grown=True).tree_records
     likely_records = min(finished, _LIKELY_RECORDS[kind] * shape.bag_rows)

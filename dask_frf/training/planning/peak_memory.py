@@ -1,9 +1,8 @@
 """The most memory that a fit will hold at once in one process."""
 
 from dask_frf.evaluation.out_of_bag import keeps_votes
-from dask_frf.kernels.growing.histogram_batch import SHEET_CELLS
-from dask_frf.kernels.layouts import NODE
-from dask_frf.kernels.targets.criteria import channel_count
+from dask_frf.kernels.growing.histogram_batch import batch_bytes
+from dask_frf.kernels.nodes import NODE
 from dask_frf.model.categories import NAME_BYTES
 from dask_frf.prediction.votes import voting_bytes
 from dask_frf.runtime.budget import Resources
@@ -17,7 +16,7 @@ _READ_COPIES = 3  # of a block: the source's, one in the making, and the one tha
 
 def peak_bytes(shape: ProblemShape, plan: Plan, resources: Resources, table: Table, oob_score: object) -> int:
     """Return a bound that is within the budget, but for the out-of-bag votes that a forest keeps for each row."""
-    votes = keeps_votes(oob_score, table) * shape.n_rows * 8 * ((shape.tree_params.n_classes or 1) + 1)
+    votes = keeps_votes(oob_score, table) * shape.n_rows * 8 * (shape.vote_width + 1)
     if not plan.table_in_memory:
         return resources.budget + votes  # buckets are as large as it allows
     records = shape.tree_records if plan.forest_in_memory else plan.kept_records * (not plan.trunk)
@@ -35,11 +34,11 @@ def _reading_bytes(shape: ProblemShape, resources: Resources, table: Table) -> i
 
 
 def _growing_bytes(shape: ProblemShape, plan: Plan, resources: Resources) -> int:
-    sums = 8 * (channel_count(shape.tree_params) + 1) * SHEET_CELLS + 2 * shape.category_sum_bytes
+    sums = batch_bytes(shape.tree_params.target) + 2 * shape.category_sum_bytes
     growing = min(plan.bucket_rows, shape.bag_rows) * shape.growing_bytes + sums
     combining = plan.trunk * (FAN_IN + 1) * max(plan.partial_bytes, shape.category_sum_bytes)
     return resources.threads * max(growing, combining)
 
 
 def _scoring_bytes(shape: ProblemShape) -> int:
-    return shape.n_rows * voting_bytes(shape.binned_row_bytes, shape.tree_params.n_classes or 1, forest_in_memory=True)
+    return shape.n_rows * voting_bytes(shape.binned_row_bytes, shape.vote_width, forest_in_memory=True)

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from dask_frf.kernels.growing.histogram import CELLS
-from dask_frf.kernels.growing.histogram_batch import BATCH
-from dask_frf.kernels.layouts import NODE, ROW
+from dask_frf.kernels.growing.histogram import MAX_CELLS
+from dask_frf.kernels.growing.histogram_batch import MAX_BATCH_FEATURES
+from dask_frf.kernels.layouts import ROW
+from dask_frf.kernels.nodes import NODE
 from dask_frf.runtime.budget import BudgetError, Resources
 from dask_frf.runtime.tasks import FAN_IN
 from dask_frf.training.binning.summarize import SORTED_AT_ONCE, sample_size
@@ -13,7 +14,7 @@ from dask_frf.training.planning.problem_shape import ProblemShape
 
 USABLE = 0.85  # of a budget; the rest is for the allocator and for transfers
 _AMPLE_BUDGET, _MOST_HELD = 1 << 30, 256 << 20  # bytes
-_FEWEST_ROWS = CELLS  # in a bucket: smaller nodes use fewer cells, which only branches do
+_FEWEST_ROWS = MAX_CELLS  # in a bucket: smaller nodes use fewer cells, which only branches do
 _MOST_ROWS = 2**30  # in a bucket, so that its records' links fit
 _MOST_DEALT_ROWS = 8_000_000  # with larger buckets, a wave that keeps every core busy needs too much scratch space
 _CHUNK_BYTES = 16 << 20
@@ -104,7 +105,9 @@ def make_plan(shape: ProblemShape, resources: Resources) -> Plan:
     forest_in_memory = forest_bytes <= room / 2
     per_task = (room - (forest_bytes if forest_in_memory else 0)) / threads
 
-    routing_bytes = 2 * shape.binned_row_bytes + 2 * ROW.itemsize + 2 * min(shape.tree_params.max_features, BATCH) + 20
+    routing_bytes = (
+        2 * shape.binned_row_bytes + 2 * ROW.itemsize + 2 * min(shape.tree_params.max_features, MAX_BATCH_FEATURES) + 20
+    )
     routing_room = per_task / (8 if table_in_memory else 2)
     chunk_rows = max(int(min(routing_room / routing_bytes, _CHUNK_BYTES / shape.binned_row_bytes)), 1)
     if table_in_memory:  # a branch routes chunks to find its rows, while it holds the room to grow them

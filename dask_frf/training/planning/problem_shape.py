@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dask_frf.kernels.growing.histogram import PADDED_CELLS
-from dask_frf.kernels.growing.histogram_batch import BATCH
-from dask_frf.kernels.growing.subtree import most_records
-from dask_frf.kernels.layouts import ROW, TreeParams, record_bytes
-from dask_frf.kernels.targets.criteria import channel_count
+from dask_frf.kernels.growing.category_order import category_sum_bytes
+from dask_frf.kernels.growing.trunk import request_bytes
+from dask_frf.kernels.growing.workspace import workspace_row_bytes
+from dask_frf.kernels.nodes import most_records
+from dask_frf.kernels.tree_params import TreeParams
 from dask_frf.model.bin_mapper import BinMapper
+from dask_frf.model.node_arrays import record_bytes
 from dask_frf.table.table import Table
+from dask_frf.targets.target import Target
 from dask_frf.training.binning.summarize import TableStats, sample_size
 from dask_frf.training.params import ForestParams
 from dask_frf.training.pruning.prune_subtree import PRUNING_BYTES, PruneParams
@@ -24,6 +26,7 @@ class ProblemShape:
     n_features: int
     n_trees: int
     tree_params: TreeParams
+    vote_width: int
     bag_rows: int  # distinct rows in a tree's bag, at most
     block_rows: int  # in the source's largest block
     source_row_bytes: int
@@ -41,23 +44,21 @@ class ProblemShape:
 
     @property
     def record_bytes(self) -> int:
-        return record_bytes(self.tree_params)
+        return record_bytes(self.tree_params.target)
 
     @property
     def growing_bytes(self) -> int:
         """For each in-bag row: two ROWs, its gathered bins, its draws and number, and the records it may end in."""
         per_record = self.record_bytes + PRUNING_BYTES * self.pruning.is_needed
-        return (
-            2 * ROW.itemsize + 2 * (min(self.tree_params.max_features, BATCH) + 1) + 16 + most_records(1) * per_record
-        )
+        return workspace_row_bytes(self.tree_params) + 16 + most_records(1) * per_record
 
     @property
     def histogram_bytes(self) -> int:
-        return PADDED_CELLS * (8 * (channel_count(self.tree_params) + 1) + 4)
+        return request_bytes(self.tree_params.target)
 
     @property
     def category_sum_bytes(self) -> int:
-        return self.n_category_bins * 8 * (channel_count(self.tree_params) + 1)
+        return category_sum_bytes(self.n_category_bins, self.tree_params.target)
 
     @property
     def tree_records(self) -> int:
@@ -65,32 +66,32 @@ class ProblemShape:
         leaves = min(self.bag_rows // self.tree_params.min_samples_leaf + 1, 2 ** min(self.tree_params.max_depth, 62))
         if self.pruned_as_grown and self.pruning.max_splits is not None:
             leaves = min(leaves, self.pruning.max_splits + 1)
-        return leaves + min(self.bag_rows, leaves * (self.tree_params.n_classes or 1))
+        return leaves + min(self.bag_rows, leaves * self.vote_width)
 
 
 def problem_shape(
     table: Table,
     params: ForestParams,
+    target: Target,
     bin_mapper: BinMapper | None = None,
     stats: TableStats | None = None,
-    n_classes: int = 2,
 ) -> ProblemShape:
     """Before the survey there is no encoding or outline, and we assume `n_classes` and two bytes for a bin."""
     n_rows, n_features = table.n_rows, table.schema.n_features
-    n_classes = bin_mapper.n_classes if bin_mapper else n_classes * table.reader.classifies
     bag_rows = n_rows
     if params.bootstrap and not table.has("groups"):
         # A share of the total weight, which is not known yet, may be any number of draws.
         by_weight = isinstance(params.max_samples, float) and (table.has("sample_weight") or params.class_weight)
-        class_rows = stats.class_rows if stats else np.array([n_rows])
+        class_rows = stats.target.class_rows if stats else np.array([n_rows])
         draws = n_rows if by_weight else expected_draws(params, n_rows, class_rows, n_rows)
         bag_rows = _distinct_rows(n_rows, draws)
-    extra_bytes = (2 if n_classes else 8) + 8 * table.has("sample_weight") + 8 * table.has("groups")
+    extra_bytes = target.dtype.itemsize + 8 * table.has("sample_weight") + 8 * table.has("groups")
     return ProblemShape(
         n_rows=n_rows,
         n_features=n_features,
         n_trees=params.n_estimators,
-        tree_params=params.tree_params(n_rows, n_features, n_classes),
+        tree_params=params.tree_params(n_rows, n_features, target.compiled(params.criterion_number)),
+        vote_width=target.vote_width,
         bag_rows=bag_rows,
         block_rows=max(table.lengths or ()) if table.lazy else 1,
         source_row_bytes=table.row_bytes,

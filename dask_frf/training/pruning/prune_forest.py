@@ -5,8 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from dask_frf.kernels.layouts import TreeParams, record_bytes
+from dask_frf.kernels.tree_params import TreeParams
 from dask_frf.model.forest import Forest, Trees
+from dask_frf.model.node_arrays import record_bytes
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import packs, task
@@ -35,7 +36,9 @@ def with_min_samples_split(
             f"This forest was grown with min_samples_split={forest.tree_params.min_samples_split}, and cutting it back "
             f"cannot lower that to {min_samples_split}. Ask for a larger size, or fit again."
         )
-    per_record = 3 * record_bytes(forest.tree_params) + PRUNING_BYTES  # as read, as written, and the last section's
+    per_record = (
+        3 * record_bytes(forest.tree_params.target) + PRUNING_BYTES
+    )  # as read, as written, and the last section's
     room = min(max(resources.budget // (2 * resources.threads * per_record), _FEWEST_RECORDS), _MOST_RECORDS)
     with scratch_space(work_dir, _runner_for(forest.trees, runner), not fits_in_memory(forest, resources)) as scratch:
         store = TreeStore(forest.tree_params, scratch, min(room, int(np.diff(forest.trees.bounds).max())))

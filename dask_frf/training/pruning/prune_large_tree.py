@@ -6,8 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from dask_frf.kernels.layouts import Array, NodeArrays, TreeParams
+from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.pruning import DROPPED
+from dask_frf.kernels.tree_params import TreeParams
+from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.training.pruning.prune_subtree import PruneParams, Trimmed, prune_subtree, trim
 from dask_frf.training.pruning.segments import Sections
 from dask_frf.training.pruning.split_budget import split_quotas

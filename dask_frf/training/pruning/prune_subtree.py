@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import Array, NodeArrays, Nodes, TreeParams
-from dask_frf.kernels.pruning import charge_splits, collapse, collapsing, rank_splits
-from dask_frf.kernels.targets.criteria import gain_scale
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.nodes import Nodes, is_split
+from dask_frf.kernels.pruning import collapse, new_collapse_scratch, order_best_first, prune_by_cost_complexity
+from dask_frf.kernels.tree_params import TreeParams
+from dask_frf.model.node_arrays import NodeArrays
 
 PRUNING_BYTES = 17  # of scratch, for each record
 
@@ -41,13 +43,13 @@ class Trimmed(NamedTuple):
 def best_first(tree: Nodes, most: int) -> Array:
     """The places of the first splits that best-first growth would make, in that order."""
     order = np.empty(min(most, len(tree.nodes) // 2), np.int32)
-    return order[: rank_splits(tree, np.empty(len(order) + 1, np.int32), order)]
+    return order[: order_best_first(tree, np.empty(len(order) + 1, np.int32), order)]
 
 
 def prune_subtree(records: NodeArrays, pruning: PruneParams, tree_params: TreeParams, bag_weight: int = 0) -> Trimmed:
     """Cut in place. `bag_weight` may be 0 for a whole tree."""
     tree = records.fields()
-    keep = tree.nodes["link"] > 0
+    keep = is_split(tree.nodes)
     if pruning.max_splits is not None and pruning.max_splits < np.count_nonzero(keep):
         keep[:] = False
         keep[best_first(tree, pruning.max_splits)] = True
@@ -58,9 +60,9 @@ def trim(
     records: NodeArrays, keep: Array, profits: Array, pruning: PruneParams, tree_params: TreeParams, bag_weight: int = 0
 ) -> Trimmed:
     """The rest of a cut, given the splits that `max_splits` keeps and the `profits` that the leaves stand for."""
-    tree, work = records.fields(), collapsing(len(keep), tree_params)
+    tree, work = records.fields(), new_collapse_scratch(len(keep), tree_params.target)
     keep &= tree.details["rows"] >= pruning.min_rows
     if pruning.alpha:
-        price = pruning.alpha * gain_scale(tree_params) * (bag_weight or int(tree.details["weight"][0]))
-        charge_splits(tree, price, keep, profits)
-    return Trimmed(records.head(collapse(tree, keep, tree_params, work)), float(profits[0]), work.moved)
+        price = pruning.alpha * tree_params.target.gain_scale * (bag_weight or int(tree.details["weight"][0]))
+        prune_by_cost_complexity(tree, price, keep, profits)
+    return Trimmed(records.head(collapse(tree, keep, tree_params.target, work)), float(profits[0]), work.new_positions)

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import Array, NodeArrays
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.nodes import is_split, right_child, set_right_child
+from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.storage.chunked_array import Rows
 
 
@@ -44,7 +46,7 @@ class Sections(NamedTuple):
     def linked(self, split: int, bounds: Array) -> NodeArrays:
         """A split's record, for a tree in which the sections have these bounds."""
         record = self.read(split)
-        record.fields().nodes["link"] = bounds[self.children(split)[1]] - bounds[split]
+        set_right_child(record.fields().nodes, bounds[self.children(split)[1]] - bounds[split])
         return record
 
 
@@ -56,9 +58,10 @@ def take_apart(source: Records, tree: range, room: int) -> Sections:
         subtree = pending.pop()
         if len(subtree) > room:
             root = source.read(subtree.start, subtree.start + 1)
-            if (link := int(root.fields().nodes["link"][0])) > 0:
+            if is_split(record := root.fields().nodes[0]):
+                right = int(right_child(record, 0))
                 splits[len(subtrees)] = root
-                pending += [subtree[link:], subtree[1:link]]
+                pending += [subtree[right:], subtree[1:right]]
         subtrees.append(subtree)
     bounds = np.array([*(subtree.start for subtree in subtrees), tree.stop])
     return Sections(source, bounds, np.searchsorted(bounds, [subtree.stop for subtree in subtrees]), splits)

@@ -11,11 +11,11 @@ import numpy as np
 
 from dask_frf.kernels.hashing import hash_rows
 from dask_frf.kernels.layouts import Array, BinnedChunk
-from dask_frf.model.binned_table import BinnedTable, spans
+from dask_frf.model.binned_table import BinnedTable
 from dask_frf.model.random_streams import FALLBACKS, key_of
 from dask_frf.model.sampler import Sampler, units_of
 from dask_frf.runtime.runner import Runner
-from dask_frf.runtime.tasks import reduction, task
+from dask_frf.runtime.tasks import reduction, spans, task
 from dask_frf.training.binning.bin_table import TableTotals
 from dask_frf.training.planning.plan import Plan
 
@@ -78,7 +78,7 @@ def _by_unit(chunk: BinnedChunk, rates: Array) -> tuple[Array, Array]:
 
 def _rates(sampler: Sampler, chunk: BinnedChunk) -> Array:
     """Return the rate at which each row is drawn, which is 0 for one that would count for nothing."""
-    rates, factors = (each[chunk.labels] if len(each) > 1 else each for each in sampler.sampling[1:])
+    rates, factors = (each[chunk.y] if len(each) > 1 else each for each in sampler.sampling[1:])
     weights = np.ldexp(chunk.weights, sampler.weight_exponent) if len(chunk.weights) else np.ones(len(chunk.bins))
     return np.minimum(rates * (weights * factors > 0 if len(factors) else weights), 1.0)
 

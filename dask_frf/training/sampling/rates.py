@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
+from dask_frf.kernels.fixed_point import LARGEST_SUM, power_of_two_over
 from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.sampling import MAX_DRAWS, Sampling
 from dask_frf.table.schema import some
-from dask_frf.training.binning.bin_table import TableTotals, power_of_two_over
+from dask_frf.training.binning.bin_table import TableTotals
 from dask_frf.training.params import ForestParams
 
-LARGEST_SUM = 2.0**60  # of a bag's weights or amounts; the rest of an int64 is room for rounding
 _EXTREME = 1e30  # class weights beyond it, or below its inverse, could make the rates overflow
 
 

@@ -13,7 +13,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 import dask_frf
-from dask_frf.kernels.layouts import NodeArrays
+from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
 from dask_frf.storage.chunked_array import ChunkedArray, ConcatArray, Stored

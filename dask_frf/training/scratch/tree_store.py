@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import Array, NodeArrays, TreeParams
-from dask_frf.model.binned_table import spans
+from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.tree_params import TreeParams
 from dask_frf.model.forest import Forest
+from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
-from dask_frf.runtime.tasks import task
+from dask_frf.runtime.tasks import spans, task
 from dask_frf.storage.chunked_array import ChunkedArray, ConcatArray, Rows, Stored, whole_pages
 from dask_frf.storage.folder import Scratch
 
@@ -76,7 +77,7 @@ class TreeStore:
     def __init__(
         self, tree_params: TreeParams, scratch: Scratch | None, branch_rows: int, folder: str = "trees"
     ) -> None:
-        self.like = NodeArrays.empty(0, tree_params)
+        self.like = NodeArrays.empty(0, tree_params.target)
         self.scratch, self.page, self.next_address = scratch, min(max(branch_rows // 8, 256), _LARGEST_PAGE), 0
         self.arrays = tuple(
             ChunkedArray.create(scratch.folder / folder / name, (_ADDRESSES, words.shape[1]), words.dtype, self.page)

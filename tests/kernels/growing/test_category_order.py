@@ -1,7 +1,8 @@
 import numpy as np
 
 from dask_frf.kernels.growing.category_order import MANY_CATEGORIES, MIN_ROWS, order_categories
-from dask_frf.kernels.layouts import MISSING, RARE, SQUARES, TreeParams
+from dask_frf.kernels.layouts import MISSING, RARE
+from dask_frf.kernels.tree_params import TreeParams
 
 
 def ranks_of(by_level):

@@ -2,8 +2,8 @@ import numba
 import numpy as np
 
 from dask_frf.kernels.jit import lanes
+from dask_frf.kernels.jit.lane_math import log
 from dask_frf.kernels.jit.loops import rolled
-from dask_frf.kernels.targets.criteria import log
 
 
 def test_log_is_as_good_as_numpys():

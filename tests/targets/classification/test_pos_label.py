@@ -11,7 +11,7 @@ import pytest
 from sklearn import metrics
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
-from dask_frf.targets.classification.evaluation import ClassEvaluation, evaluation_from
+from dask_frf.targets.classification.evaluation import ClassEvaluation
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(600, 2))
