@@ -62,12 +62,14 @@ def _checksum(content: bytes) -> bytes:
 class _Cache(FunctionCache):
     """Numba's disk cache, with one file for each signature and state of this folder.
 
-    The stock cache misses edits to a kernel's callees in other files. It also numbers its files
-    through a shared index, so that two cold workers can store different code under one number.
+    The stock cache misses edits to a kernel's callees in other files, and gives code without bounds
+    checks to a process that asks for them. It also numbers its files through a shared index, so that
+    two cold workers can store different code under one number.
     """
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        key = super()._index_key(sig, codegen)
+        processor_and_code = super()._index_key(sig, codegen)
+        key = (processor_and_code, bool(numba.config.BOUNDSCHECK))  # type: ignore[attr-defined]
         digest = hashlib.sha256(repr((key, numba.__version__)).encode() + _SOURCES).hexdigest()[:20]
         self._cache_file = _CacheFile(self._cache_path, f"{self._impl.filename_base}-{digest}", digest)
         return key

@@ -80,6 +80,17 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, l
     return builder.bitcast(builder.gep(data, [at]), context.get_value_type(lanes).as_pointer())
 
 
+def _checked_address(context: Any, builder: Any, sig: Any, array: Any, at: Any, lanes: LanesType) -> Any:
+    """The address of lanes to read or write. With Numba's bounds checks on, all of them must lie in the array."""
+    if context.enable_boundscheck:
+        size = context.make_array(sig.args[0])(context, builder, array).nitems
+        first = context.cast(builder, at, sig.args[1], types.intp)
+        last = builder.add(first, first.type(lanes.width - 1))
+        cgutils.do_boundscheck(context, builder, first, size)
+        cgutils.do_boundscheck(context, builder, last, size)
+    return _address(context, builder, sig.args[0], array, at, lanes)
+
+
 def _of(dtype: Any) -> LanesType:
     return LanesType(dtype, 8 * LANE_BYTES // dtype.bitwidth)
 
@@ -87,13 +98,13 @@ def _of(dtype: Any) -> LanesType:
 @_primitive(lambda array, at: _of(array.dtype), types.Array, types.Integer)
 def load(context: Any, builder: Any, sig: Any, array: Any, at: Any) -> Any:
     """`load(array, at)`: the lanes that start at `array[at]`."""
-    return builder.load(_address(context, builder, sig.args[0], array, at, sig.return_type), align=1)
+    return builder.load(_checked_address(context, builder, sig, array, at, sig.return_type), align=1)
 
 
 @_primitive(lambda bins, at: _of(types.int16), types.Array, types.Integer)
 def load_bins(context: Any, builder: Any, sig: Any, bins: Any, at: Any) -> Any:
     """`load_bins(bins, at)`: BIN_LANES of uint8 or uint16, as the bits of int16 lanes."""
-    address = _address(context, builder, sig.args[0], bins, at, LanesType(sig.args[0].dtype, BIN_LANES))
+    address = _checked_address(context, builder, sig, bins, at, LanesType(sig.args[0].dtype, BIN_LANES))
     return builder.zext(builder.load(address, align=1), context.get_value_type(sig.return_type))
 
 
@@ -101,7 +112,7 @@ def load_bins(context: Any, builder: Any, sig: Any, bins: Any, at: Any) -> Any:
 def store(context: Any, builder: Any, sig: Any, array: Any, at: Any, value: Any) -> Any:
     """`store(array, at, value)`: write lanes, or one scalar to all of them."""
     lanes = _of(sig.args[0].dtype)
-    address = _address(context, builder, sig.args[0], array, at, lanes)
+    address = _checked_address(context, builder, sig, array, at, lanes)
     builder.store(_spread(context, builder, value, sig.args[2], lanes), address, align=1)
     return context.get_dummy_value()
 

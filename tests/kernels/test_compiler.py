@@ -1,14 +1,19 @@
-"""The cache of compiled kernels saves time, and no state of its folder stops a kernel from running."""
+"""The cache of compiled kernels saves time, and no state of its folder stops a kernel or gives it the wrong code."""
 
+import os
 import resource
 import shutil
+import subprocess
+import sys
 
 import numba
+import numpy as np
 import pytest
 
-from dask_frf.kernels.compiler import kernel
+from dask_frf.kernels import lanes
+from dask_frf.kernels.compiler import inlined, kernel, uint64
 
-pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="Nothing is compiled.")
+pytestmark = [pytest.mark.quick, pytest.mark.skipif(numba.config.DISABLE_JIT, reason="Nothing is compiled.")]
 
 
 def triple(number):
@@ -73,3 +78,55 @@ def test_a_damaged_file_is_replaced(damage, cache):
     path.write_bytes(damage(path.read_bytes()))
     assert not runs_from_the_cache()
     assert runs_from_the_cache()
+
+
+def test_code_for_other_compiler_settings_is_not_used(cache):
+    program = cache / "program.py"
+    program.write_text(
+        f"from {kernel.__module__} import kernel\n"
+        "@kernel\n"
+        "def triple(number): return 3 * number\n"
+        "triple(14)\n"
+        "print(len(triple.stats.cache_hits))\n"
+    )
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+
+    def cache_hits(**settings):
+        environment = plain | {"NUMBA_CACHE_DIR": str(cache), "PYTHONPATH": os.pathsep.join(sys.path)} | settings
+        return int(subprocess.check_output([sys.executable, program], env=environment))
+
+    assert cache_hits() == 0
+    assert cache_hits(NUMBA_BOUNDSCHECK="1") == 0
+    assert cache_hits(NUMBA_CPU_NAME="generic") == 0
+    assert cache_hits() == 1
+
+
+@inlined
+def item_at(values, at):
+    return values[uint64(at)]
+
+
+def read_item(values, at):
+    item_at(values, at)
+
+
+def write_item(values, at):
+    values[at] = 1
+
+
+def read_lanes(values, at):
+    lanes.load(values, at - lanes.WORD_LANES + 1)
+
+
+def write_lanes(values, at):
+    lanes.store(values, at - lanes.WORD_LANES + 1, 1.0)
+
+
+@pytest.mark.parametrize("touch", [read_item, write_item, read_lanes, write_lanes])
+def test_bounds_checks_catch_an_overrun_of_one_item(touch, cache, monkeypatch):
+    monkeypatch.setattr(numba.config, "BOUNDSCHECK", 1)
+    values = np.zeros(32)[:16]  # Without the checks, the overrun would still be in memory that we own.
+    compiled = kernel(touch)
+    compiled(values, 15)
+    with pytest.raises(IndexError):
+        compiled(values, 16)
