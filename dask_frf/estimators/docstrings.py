@@ -46,20 +46,25 @@ monotonic_cst : None
     Not supported: anything but None raises an error.
 {parameters}max_bins : int or {{"auto", "sqrt"}}, default="auto"
     The most bins for a feature. "auto" shares 2 ** 20 among the features, with 255 to 65,535 for each,
-    and "sqrt" allows the square root of its distinct values.
+    and "sqrt" is the paper's rule: the square root of its distinct values. Up to 255 bins take one byte a value.
 features_per_tree : int, float, {{"fastrf", "dropout"}} or None, default=None
     How many features each tree may use: a count, a share, FastRandomForest's rule, or None for all. "dropout"
-    gives each tree each feature by the toss of a coin, which suits the dropout measures.
+    gives each tree each feature by the toss of a coin, which suits the dropout measures. `max_features` then
+    counts among the tree's own features. Under "dropout", a rule or a share below 1 is taken of half the features.
 categorical_features : list of names or positions, or a mask, default=None
     Columns to treat as categories, besides those that hold text or have a categorical dtype.
 categorical_split : {{"subset", "one_vs_rest"}}, default="subset"
-    Whether a split sends a set of levels to the left, or a single one.
+    Whether a split sends a set of levels to the left, or a single one. "one_vs_rest" keeps a column's 254
+    commonest levels.
 memory_budget : int or str, default=None
-    What each process may use, in bytes or as in "2GB". None takes it from the workers' limits, or this machine's.
+    What each process may use for data, in bytes or as in "2GB". None takes it from the workers' limits, or from
+    this machine's free memory.
 work_dir : str or path, default=None
     A folder or fsspec URL for scratch files, which all workers must reach. None means a temporary folder.
+    Naming one makes a fit resumable.
 storage_options : dict, default=None
-    Passed to fsspec with `work_dir`. Its values are never printed, pickled or saved.
+    Passed to fsspec with `work_dir`. Its values are never printed, pickled or saved. `save` and `load` take
+    their own.
 
 Attributes
 ----------
@@ -67,7 +72,8 @@ Attributes
 oob_score_ : float
     The out-of-bag score, if `oob_score` asked for it. Rows that every tree drew are left out.
 oob_evaluation_ : Evaluation
-    All the usual out-of-bag scores, as `evaluate` gives them.
+    All the usual out-of-bag scores, as `evaluate` gives them, on the rows that some tree left out. Its
+    `n_unscored` counts the other rows.
 pruning_curve_ : Series
     For a forest that `prune` returned, the out-of-bag loss at each `min_samples_split` that it tried.
 estimators_ : sequence of sklearn.tree.{tree}
@@ -75,7 +81,7 @@ estimators_ : sequence of sklearn.tree.{tree}
 estimators_samples_ : sequence of ndarray
     The rows that each tree drew, with repeats, made on demand.
 sampling_index_ : Dask array of shape (n_estimators, n_rows)
-    How many times each tree drew each row.
+    How many times each tree drew each row. It is lazy.
 feature_importances_ : ndarray of shape (n_features,)
     Each feature's share of the fall in impurity.
 n_features_in_ : int
@@ -87,9 +93,16 @@ is_categorical_ : ndarray of shape (n_features,)
 n_outputs_ : int
     Always 1.
 seed_ : int
-    As `random_state`, this grows the same forest again.
+    The seed, also if it was drawn. Pass it as `random_state` to grow the same forest again.
 report_ : Report
     After `fit`: the seconds of each phase, the plan, and how many trees were resumed.
+
+Notes
+-----
+For Dask input, the rows' out-of-bag predictions are lazy: they read the data again, and raise an error if it has
+changed. A saved model keeps its out-of-bag scores, but nothing that has an entry for each row.
+
+"The paper" is "A Fast Parallel Random Forest Algorithm Based on Spark".
 
 Examples
 --------
@@ -119,9 +132,10 @@ class_weight : dict or {"balanced", "balanced_subsample"}, default=None
 sampling : {"uniform", "balanced"}, default="uniform"
     With "balanced", a bag expects as many draws of each class as the smallest class has rows.
 redundancy : float, default=0.0
-    Above 0, splits favour features that others predict well, and below 0 they avoid them. It needs "gini".
+    The signed weight of the paper's redundancy term. Above 0, splits favour features that others predict well,
+    and below 0 they avoid them. It needs "gini".
 voting : {"soft", "majority"}, default="soft"
-    Whether a tree votes with its leaf's class shares, or for the largest alone.
+    Whether a tree votes with its leaf's class shares, or for the largest alone, as in the paper.
 """,
     attributes="""\
 classes_ : ndarray of shape (n_classes,)
