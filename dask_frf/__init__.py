@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dask_frf.estimators.regressor import RandomForestRegressor
     from dask_frf.estimators.saving import load
 
+__version__ = "0.1.0"
 __all__ = ["RandomForestClassifier", "RandomForestRegressor", "load"]
 
 _HOMES = {"RandomForestClassifier": "classifier", "RandomForestRegressor": "regressor", "load": "saving"}
@@ -28,4 +29,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]
