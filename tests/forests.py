@@ -2,6 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import sklearn
+
+SKLEARN_VERSION = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
 
 
 def mixed_table(n_rows=2000, seed=0, n_classes=3):

@@ -14,6 +14,7 @@ from dask_frf.files.frames import Parts, all_names, among, beside, check_has_col
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.source import Source
 from dask_frf.files.text import Span, TextFile, composed, has_match, read_lines
+from dask_frf.table.frames import TEXT_DTYPE
 
 BATCH_CELLS = 2**18  # Each cell is a Python object until its batch has been converted.
 LONG_NUMBER = r"(^|[^\d.])\d{16,}($|[^\d.])"  # A whole number that a float may round.
@@ -131,10 +132,10 @@ def _column(values: list[str | None], attribute: Attribute, path: str) -> Any:
     except ValueError as error:
         cause = str(error).partition(". You might")[0]
         raise unreadable(path, f"the {attribute.kind} attribute {attribute.name!r} has a bad value ({cause})") from None
-    text = pd.array([value and composed(value) for value in values], "str")
+    text = pd.array([value and composed(value) for value in values], TEXT_DTYPE)
     if attribute.kind == "string":
         return text
-    codes = pd.Index(attribute.levels, dtype="str").get_indexer(text)
+    codes = pd.Index(attribute.levels, dtype=TEXT_DTYPE).get_indexer(text)
     if len(undeclared := text[(codes < 0) & ~text.isna()]):
         raise unreadable(path, f"the attribute {attribute.name!r} does not declare the value {undeclared[0]!r}")
     return pd.Categorical.from_codes(codes, attribute.levels)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_frf.table.block import level_name
+from dask_frf.table.frames import TEXT_DTYPE
 
 FLOAT_DIGITS = 15  # So many decimal digits always survive in a float.
 LONG_INTEGER = pa.decimal128(38, 0)  # For whole numbers beyond 64 bits, which floats would merge.
@@ -21,6 +22,11 @@ _PERIOD = type(pa.array(pd.PeriodIndex([], freq="D")).type)
 
 def is_text(type: pa.DataType) -> bool:
     return type in (pa.string(), pa.large_string(), pa.string_view()) or isinstance(type, pa.JsonType)
+
+
+def text_dtype(type: pa.DataType) -> pd.StringDtype | None:
+    """Tell Arrow's `to_pandas` which dtype text gets. Other types keep their default."""
+    return TEXT_DTYPE if type in (pa.string(), pa.large_string(), pa.string_view()) else None
 
 
 def is_bytes(type: pa.DataType) -> bool:
@@ -87,7 +93,7 @@ def to_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if type == _UUID:
         return _spell(values, str)
     if isinstance(type, _PERIOD):
-        return pa.chunked_array([values.to_pandas().astype("str")], pa.large_string())
+        return pa.chunked_array([values.to_pandas().astype(TEXT_DTYPE)], pa.large_string())
     if isinstance(type, pa.BaseExtensionType):
         return to_text(pa.chunked_array([chunk.storage for chunk in values.chunks], type.storage_type))
     if pa.types.is_nested(type):

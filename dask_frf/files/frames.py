@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from dask.delayed import Delayed
 
+from dask_frf.files.arrow_types import text_dtype
 from dask_frf.runtime.tasks import task
 
 if TYPE_CHECKING:
@@ -134,9 +135,9 @@ def to_pandas(table: pa.Table, nullable: Collection[str]) -> pd.DataFrame:
         for column in table.schema
         if pa.types.is_decimal(column.type) or (column.name in nullable and _is_exact(column.type))
     ]
+    plain = table.drop_columns(extended).to_pandas(ignore_metadata=True, use_threads=False, types_mapper=text_dtype)
     if not extended:
-        return table.to_pandas(ignore_metadata=True, use_threads=False)
-    plain = table.drop_columns(extended).to_pandas(ignore_metadata=True, use_threads=False)
+        return plain
     others = table.select(extended).to_pandas(ignore_metadata=True, use_threads=False, types_mapper=_extension_dtype)
     return pd.concat([plain, others], axis=1)[table.column_names]
 

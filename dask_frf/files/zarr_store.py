@@ -10,11 +10,12 @@ import pyarrow as pa
 import zarr
 
 from dask_frf.files import zarr_table
-from dask_frf.files.arrow_types import to_plain
+from dask_frf.files.arrow_types import text_dtype, to_plain
 from dask_frf.files.frames import TEXT_BYTES, Parts, beside, original_name, rows_per_partition, select
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.source import Source
 from dask_frf.files.zarr_conventions import decoded
+from dask_frf.table.frames import TEXT_DTYPE
 
 Block = tuple[zarr.Array, list[str]]  # An array and the names of its columns.
 
@@ -102,11 +103,12 @@ def _frames(block: Block, chosen: set[str], kept: set[str], rows: slice) -> Iter
         values, labels = values[:, wanted], [labels[i] for i in wanted]
     if _holds_bytes(array):
         table = pa.table([pa.array(column.tolist(), pa.binary()) for column in values.T], labels)
-        text = {name: to_plain(table[name], pa.large_string()).to_pandas() for name in labels if name in chosen}
+        plain = {name: to_plain(table[name], pa.large_string()) for name in labels if name in chosen}
+        text = {name: column.to_pandas(types_mapper=text_dtype) for name, column in plain.items()}
         yield beside(pd.DataFrame(text, range(len(table))), table.select([name for name in labels if name in kept]))
         return
     if values.dtype.kind in "UT":
-        frame = pd.DataFrame(values.astype(object), columns=labels, dtype="str")
+        frame = pd.DataFrame(values.astype(object), columns=labels, dtype=TEXT_DTYPE)
     else:
         native = np.dtype("float32") if values.dtype.str[1:] == "f2" else values.dtype.newbyteorder("=")
         frame = decoded(values.astype(native, copy=False), labels, array)

@@ -22,6 +22,7 @@ from dask_frf.runtime.access import accessing, is_from_storage
 from dask_frf.runtime.paged import METADATA
 from dask_frf.runtime.replace import Generations
 from dask_frf.runtime.store import Folder
+from dask_frf.table.frames import TEXT_DTYPE
 
 KEY = "dask_frf_table"
 ARRAY_KEY = "dask_frf_array"  # An array has its own name under this attribute, which tells it from a user's.
@@ -37,6 +38,11 @@ def store_at(fs: AbstractFileSystem, path: str) -> Any:
 def _asynchronous(fs: AbstractFileSystem) -> Any:
     """Zarr would make a copy of the file system for each thread, with connections that nobody closes."""
     return AsyncFileSystemWrapper(fs, asynchronous=True, skip_instance_cache=True)
+
+
+def named_dtype(name: str) -> Any:
+    """The dtype that a manifest calls `name`."""
+    return TEXT_DTYPE if name == "str" else pd.api.types.pandas_dtype(name)
 
 
 def generations(root: Folder) -> Generations:
@@ -173,7 +179,7 @@ def _read_blocks(blocks: list[dict[str, Any]], rows: slice) -> pd.DataFrame:
 
 
 def _decode(values: np.ndarray, labels: list[str], name: str) -> pd.DataFrame:
-    dtype = pd.api.types.pandas_dtype(name)
+    dtype = named_dtype(name)
     if isinstance(dtype, pd.DatetimeTZDtype):
         return pd.DataFrame(
             {label: pd.Series(values[:, i]).dt.tz_localize("UTC") for i, label in enumerate(labels)}

@@ -14,7 +14,8 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from dask_frf.files.arrow_types import has_numpy_form, is_restorable, to_text, value_type
 from dask_frf.files.frames import ORIGINAL, rows_per_partition
-from dask_frf.files.zarr_table import ARRAY_KEY, VERSION, store_at
+from dask_frf.files.zarr_table import ARRAY_KEY, VERSION, named_dtype, store_at
+from dask_frf.table.frames import TEXT_DTYPE
 
 MAX_SEPARATE_COLUMNS = 64  # More columns of one dtype than this share a 2-D array, so that wide tables stay fast.
 
@@ -91,7 +92,9 @@ def _plan(first: pd.DataFrame, meta: pd.DataFrame) -> list[dict[str, Any]]:
         if isinstance(dtype, pd.CategoricalDtype):
             from dask.dataframe.utils import has_known_categories
 
-            levels = pd.Series(dtype.categories).convert_dtypes() if len(dtype.categories) else pd.Series(dtype="str")
+            levels = (
+                pd.Series(dtype.categories).convert_dtypes() if len(dtype.categories) else pd.Series(dtype=TEXT_DTYPE)
+            )
             is_known = isinstance(meta[name].dtype, pd.CategoricalDtype) and has_known_categories(meta[name])
             kind = "float64" if dtype.categories.dtype.kind == "f" else str(levels.dtype).replace("string", "str")
             blocks.append({"columns": [name], "dtype": kind, "categories": is_known, "ordered": bool(dtype.ordered)})
@@ -111,7 +114,7 @@ def _plan(first: pd.DataFrame, meta: pd.DataFrame) -> list[dict[str, Any]]:
         is_safe = re.fullmatch(r"[A-Za-z0-9][\w-]{0,99}", name, re.ASCII) and name.lower() not in taken
         taken.add(name.lower())  # Some file systems ignore case.
         block["values"] = name if is_safe and len(block["columns"]) == 1 else f"_values{i}"
-        if not isinstance(pd.api.types.pandas_dtype(block["dtype"]), np.dtype):
+        if not isinstance(named_dtype(block["dtype"]), np.dtype):
             block["missing"] = f"_missing{i}"
         if "categories" in block:
             block["categories"] = f"_categories{i}" if block["categories"] else None
@@ -120,7 +123,7 @@ def _plan(first: pd.DataFrame, meta: pd.DataFrame) -> list[dict[str, Any]]:
 
 def _encode(columns: pd.DataFrame, name: str) -> np.ndarray:
     """A 2-D array, with a blank where a dtype that NumPy lacks has a missing value."""
-    dtype = pd.api.types.pandas_dtype(name)
+    dtype = named_dtype(name)
     if isinstance(dtype, np.dtype):
         if dtype.kind in "biu" and not all(np.can_cast(own, dtype) for own in set(columns.dtypes)):
             raise ValueError(f"Column {columns.columns[0]!r} is {dtype} in some partitions only. Give it one dtype.")

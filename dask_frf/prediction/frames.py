@@ -24,6 +24,7 @@ from dask_frf.prediction.votes import Allowance
 from dask_frf.table.block import Reader
 from dask_frf.table.containers import is_frame, is_instance, is_lazy
 from dask_frf.table.excerpt import Excerpt
+from dask_frf.table.frames import TEXT_DTYPE
 from dask_frf.table.schema import Schema, some
 from dask_frf.table.table import Table
 
@@ -51,7 +52,7 @@ class Layout(NamedTuple):
         else:
             scores = pd.DataFrame(predicted, index, self.probability_names, copy=False)
             predicted = self.classes[predicted.argmax(axis=1)]
-        scores.insert(0, PREDICTION, pd.array(predicted, "str") if predicted.dtype.kind in "OU" else predicted)
+        scores.insert(0, PREDICTION, pd.array(predicted, TEXT_DTYPE) if predicted.dtype.kind in "OU" else predicted)
         return scores
 
     def beside(self, rows: pd.DataFrame, predicted: Array) -> pd.DataFrame:

@@ -16,6 +16,8 @@ _KINDS = {  # by pandas's words for them. Any other value can only be a level, a
     **dict.fromkeys(["timedelta", "timedelta64", "time"], DURATIONS),
 }
 NESTED = "other objects"
+# The text dtype that pandas 3 calls "str". To pandas 2 that name means NumPy's text, which has no missing value.
+TEXT_DTYPE = pd.StringDtype("pyarrow", na_value=np.nan)
 
 
 def _is_number(dtype: Any) -> bool:
@@ -120,7 +122,7 @@ def _numbers(column: pd.Series, kinds: frozenset[str], role: str) -> Array:
 
 
 def _parsed_dates(column: pd.Series, label: str) -> pd.Series:
-    dates = pd.to_datetime(column.astype("str"), format="ISO8601", utc=True, errors="coerce")
+    dates = pd.to_datetime(column.astype(TEXT_DTYPE), format="ISO8601", utc=True, errors="coerce")
     if len(unread := column[dates.isna() & column.notna() & (column != "")]):
         raise ValueError(
             f"Column {label!r} holds dates as text, and {unread.iloc[0]!r} is not an ISO date such as 2024-12-31. "
@@ -136,7 +138,7 @@ def _seconds(times: Any) -> Array:
 
 
 def labels_of(values: Any) -> Coded:
-    codes, distinct = pd.factorize(values if isinstance(values, np.ndarray) else values.array)
+    codes, distinct = pd.factorize(values) if isinstance(values, np.ndarray) else values.array.factorize()
     distinct = np.asarray(distinct)
     if distinct.dtype == object and types.infer_dtype(distinct) not in ("string", "empty"):
         kind = types.infer_dtype(distinct)
@@ -150,7 +152,7 @@ def labels_of(values: Any) -> Coded:
 
 def group_hashes(values: Any) -> Array | None:
     """A hash of each row's group, which depends on its value and not its dtype. None if any is missing."""
-    codes, distinct = pd.factorize(values if isinstance(values, np.ndarray) else values.array)
+    codes, distinct = pd.factorize(values) if isinstance(values, np.ndarray) else values.array.factorize()
     return None if (codes < 0).any() else hashes_of(_level_names(distinct))[codes]
 
 
@@ -174,7 +176,7 @@ def features_of(frame: pd.DataFrame, schema: Schema) -> Block:
     for j in np.flatnonzero(~plain).tolist():
         column = frame.iloc[:, j]
         if j in levels:
-            values[:, j], distinct = pd.factorize(column.array)
+            values[:, j], distinct = column.array.factorize()
             levels[j], kinds[j] = _level_names(distinct), kinds_in(pd.Series(distinct))
         else:
             held = kinds_in(column)

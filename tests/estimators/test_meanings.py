@@ -8,7 +8,7 @@ from sklearn import ensemble
 from sklearn.metrics import accuracy_score, f1_score, mean_absolute_error, r2_score
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
-from tests.forests import assert_same_forest
+from tests.forests import SKLEARN_VERSION, assert_same_forest
 
 EXACT = {"n_estimators": 1, "bootstrap": False, "max_features": None, "random_state": 0}
 KINDS = [RandomForestClassifier, RandomForestRegressor]
@@ -65,6 +65,7 @@ def test_a_full_tree_on_continuous_features():
     assert_same_tree(RandomForestRegressor, *table(RandomForestRegressor, n_rows=32, step=1e-6))
 
 
+@pytest.mark.skipif(SKLEARN_VERSION < (1, 9), reason="Older scikit-learn can miss the best split with missing values.")
 @pytest.mark.parametrize("kind", KINDS)
 def test_missing_values_go_where_scikit_learn_sends_them(kind):
     X, y, weights = table(kind)

@@ -19,7 +19,7 @@ from sklearn.utils import estimator_html_repr
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
 from dask_frf.model.forest import Forest
-from tests.forests import assert_same_forest, mixed_table
+from tests.forests import SKLEARN_VERSION, assert_same_forest, mixed_table
 
 NUMERIC = ["smooth", "gappy", "count", "twin"]
 
@@ -142,7 +142,8 @@ def test_storage_options_are_not_ignored_in_silence():
 def test_showing_a_forest_does_not_read_its_trees(monkeypatch):
     forest = RandomForestRegressor(1).fit([[0], [1]], [0, 1])
     monkeypatch.setattr(Forest, "impurity_importances", property(lambda forest: pytest.fail("It read the trees.")))
-    assert "n_features_in_" in estimator_html_repr(forest)
+    lists_attributes = SKLEARN_VERSION >= (1, 9)
+    assert ("n_features_in_" in estimator_html_repr(forest)) == lists_attributes
     assert "feature_importances_" in dir(forest)
 
 
@@ -150,6 +151,7 @@ SMALL_JOB = """
 import sys
 import numpy as np
 import psutil
+from tests.forests import SKLEARN_VERSION
 from dask_frf import RandomForestClassifier
 from dask_frf.runtime import runner
 

@@ -18,7 +18,7 @@ from dask_frf import RandomForestClassifier, RandomForestRegressor, load
 from dask_frf.prediction.leaves import leaves
 from dask_frf.prediction.votes import Allowance
 from dask_frf.runtime.paged import Spliced
-from tests.forests import mixed_table
+from tests.forests import SKLEARN_VERSION, mixed_table
 
 
 def fitted(n_classes, numeric=False, **parameters):
@@ -35,11 +35,13 @@ def fitted(n_classes, numeric=False, **parameters):
 def test_scikit_learn_walks_a_view_to_the_same_nodes(n_classes):
     forest, X = fitted(n_classes, numeric=True)
     reached, (paths, starts) = forest.apply(X), forest.decision_path(X)
+    # Before 1.8, scikit-learn's `decision_path` sends every missing value to the right, unlike its `apply`.
+    rows = np.arange(len(X)) if SKLEARN_VERSION >= (1, 8) else np.flatnonzero(~np.isnan(X).any(axis=1))
     for t, tree in enumerate(forest):
         np.testing.assert_array_equal(tree.tree_.apply(X), reached[:, t])
         np.testing.assert_array_equal(tree.apply(X), reached[:, t])
         np.testing.assert_array_equal(
-            tree.tree_.decision_path(X).toarray(), paths[:, starts[t] : starts[t + 1]].toarray()
+            tree.tree_.decision_path(X)[rows].toarray(), paths[rows, starts[t] : starts[t + 1]].toarray()
         )
         assert tree.get_depth() == tree.tree_.compute_node_depths().max() - 1
     votes = np.mean([tree.tree_.predict(X) for tree in forest], axis=0)

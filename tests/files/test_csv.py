@@ -7,11 +7,13 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from dask_frf.files import ReadOptions, column_names, csv, frames, read_parts, read_table
+from dask_frf.table.frames import TEXT_DTYPE
 
 HEADER = "size,count,kind\n"
 BODY = "1.5,1,a\n,2,b\n-3.25,3,é\n4.5,4,a\n"
 CLEAN = HEADER + BODY
 EXPECTED = pd.DataFrame({"size": [1.5, None, -3.25, 4.5], "count": [1, 2, 3, 4], "kind": ["a", "b", "é", "a"]})
+EXPECTED = EXPECTED.astype({"kind": TEXT_DTYPE})
 
 
 @pytest.fixture
@@ -135,6 +137,7 @@ def test_a_small_table_is_parsed_once_and_never_travels(save, small_parts, monke
 def test_partitions_respect_quoted_newlines(save, load, small_parts, name):
     notes = ['say "é",\n,\n' * (i % 30) + "end" for i in range(40)]
     expected = pd.DataFrame({"id": range(40), "pipe": '5" wide', "note": notes})
+    expected = expected.astype({"pipe": TEXT_DTYPE, "note": TEXT_DTYPE})
     rows = "".join(f'{i},5" wide,"{note.replace(chr(34), chr(34) * 2)}"\n' for i, note in enumerate(notes))
     path = save("id,pipe,note\n" + rows, name)
     assert read_table(path).npartitions > 5

@@ -10,6 +10,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from pandas.testing import assert_frame_equal
 
 from dask_frf.files import column_names, convert, read_table
+from dask_frf.table.frames import TEXT_DTYPE
 
 ROWS = pd.DataFrame({"a": [1, 2]})
 LOGS = {"Delta Lake": "_delta_log/0.json", "Hudi": ".hoodie/hoodie.properties", "Iceberg": "metadata/v1.metadata.json"}
@@ -121,7 +122,7 @@ def test_a_column_that_only_later_files_have(tmp_path, load, suffix):
         write(frame.assign(b=0.5), tmp_path / f"{number}.{suffix}")
     gaps = [None] * 2
     count = pd.array([*gaps, 7, 7, *gaps], "float64" if suffix == "arff" else "Int64")
-    expected = pd.DataFrame({"count": count, "note": [*gaps, "x", "x", *gaps]})
+    expected = pd.DataFrame({"count": count, "note": pd.array([*gaps, "x", "x", *gaps], TEXT_DTYPE)})
     assert column_names(str(tmp_path)) == ["a", "b", "count", "note"]
     assert_frame_equal(load(tmp_path).drop(columns=["a", "b"]), expected)
     assert_frame_equal(load(tmp_path, ["count", "note"]), expected)

@@ -10,6 +10,7 @@ import zarr
 from pandas.testing import assert_frame_equal
 
 from dask_frf.files import column_names, read_table
+from dask_frf.table.frames import TEXT_DTYPE
 
 ARFF = """% A comment
 @relation weather
@@ -89,7 +90,7 @@ def test_plain_zarr(tmp_path, load, small_parts, version):
     group = zarr.open_group(tmp_path / "g.zarr", mode="w", zarr_format=version)
     group.create_array("y", shape=(200,), dtype=str)[:] = np.array(["a", "b"] * 100)
     group.create_array("weight", data=np.arange(200))
-    vectors = pd.DataFrame({"weight": range(200), "y": ["a", "b"] * 100})
+    vectors = pd.DataFrame({"weight": range(200), "y": pd.array(["a", "b"] * 100, TEXT_DTYPE)})
     assert_frame_equal(load(tmp_path / "g.zarr"), vectors)
 
     group.create_array("X", data=X, chunks=(30, 2))

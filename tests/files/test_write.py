@@ -11,8 +11,9 @@ from distributed import Client, LocalCluster
 from pandas.testing import assert_frame_equal
 
 from dask_frf.files import convert, read_table, write_table
+from dask_frf.table.frames import TEXT_DTYPE
 
-SIMPLE = pd.DataFrame({"id": range(120), "label": ["a", "b", None] * 40, "p": [-0.5, 0.25] * 60})
+SIMPLE = pd.DataFrame({"id": range(120), "label": pd.array(["a", "b", None] * 40, TEXT_DTYPE), "p": [-0.5, 0.25] * 60})
 OUTPUTS = ["out.parquet", "out.csv", "out.csv.gz", "out.zarr"]
 
 
@@ -37,7 +38,7 @@ def test_convert_keeps_everything(tmp_path, load, small_parts):
         "zarr.json": pd.array([2**62 + 1, None, 0], "Int64"),
         "flag": [False, False, False],
         "Flag": pd.array([True, None, False], "boolean"),
-        "text": ["", None, "é\n"],
+        "text": pd.array(["", None, "é\n"], TEXT_DTYPE),
         "when": pd.to_datetime(["2020-01-01 00:00:00.000000001", None, "1960-01-01 00:00:00.0"]),
         "zoned": pd.to_datetime(["2020-01-01", None, "2020-07-01"]).tz_localize("Europe/Paris"),
         "grade": pd.Categorical(["low", None, "high"], ["low", "unused", "high"], ordered=True),
@@ -50,8 +51,17 @@ def test_convert_keeps_everything(tmp_path, load, small_parts):
     assert list(load(tmp_path / "t.zarr", ["code", "big"])) == ["big", "code"]
 
 
+@pytest.mark.parametrize("dtype", [object, "string", TEXT_DTYPE, "category"], ids=str)
+def test_convert_keeps_missing_text_apart_from_the_word_none(tmp_path, load, dtype):
+    frame = pd.DataFrame({"text": pd.Series(["None", None, "nan", np.nan, ""], dtype=dtype)})
+    convert(lazy(frame, 2), str(tmp_path / "t.zarr"))
+    text = load(tmp_path / "t.zarr")["text"]
+    assert text.isna().tolist() == [False, True, False, True, False]
+    assert text.dropna().tolist() == ["None", "nan", ""]
+
+
 def test_categories_that_differ_between_partitions(tmp_path, load):
-    frame = pd.DataFrame({"kind": ["b", "b", "a", "c"]})
+    frame = pd.DataFrame({"kind": ["b", "b", "a", "c"]}, dtype=TEXT_DTYPE)
     convert(lazy(frame, 2).astype("category"), str(tmp_path / "t.zarr"))
     assert_frame_equal(load(tmp_path / "t.zarr"), frame.astype("category"))
 
