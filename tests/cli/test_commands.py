@@ -33,6 +33,7 @@ def run(line, fails=False):
     return result.stderr if fails else result.stdout
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("data", ["table.csv", "table.parquet", "table.zarr"])
 def test_train_predict_and_evaluate_agree_with_python(data):
     assert "900 rows of 11 columns" in run("convert table.parquet table.zarr")

@@ -91,6 +91,7 @@ def test_a_forest_that_workers_cannot_hold_is_refused(client):
         forest.set_params(memory_budget=forest.forest_.nbytes - 1).prune(dd.from_pandas(X, 2), y)
 
 
+@pytest.mark.quick
 def test_the_curve_is_saved_and_a_new_fit_drops_it(tmp_path):
     X, y, _ = mixed_table(300)
     pruned = RandomForestClassifier(5, random_state=0).fit(X, y).prune(X, y)

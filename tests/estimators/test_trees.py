@@ -31,6 +31,7 @@ def fitted(n_classes, numeric=False, **parameters):
     return kind(4, min_samples_leaf=3, random_state=0, **parameters).fit(X, y), new
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
 def test_scikit_learn_walks_a_view_to_the_same_nodes(n_classes):
     forest, X = fitted(n_classes, numeric=True)

@@ -26,6 +26,7 @@ def save(tmp_path):
     return save
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     "content",
     [

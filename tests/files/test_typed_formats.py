@@ -84,6 +84,7 @@ def test_bad_arff_rows(tmp_path, load, row):
         load(tmp_path / "data.arff")
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("version", [2, 3])
 def test_plain_zarr(tmp_path, load, small_parts, version):
     X = np.arange(600, dtype="float32").reshape(200, 3)

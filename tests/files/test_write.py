@@ -31,6 +31,7 @@ def failing():
     return lazy(SIMPLE, 10).map_partitions(fail_late, meta=SIMPLE.iloc[:0])
 
 
+@pytest.mark.quick
 def test_convert_keeps_everything(tmp_path, load, small_parts):
     columns = {
         "big": np.array([2**64 - 1, 0, 1], "uint64"),
@@ -51,6 +52,7 @@ def test_convert_keeps_everything(tmp_path, load, small_parts):
     assert list(load(tmp_path / "t.zarr", ["code", "big"])) == ["big", "code"]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("dtype", [object, "string", TEXT_DTYPE, "category"], ids=str)
 def test_convert_keeps_missing_text_apart_from_the_word_none(tmp_path, load, dtype):
     frame = pd.DataFrame({"text": pd.Series(["None", None, "nan", np.nan, ""], dtype=dtype)})

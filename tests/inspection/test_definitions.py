@@ -84,6 +84,7 @@ class Slow:
         return np.average(by_row[scored], weights=weights[scored])
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("held_out", [False, True])
 @pytest.mark.parametrize("case", CASES)
 def test_permutation(case, held_out):
@@ -120,6 +121,7 @@ def test_plain_dropout(case):
     assert found["interaction"].item() == pytest.approx(slow.mean(first + second - both - neither), abs=1e-6)
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("case", CASES)
 def test_adjusted_dropout(case):
     slow = Slow(case)

@@ -69,6 +69,7 @@ def brute_force(estimator, X):
     return values, worths[0]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     "parameters",
     [

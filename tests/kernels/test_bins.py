@@ -29,6 +29,7 @@ def test_bins_equal_a_plain_search(sample, others, most, dtype):
         np.testing.assert_array_equal(binned(values, cuts, sizes)[:, j], expected)
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "i8"])
 def test_a_wide_table_with_many_crowded_cuts(dtype):
     random = np.random.default_rng(0)
@@ -54,6 +55,7 @@ def test_bins_have_equal_frequencies_under_a_long_tail():
     assert (len(sizes), sizes.min(), sizes.max()) == (9000, 11, 12)
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sp.csr_array])
 @pytest.mark.parametrize("n_rows", [0, 1, 128, 301])
 def test_extremes_are_the_outermost_values_and_those_nearest_to_zero(container, n_rows):

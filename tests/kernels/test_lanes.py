@@ -1,11 +1,13 @@
 import numba
 import numpy as np
+import pytest
 
 from dask_frf.kernels import lanes
 from dask_frf.kernels.criteria import log
 from dask_frf.kernels.loops import rolled
 
 
+@pytest.mark.quick
 def test_log_is_as_good_as_numpys():
     @numba.njit
     def logs(values, out):
@@ -18,6 +20,7 @@ def test_log_is_as_good_as_numpys():
     np.testing.assert_allclose(found, np.log(values), rtol=1e-15)
 
 
+@pytest.mark.quick
 def test_sums_and_extremes():
     @numba.njit
     def run(words, bins, out):
@@ -30,6 +33,7 @@ def test_sums_and_extremes():
     np.testing.assert_array_equal(out, words[1:].cumsum())
 
 
+@pytest.mark.quick
 def test_words_round_to_floats_as_numpys_do():
     @numba.njit
     def convert(words, out):
@@ -44,6 +48,7 @@ def test_words_round_to_floats_as_numpys_do():
     np.testing.assert_array_equal(found, words.astype(np.float64))
 
 
+@pytest.mark.quick
 def test_a_rolled_loop_turns_as_a_range_does():
     @numba.njit
     def turns(start, stop):

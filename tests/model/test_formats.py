@@ -18,6 +18,7 @@ def table():
     return read_table(SAVED / "table.zarr").compute()
 
 
+@pytest.mark.quick
 def test_a_classifier(table):
     forest = load(SAVED / "classifier.frf")
     np.testing.assert_array_equal(forest.predict_proba(table), table[[f"share of {name}" for name in forest.classes_]])
@@ -25,6 +26,7 @@ def test_a_classifier(table):
     assert (forest.n_estimators, forest.min_samples_leaf) == (12, 4)
 
 
+@pytest.mark.quick
 def test_a_regressor(table):
     forest = load(SAVED / "regressor.frf")
     np.testing.assert_array_equal(forest.predict(table), table["predicted"])

@@ -49,6 +49,7 @@ def test_intervals_cover_with_large_leaves():
     assert 0.86 < np.mean((low <= y[3000:]) & (y[3000:] <= high)) < 0.93
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("limits", [{"max_depth": 2}, {"min_samples_leaf": 5}, {"max_leaf_nodes": 20}])
 def test_trunks_branches_and_stored_trees_give_the_same(planned, limits, tmp_path):
     y = Y.round().clip(2)
@@ -63,6 +64,7 @@ def test_trunks_branches_and_stored_trees_give_the_same(planned, limits, tmp_pat
         np.testing.assert_array_equal(each.predict_quantiles(X, Q), forest.predict_quantiles(X, Q))
 
 
+@pytest.mark.quick
 def test_dask_input_gives_a_lazy_array(client):
     x = X[["smooth", "twin"]].to_numpy()
     forest = RandomForestRegressor(5, min_samples_leaf=5, random_state=0).fit(x, Y)

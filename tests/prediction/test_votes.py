@@ -8,6 +8,7 @@ from tests import reference
 from tests.forests import mixed_table
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("columns", [slice(None), slice(5)], ids=["with categories", "numbers"])
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_every_batch_size_gives_the_same_votes(columns, n_classes, tmp_path):
@@ -33,6 +34,7 @@ def test_the_last_possible_bin_stays_at_its_leaf():
     assert forest.predict(X)[-1] == expected
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("max_bins", [200, "auto"])
 def test_sorted_rows_go_through_the_sieve_as_they_go_in_batches_too_small_for_it(max_bins):
     X, y, _ = mixed_table(20_001, n_classes=3)

@@ -113,6 +113,7 @@ def test_cuts_as_the_slow_version_does_in_sections_of_any_size(criterion):
             assert_same_records(cut_in_sections(full, cut, room), whole)
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("criterion", ["entropy", "squared_error"])
 @pytest.mark.parametrize(
     "limits", [{"max_leaf_nodes": 5}, {"ccp_alpha": 0.002}, {"max_leaf_nodes": 90, "ccp_alpha": 0.002}], ids=str

@@ -52,6 +52,7 @@ def refit(forest, *args, **kwargs):
     return type(forest)(**forest.get_params()).fit(*args, **kwargs)
 
 
+@pytest.mark.quick
 @settings(max_examples=60)
 @given(problems(st.sampled_from([12, 60, 150, 420])))
 def test_the_forest_equals_the_reference(problem):
@@ -90,6 +91,7 @@ def plans(draw):
     }
 
 
+@pytest.mark.quick
 @settings(max_examples=30)
 @given(problem=problems(st.integers(1500, 2500)), plan=plans(), n_partitions=st.integers(1, 6), data=st.data())
 def test_plans_and_chunks_do_not_matter(planned, problem, plan, n_partitions, data):
