@@ -24,11 +24,6 @@ def is_text(type: pa.DataType) -> bool:
     return type in (pa.string(), pa.large_string(), pa.string_view()) or isinstance(type, pa.JsonType)
 
 
-def text_dtype(type: pa.DataType) -> pd.StringDtype | None:
-    """Tell Arrow's `to_pandas` which dtype text gets. Other types keep their default."""
-    return TEXT_DTYPE if type in (pa.string(), pa.large_string(), pa.string_view()) else None
-
-
 def is_bytes(type: pa.DataType) -> bool:
     return type in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(type)
 

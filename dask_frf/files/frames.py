@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 from dask.delayed import Delayed
 
-from dask_frf.files.arrow_types import text_dtype
 from dask_frf.runtime.tasks import task
+from dask_frf.table.frames import text_dtype
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

@@ -10,12 +10,12 @@ import pyarrow as pa
 import zarr
 
 from dask_frf.files import zarr_table
-from dask_frf.files.arrow_types import text_dtype, to_plain
+from dask_frf.files.arrow_types import to_plain
 from dask_frf.files.frames import TEXT_BYTES, Parts, beside, original_name, rows_per_partition, select
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.source import Source
 from dask_frf.files.zarr_conventions import decoded
-from dask_frf.table.frames import TEXT_DTYPE
+from dask_frf.table.frames import TEXT_DTYPE, text_dtype
 
 Block = tuple[zarr.Array, list[str]]  # An array and the names of its columns.
 

@@ -57,8 +57,11 @@ class Layout(NamedTuple):
 
     def beside(self, rows: pd.DataFrame, predicted: Array) -> pd.DataFrame:
         """Put the scores after the kept columns of `rows`, by position, since an index may repeat."""
-        joined = pd.concat([rows[self.keep].reset_index(drop=True), self.scores(predicted)], axis=1)
-        return joined.set_axis(rows.index)
+        joined = self.scores(predicted)
+        if self.keep:
+            joined = pd.concat([rows[self.keep].reset_index(drop=True), joined], axis=1)
+        joined.index = rows.index
+        return joined
 
 
 def checked_layout(trees: Trees, X: Any, keep: Any, proba: bool) -> Layout:

@@ -14,13 +14,17 @@ _MASKS = (0, 1), (0, 255), (-1, 1)  # the usual ways to write no and yes
 
 
 def markers_in(attrs: Mapping[Any, Any]) -> list[Any]:
-    """Return the no-data values as Python's numbers, which take on the precision of what they are compared with."""
+    """Return the no-data values as Python's numbers, which have no precision of their own."""
     return list(dict.fromkeys(marker for name in _ATTRIBUTES for marker in np.ravel(attrs.get(name, [])).tolist()))
 
 
 def has_data(values: Any, markers: list[Any]) -> Any:
     present = values.notnull()
+    if values.dtype == object:
+        markers = [*markers, None]  # In a Dask array, `notnull` finds only NaN.
     for marker in markers if values.dtype != bool else ():  # False and True are both data
+        if values.dtype.kind == "f" and isinstance(marker, float):
+            marker = values.dtype.type(marker)  # A float32 cube holds its marker rounded.
         present = present & (values != marker)
     return present
 

@@ -209,7 +209,7 @@ def _schema_of(X: Any, others: list[str], categorical: Any, runner: Runner) -> t
     def features(rows: Any) -> Any:
         return read_out(rows).drop(columns=others) if others else read_out(rows)
 
-    example = features(X._meta if is_lazy(X) else X[:0] if isinstance(X, Excerpt) else X)
+    example = features(X._meta if is_lazy(X) else rows_of(X, 0, 0) if is_frame(X) or isinstance(X, Excerpt) else X)
     n_features = (example if is_frame(X) else X).shape[1]
     if n_features != n_features:
         raise ValueError("Dask does not know how many columns X has. Call X.compute_chunk_sizes() first.")

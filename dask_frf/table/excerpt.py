@@ -31,7 +31,11 @@ class Excerpt:
         if not self.is_frame and self.source.format == "coo":
             return _entries_in(self.source, self.rows)
         rows = self.source[self.rows.start : self.rows.stop]
-        return rows.to_pandas(split_blocks=True) if self.is_frame else rows
+        if not self.is_frame:
+            return rows
+        from dask_frf.table.frames import text_dtype  # Here, so that a worker with only arrays needs no pandas.
+
+        return rows.to_pandas(split_blocks=True, types_mapper=text_dtype)
 
 
 def read_out(values: Any) -> Any:

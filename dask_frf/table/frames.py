@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from dask_frf.kernels.records import Array
@@ -18,6 +19,11 @@ _KINDS = {  # by pandas's words for them. Any other value can only be a level, a
 NESTED = "other objects"
 # The text dtype that pandas 3 calls "str". To pandas 2 that name means NumPy's text, which has no missing value.
 TEXT_DTYPE = pd.StringDtype("pyarrow", na_value=np.nan)
+
+
+def text_dtype(type: pa.DataType) -> pd.StringDtype | None:
+    """Tell Arrow's `to_pandas` which dtype text gets. Other types keep their default."""
+    return TEXT_DTYPE if type in (pa.string(), pa.large_string(), pa.string_view()) else None
 
 
 def _is_number(dtype: Any) -> bool:

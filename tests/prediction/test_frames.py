@@ -16,6 +16,7 @@ import scipy.sparse as sp
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
 from dask_frf.inspection import shap_values
+from dask_frf.table.frames import TEXT_DTYPE
 from tests.forests import mixed_table
 
 X, CODES, _ = mixed_table(600)
@@ -34,7 +35,7 @@ def test_a_frame_keeps_its_index_and_the_kept_columns(forest, lazy, proba):
     rows = X.assign(id=pd.array(2**63 + np.arange(600, dtype="u8"), "UInt64")).set_axis(np.arange(600) // 3)
     given = dd.from_pandas(rows, 4) if lazy else rows
     found = forest.predict_frame(given, keep=["id", "smooth"], proba=proba)
-    expected = rows[["id", "smooth"]].assign(prediction=pd.array(forest.predict(X), "str"))
+    expected = rows[["id", "smooth"]].assign(prediction=pd.array(forest.predict(X), TEXT_DTYPE))
     if proba:
         expected[NAMES] = forest.predict_proba(X)
     if lazy:
@@ -118,7 +119,7 @@ def test_a_bare_array_of_results_is_refused_after_a_merge(call):
 
 def test_a_persisted_merge_has_a_fixed_order(forest):
     rows = merged().persist()
-    ids, predicted = dask.compute(rows["id"], forest.predict(rows))
+    ids, predicted = rows["id"].compute(), forest.predict(rows).compute()
     np.testing.assert_array_equal(predicted, forest.predict(X)[ids])
 
 

@@ -158,6 +158,12 @@ def test_pixels_with_any_gap_can_be_left_out(cube, labels):
     assert np.argwhere(empty.values).tolist() == [[2, 3], [3, 3]]
 
 
+def test_none_in_a_lazy_layer_is_no_label(cube, labels):
+    names = da.from_array(np.array([None, "crop", "wood"])[labels.values], chunks=8)
+    table = training_table(cube, labels.copy(data=names), "band")
+    assert table.index.tolist() == expected_table(cube, labels).index.tolist()
+
+
 def test_a_chunk_with_no_data_at_all(cube, labels):
     cube[:, :8, :10] = 0
     lazy = cube.chunk(CHUNKS)

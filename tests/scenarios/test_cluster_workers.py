@@ -138,4 +138,8 @@ def test_workers_import_neither_scikit_learn_nor_pandas_for_arrays(planned):
         lazy = da.from_array(X.select_dtypes("number").to_numpy(), (1000, -1))
         forest().fit(lazy, Y).predict(lazy).compute()
         (modules,) = client.run(eval, "list(__import__('sys').modules)").values()
-    assert not {"sklearn", "pandas"} & set(modules)
+    # Older releases of dask.array import xarray if it is installed, and so pandas.
+    dasks_own = subprocess.check_output(
+        [sys.executable, "-c", "import sys, dask.array; print(*sys.modules)"], text=True
+    )
+    assert not {"sklearn", "pandas"} & (set(modules) - set(dasks_own.split()))

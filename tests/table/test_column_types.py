@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 
 from dask_frf import RandomForestClassifier
+from dask_frf.table.frames import TEXT_DTYPE
 from tests.forests import assert_same_forest
 
 STEPS = pd.Series(np.random.default_rng(0).permutation(200)).mask(lambda steps: steps % 17 == 0)
@@ -93,7 +94,7 @@ def test_dates_and_decimals_that_dask_holds_as_objects(tmp_path):
 @pytest.mark.parametrize(
     ("column", "cause"),
     [
-        (STEPS.astype(str).fillna("?"), r"numbers as text, beside '\?'"),
+        (STEPS.astype(TEXT_DTYPE).fillna("?"), r"numbers as text, beside '\?'"),
         (STEPS.astype(str).where(STEPS < 20, "n/a"), "numbers as text, beside 'n/a'"),
         (STEPS.astype(str).str.replace(".", ","), "numbers as text"),
         (STEPS.astype(object).fillna("?"), "numbers"),
@@ -140,8 +141,8 @@ def test_a_column_of_another_kind_at_prediction_is_refused(trained, given, messa
         (STEPS, STEPS.astype(str)),
         (STEPS, STEPS.astype("Int64").astype("category")),
         (DATES, DATES.astype("category")),
-        ((STEPS // 20).astype("category"), (STEPS // 20).astype("Int64").astype(str)),
-        ((STEPS // 20).astype("Int64").astype(str).astype("category"), STEPS // 20),
+        ((STEPS // 20).astype("category"), (STEPS // 20).astype("Int64").astype(TEXT_DTYPE)),
+        ((STEPS // 20).astype("Int64").astype(TEXT_DTYPE).astype("category"), STEPS // 20),
     ],
 )
 def test_a_column_of_another_type_with_the_same_meaning_is_read(trained, given):

@@ -202,7 +202,7 @@ def test_labels_that_are_not_text_still_match_by_name(labels):
 
 
 def test_sparse_input_is_never_dense_as_floats():
-    X = sp.random_array((20_000, 1_000), density=0.002, rng=0, format="csr")
+    X = sp.random_array((20_000, 1_000), density=0.002, random_state=np.random.default_rng(0), format="csr")
     y = np.arange(20_000) % 2
     _, peak = peak_of(lambda: forest(max_depth=2, n_jobs=2).fit(X, y).predict(X))
     assert peak < 20_000 * 1_000 * 4
@@ -229,7 +229,9 @@ print(*{"pandas", "sklearn"} & set(sys.modules))
 @pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
 def test_a_very_sparse_matrix_gives_the_dense_forest(kind):
     random = np.random.default_rng(0)
-    X = sp.random_array((3000, 200), density=0.01, rng=random, format="csr", data_sampler=random.standard_normal)
+    X = sp.random_array(
+        (3000, 200), density=0.01, random_state=random, format="csr", data_sampler=random.standard_normal
+    )
     X.data[::50], X.data[1::50] = np.nan, 0.0
     y = np.nan_to_num(X[:, :40].toarray()).sum(axis=1).round()
     assert_same_forest(*(kind(4, max_features=20, random_state=0).fit(each, y) for each in (X, X.toarray())))

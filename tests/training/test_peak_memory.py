@@ -9,6 +9,7 @@ from distributed import Client
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
 from dask_frf.runtime.cluster import local_cluster
+from dask_frf.table.frames import TEXT_DTYPE
 from tests.memory import peak_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
@@ -28,7 +29,7 @@ def regressor(**parameters):
 
 
 def notes(part):
-    text = pd.array([f"{part}-{row}-" + "x" * 2000 for row in range(1000)], "str")
+    text = pd.array([f"{part}-{row}-" + "x" * 2000 for row in range(1000)], TEXT_DTYPE)
     return pd.DataFrame({"x": np.arange(1000.0), "note": text, "y": np.arange(1000) % 2})
 
 
