@@ -13,6 +13,7 @@ import pyarrow as pa
 from dask.delayed import Delayed
 
 from dask_frf.runtime.tasks import task
+from dask_frf.table.frames import text_dtype
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -134,9 +135,9 @@ def to_pandas(table: pa.Table, nullable: Collection[str]) -> pd.DataFrame:
         for column in table.schema
         if pa.types.is_decimal(column.type) or (column.name in nullable and _is_exact(column.type))
     ]
+    plain = table.drop_columns(extended).to_pandas(ignore_metadata=True, use_threads=False, types_mapper=text_dtype)
     if not extended:
-        return table.to_pandas(ignore_metadata=True, use_threads=False)
-    plain = table.drop_columns(extended).to_pandas(ignore_metadata=True, use_threads=False)
+        return plain
     others = table.select(extended).to_pandas(ignore_metadata=True, use_threads=False, types_mapper=_extension_dtype)
     return pd.concat([plain, others], axis=1)[table.column_names]
 

@@ -24,6 +24,7 @@ from dask_frf.prediction.votes import BatchLimits
 from dask_frf.table.block import Reader
 from dask_frf.table.containers import is_frame, is_instance, is_lazy
 from dask_frf.table.excerpt import Excerpt
+from dask_frf.table.frames import TEXT_DTYPE
 from dask_frf.table.schema import Schema, some
 from dask_frf.table.table import Table
 
@@ -51,13 +52,16 @@ class Layout(NamedTuple):
         else:
             scores = pd.DataFrame(predicted, index, self.probability_names, copy=False)
             predicted = self.classes[predicted.argmax(axis=1)]
-        scores.insert(0, PREDICTION, pd.array(predicted, "str") if predicted.dtype.kind in "OU" else predicted)
+        scores.insert(0, PREDICTION, pd.array(predicted, TEXT_DTYPE) if predicted.dtype.kind in "OU" else predicted)
         return scores
 
     def beside(self, rows: pd.DataFrame, predicted: Array) -> pd.DataFrame:
         """Put the scores after the kept columns of `rows`, by position, since an index may repeat."""
-        joined = pd.concat([rows[self.keep].reset_index(drop=True), self.scores(predicted)], axis=1)
-        return joined.set_axis(rows.index)
+        joined = self.scores(predicted)
+        if self.keep:
+            joined = pd.concat([rows[self.keep].reset_index(drop=True), joined], axis=1)
+        joined.index = rows.index
+        return joined
 
 
 def checked_layout(trees: Trees, X: Any, keep: Any, proba: bool) -> Layout:

@@ -73,6 +73,7 @@ def brute_force(estimator, X):
     return values, worths[0]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     "parameters",
     [
