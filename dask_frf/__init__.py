@@ -4,14 +4,33 @@ import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dask_frf.model.migrations import install_import_hook
+
 if TYPE_CHECKING:
     from dask_frf.estimators.classifier import RandomForestClassifier
+    from dask_frf.estimators.load import load
     from dask_frf.estimators.regressor import RandomForestRegressor
-    from dask_frf.estimators.saving import load
 
 __all__ = ["RandomForestClassifier", "RandomForestRegressor", "load"]
 
-_HOMES = {"RandomForestClassifier": "classifier", "RandomForestRegressor": "regressor", "load": "saving"}
+# The module that defines each public name. Pickles name these classes here, so a class may move but keeps its name.
+_HOMES = {
+    "RandomForestClassifier": "estimators.classifier",
+    "RandomForestRegressor": "estimators.regressor",
+    "load": "estimators.load",
+    "ClassEvaluation": "prediction.evaluation",
+    "RegressionEvaluation": "prediction.evaluation",
+    "Forecast": "training.forecast",
+    "Report": "training.forecast",
+    "Plan": "training.plan",
+    "Summary": "export.summary",
+    "ClassifierTree": "estimators.tree_views",
+    "RegressorTree": "estimators.tree_views",
+    "LevelSplit": "estimators.tree_views",
+    "TreeWithCategories": "estimators.tree_arrays",
+}
+
+install_import_hook()
 
 
 def __getattr__(name: str) -> Any:
@@ -21,7 +40,9 @@ def __getattr__(name: str) -> Any:
     was_collecting = gc.isenabled()
     gc.disable()  # imports leave no garbage, and looking for it takes a fifth of their time
     try:
-        return getattr(import_module(f"dask_frf.estimators.{_HOMES[name]}"), name)
+        # The module's own names are read, since the import hook would answer for a class that has moved.
+        globals()[name] = vars(import_module(f"dask_frf.{_HOMES[name]}"))[name]
+        return globals()[name]
     finally:
         if was_collecting:
             gc.enable()

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from numbers import Integral
 from typing import Any, Self
 
-import pandas as pd
 from sklearn.base import ClassifierMixin, clone
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
@@ -14,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from dask_frf.estimators.credentials import DiscreetEstimator
 from dask_frf.estimators.fitted import FittedForest
 from dask_frf.estimators.parameters import settings_from
+from dask_frf.estimators.pickling import attributes_from, state_of
+from dask_frf.estimators.save import curve_from, save
 from dask_frf.kernels.records import Array
 from dask_frf.model.forest import Forest
 from dask_frf.prediction.evaluation import Evaluation, evaluation_of
@@ -62,6 +63,18 @@ class BaseForest(FittedForest, DiscreetEstimator):
         for name, value in parameters.items():
             if name != "self":
                 setattr(self, name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return state_of(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(attributes_from(state))
+
+    def __copy__(self) -> Self:
+        """Return a copy that shares the forest, so that a stored one is not read into memory."""
+        copied = object.__new__(type(self))
+        copied.__dict__.update(super().__getstate__())
+        return copied
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -135,7 +148,7 @@ class BaseForest(FittedForest, DiscreetEstimator):
         pruned: Self = clone(self).set_params(min_samples_split=curve.best)
         pruned._adopt(forest)
         pruned._adopt_rows(table, study.census.fingerprints)
-        pruned._adopt_curve(*curve)
+        pruned.pruning_curve_ = curve_from(*curve)
         if self.oob_score:
             keep_votes = keeps_votes(self.oob_score, table)
             pruned._adopt_out_of_bag(rescore_out_of_bag(study._replace(forest=forest), keep_votes))
@@ -151,9 +164,6 @@ class BaseForest(FittedForest, DiscreetEstimator):
     def _adopt_rows(self, table: Table, fingerprints: list[int]) -> None:
         if table.lazy or self.forest_.draws_need_rows:
             self._training_rows = TrainingRows(table if table.lazy else table.without_features(), fingerprints)
-
-    def _adopt_curve(self, sizes: Any, losses: Any) -> None:
-        self.pruning_curve_ = pd.Series(losses, pd.Index(sizes, name="min_samples_split"), name="loss")
 
     def _study(self, X: Any, y: Any, extras: dict[str, Any], terms: Terms) -> Study:
         forest, X = self._fitted, familiar(X)
@@ -317,7 +327,5 @@ class BaseForest(FittedForest, DiscreetEstimator):
 
     def save(self, path: Any, storage_options: dict[str, Any] | None = None) -> None:
         """Write the model to a folder or fsspec URL, for `dask_frf.load`. Only a model is ever replaced."""
-        from dask_frf.estimators.saving import save
-
         check_is_fitted(self)
         save(self, path, storage_options)

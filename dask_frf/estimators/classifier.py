@@ -7,9 +7,11 @@ from sklearn.base import ClassifierMixin
 from dask_frf.estimators.base import BaseForest
 from dask_frf.estimators.docstrings import CLASSIFIER
 from dask_frf.estimators.parameters import CLASSIFIER_CONSTRAINTS
+from dask_frf.model.pickling import public_in
 from dask_frf.prediction.predict import log_shares, shares
 
 
+@public_in("dask_frf")
 class RandomForestClassifier(ClassifierMixin, BaseForest):
     __doc__ = CLASSIFIER
     _parameter_constraints = CLASSIFIER_CONSTRAINTS

@@ -45,6 +45,8 @@ class DiscreetEstimator(BaseEstimator):
         if self.storage_options or _has_secrets(self.work_dir):
             # Both go: without its options, the same URL may lead to another server.
             state |= {"work_dir": None, "storage_options": None, "_lost_work_dir": self.work_dir is not None}
+        elif isinstance(self.storage_options, _HiddenOptions):  # A clone has this class even for empty options.
+            state["storage_options"] = {}
         return state
 
     def _warn_of_unused_storage(self) -> None:

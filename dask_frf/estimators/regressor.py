@@ -7,9 +7,11 @@ from sklearn.base import RegressorMixin
 from dask_frf.estimators.base import BaseForest
 from dask_frf.estimators.docstrings import REGRESSOR
 from dask_frf.estimators.parameters import REGRESSOR_CONSTRAINTS
+from dask_frf.model.pickling import public_in
 from dask_frf.prediction.quantiles import checked_quantiles, predict_quantiles
 
 
+@public_in("dask_frf")
 class RandomForestRegressor(RegressorMixin, BaseForest):
     __doc__ = REGRESSOR
     _parameter_constraints = REGRESSOR_CONSTRAINTS

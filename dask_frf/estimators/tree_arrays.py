@@ -10,9 +10,11 @@ from dask_frf.export.ensemble import thresholds
 from dask_frf.kernels.criteria import gain_scale
 from dask_frf.kernels.records import ENTROPY, MISSING, Array, Rules
 from dask_frf.model.forest import Forest
+from dask_frf.model.pickling import public_in
 from dask_frf.prediction.leaves import NO_NODE, children, node_numbers
 
 
+@public_in("dask_frf")
 class TreeWithCategories(Tree):
     """A `Tree` that can be read but not walked, because no threshold describes a split on categories."""
 

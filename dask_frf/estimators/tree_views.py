@@ -9,6 +9,9 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from dask_frf.estimators.tree_arrays import tree_arrays
 from dask_frf.kernels.records import RARE
 from dask_frf.model.forest import Forest
+from dask_frf.model.format import VERSION
+from dask_frf.model.migrations import SAVED_FORM, migrate_tree
+from dask_frf.model.pickling import check_version, public_in
 from dask_frf.prediction.leaves import node_numbers
 
 _SHARED_PARAMETERS = (
@@ -24,6 +27,7 @@ _SHARED_PARAMETERS = (
 )
 
 
+@public_in("dask_frf")
 class LevelSplit(NamedTuple):
     """Where a split sends a categorical feature's levels."""
 
@@ -39,6 +43,18 @@ class _View:
     get_params: Any
     _plain: type
     _alone: Any  # an estimator whose forest is this one tree
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        saved = {"version": VERSION, "estimator": state.pop("_alone")}
+        return state | {SAVED_FORM: saved}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        attributes = dict(state) if SAVED_FORM in state else migrate_tree(state)
+        saved = attributes.pop(SAVED_FORM)
+        check_version(saved)
+        vars(self).update(attributes)
+        self._alone = saved["estimator"]
 
     def __sklearn_clone__(self) -> Any:
         return self._plain(**self.get_params())
@@ -68,6 +84,7 @@ class _View:
         return LevelSplit(names[left[1:]].tolist(), names[~left[1:]].tolist(), bool(left[0]))
 
 
+@public_in("dask_frf")
 class ClassifierTree(_View, DecisionTreeClassifier):
     """One tree of a classifier. As in scikit-learn's forests, its classes are positions in the forest's `classes_`."""
 
@@ -86,6 +103,7 @@ class ClassifierTree(_View, DecisionTreeClassifier):
         return self.predict_proba(X).argmax(axis=1).astype(np.float64)
 
 
+@public_in("dask_frf")
 class RegressorTree(_View, DecisionTreeRegressor):
     """One tree of a regressor."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from dask.utils import format_bytes
@@ -10,6 +10,7 @@ from dask.utils import format_bytes
 from dask_frf.export.layout import Ranking, Sections, as_html, as_text
 from dask_frf.export.text import printable
 from dask_frf.model.forest import Forest
+from dask_frf.model.pickling import SavedResult, public_in
 from dask_frf.prediction.evaluation import Evaluation
 
 MOST_READ = 1 << 21  # records of a stored forest
@@ -17,13 +18,28 @@ _TOP, _LISTED, _LISTED_WIDTH = 10, 6, 24
 _FIGURE_WIDTH = 48  # of a figure's name, which may hold a label
 
 
+@public_in("dask_frf")
 @dataclass(frozen=True, repr=False)
-class Summary:
+class Summary(SavedResult):
     """Print it, or let a notebook display it."""
 
     title: str
     sections: Sections
     top_features: Ranking
+
+    _attributes_by_key: ClassVar[dict[str, str]] = {
+        "title": "title",
+        "sections": "sections",
+        "top_features": "top_features",
+    }
+
+    def _to_saved(self) -> dict[str, Any]:
+        ranking = {"heading": self.top_features.heading, "shares": self.top_features.shares}
+        return super()._to_saved() | {"top_features": ranking}
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        ranking = saved["top_features"]
+        super()._restore(saved | {"top_features": Ranking(ranking["heading"], ranking["shares"])})
 
     def __repr__(self) -> str:
         return as_text(self.title, self.sections, self.top_features)

@@ -9,6 +9,7 @@ from dask_frf.estimators.access import forest_of
 from dask_frf.inspection.explainer import Explainer
 from dask_frf.inspection.shap_plan import Plan, plan_for, window_for
 from dask_frf.kernels.records import MISSING, RARE, Array
+from dask_frf.model.pickling import public_in
 from dask_frf.prediction.predict import lazy_array
 from dask_frf.runtime.budget import BudgetError
 from dask_frf.runtime.runner import current_runner
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from dask_frf.estimators.base import BaseForest
 
 
+@public_in("dask_frf.inspection")
 class Explanation(NamedTuple):
     """The arguments of `shap.Explanation`, by name. A regressor's arrays have no class axis."""
 

@@ -13,7 +13,7 @@ import numpy as np
 from dask_frf.kernels.records import NODE, Array, Words, fields
 from dask_frf.kernels.soundness import is_sound
 from dask_frf.model.forest import Forest
-from dask_frf.model.format import VERSION, arrays_of, facts_of, forest_of
+from dask_frf.model.format import NODE_ARRAYS, VERSION, arrays_of, facts_from_json, facts_of, facts_to_json, forest_of
 from dask_frf.model.pages import open_array, read_arrays, stored_in, write_arrays
 from dask_frf.runtime.paged import Rows, Spliced
 from dask_frf.runtime.replace import GENERATION, Generations
@@ -40,9 +40,10 @@ def save_forest(
     with _generations(folder).replacing(in_use) as draft:
         arrays = write_arrays(arrays_of(forest), draft.folder, runner)
         if in_use:
-            nodes, details = (open_array(draft.folder / name, arrays[name]) for name in Words._fields)
+            nodes, details = (open_array(draft.folder / name, arrays[name]) for name in NODE_ARRAYS)
             forest = replace(forest, trees=forest.trees._replace(nodes=nodes), details=details)
-        content = {"folder": draft.folder.name, "arrays": arrays, "forest": facts_of(forest), "estimator": estimator}
+        facts = facts_to_json(facts_of(forest))
+        content = {"folder": draft.folder.name, "arrays": arrays, "forest": facts, "estimator": estimator}
         manifest = {"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content}
         draft.commit(json.dumps(manifest).encode())
         if in_use:
@@ -112,11 +113,11 @@ def _checked_forest(folder: Folder, content: dict[str, Any], runner: Runner, fit
     """The small arrays come first, since the nodes are checked against them."""
     entries = content["arrays"]
     small = {name: open_array(folder / name, entry) for name, entry in entries.items()}
-    large = {name: small.pop(name) for name in Words._fields}
+    large = {name: small.pop(name) for name in NODE_ARRAYS}
     of_small = _room_for(small)
     read_arrays(small, entries, runner, of_small, {})
     of_large = _room_for(large) if fits(sum(rows.nbytes for rows in large.values())) else {}
-    forest = forest_of(content["forest"], {**of_small, **large, **of_large})
+    forest = forest_of(facts_from_json(content["forest"]), {**of_small, **large, **of_large})
     _check_shapes(forest)
     trees = forest.trees
     check = partial(_check_links, trees.bounds, trees.encoding.schema.n_features, trees.n_outputs)

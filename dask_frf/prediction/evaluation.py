@@ -2,13 +2,14 @@
 
 import math
 import re
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from dask_frf.kernels.records import Array
+from dask_frf.model.pickling import SavedResult, public_in
 from dask_frf.prediction.class_tables import CONFUSION, CUTOFF, as_dicts, as_table, class_tables
 from dask_frf.prediction.metrics import RegressionTally, Tally, ratio
 from dask_frf.prediction.pos_label import checked_pos_label, default_pos_label
@@ -27,7 +28,7 @@ _DERIVED = "average", *_HEADLINES, "macro_precision", "macro_recall", "macro_f1"
 
 
 @dataclass(frozen=True, eq=False)
-class _Figures:
+class _Figures(SavedResult):
     n_rows: int  # scored
     n_unscored: int  # out of bag: rows that every tree drew
     weighted: bool | None = field(default=None, kw_only=True)  # the first release's pickles do not say
@@ -52,14 +53,27 @@ class _Figures:
         return dict(_swap(self._data(), lambda value: value != value, None))
 
     def _data(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        return self._to_saved()
 
 
+@public_in("dask_frf")
 @dataclass(frozen=True, repr=False)
 class RegressionEvaluation(_Figures):
     r2: float
     rmse: float
     mae: float
+
+    _attributes_by_key: ClassVar[dict[str, str]] = {
+        "n_rows": "n_rows",
+        "n_unscored": "n_unscored",
+        "weighted": "weighted",
+        "r2": "r2",
+        "rmse": "rmse",
+        "mae": "mae",
+    }
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        super()._restore({"weighted": None} | saved)  # Version 1 does not say.
 
     @property
     def score(self) -> float:
@@ -69,6 +83,7 @@ class RegressionEvaluation(_Figures):
         return {"R2": _decimals(self.r2), "RMSE": f"{self.rmse:,.6g}", "MAE": f"{self.mae:,.6g}"}
 
 
+@public_in("dask_frf")
 @dataclass(frozen=True, repr=False, eq=False)
 class ClassEvaluation(_Figures):
     """A classifier's figures.
@@ -85,13 +100,26 @@ class ClassEvaluation(_Figures):
     cutoffs: Array
     pos_label: Any = None
 
+    _attributes_by_key: ClassVar[dict[str, str]] = {
+        "n_rows": "n_rows",
+        "n_unscored": "n_unscored",
+        "weighted": "weighted",
+        "accuracy": "accuracy",
+        "majority_baseline": "majority_baseline",
+        "log_loss": "log_loss",
+        "classes": "classes",
+        "confusions": "confusions",
+        "cutoffs": "cutoffs",
+        "pos_label": "pos_label",
+    }
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ClassEvaluation) and self.to_dict() == other.to_dict()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(state["cutoffs"], list):  # the first release's pickles have the form of `to_dict`
-            state = vars(evaluation_from(state | {"weighted": None}))
-        vars(self).update(state)
+    def _restore(self, saved: dict[str, Any]) -> None:
+        if saved["version"] == 1:  # It has the form of `to_dict`.
+            saved = evaluation_from(saved | {"weighted": None})._to_saved()
+        super()._restore(saved)
 
     def with_pos_label(self, pos_label: Any) -> Self:
         """Return the same evaluation with the headline figures of another class, or with None of the default one."""

@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 from dask.utils import format_bytes
 
+from dask_frf.model.pickling import SavedResult, public_in, result_from
 from dask_frf.runtime.budget import Resources
 from dask_frf.training.job import Job
 from dask_frf.training.plan import Plan
@@ -14,8 +16,9 @@ _LIKELY_RECORDS = {"classes": 0.45, "regression": 2.0}
 _SAVED_BYTES = {"classes": 6, "regression": 14}
 
 
+@public_in("dask_frf")
 @dataclass(frozen=True)
-class Forecast:
+class Forecast(SavedResult):
     """Sizes are in bytes. Where the features have not been read, they assume two bytes a bin."""
 
     n_rows: int
@@ -30,6 +33,21 @@ class Forecast:
     scratch_space: int  # at most
     likely_model_size: int  # as saved
     largest_model_size: int  # in memory
+
+    _attributes_by_key: ClassVar[dict[str, str]] = {
+        "n_rows": "n_rows",
+        "n_features": "n_features",
+        "cores": "cores",
+        "in_memory": "in_memory",
+        "source_passes": "source_passes",
+        "binned_passes": "binned_passes",
+        "branch_tasks": "branch_tasks",
+        "memory_budget": "memory_budget",
+        "peak_memory": "peak_memory",
+        "scratch_space": "scratch_space",
+        "likely_model_size": "likely_model_size",
+        "largest_model_size": "largest_model_size",
+    }
 
     def __str__(self) -> str:
         binned = "held in memory" if self.in_memory else f"written to Zarr, and read about {self.binned_passes} times"
@@ -79,12 +97,26 @@ def forecast(job: Job, plan: Plan, resources: Resources, peak: int, source_passe
     )
 
 
+@public_in("dask_frf")
 @dataclass(frozen=True)
-class Report:
+class Report(SavedResult):
     seconds: dict[str, float]  # by phase, in order
     total_seconds: float
     plan: Plan
     resumed_trees: int  # taken from an earlier, unfinished fit
+
+    _attributes_by_key: ClassVar[dict[str, str]] = {
+        "seconds": "seconds",
+        "total_seconds": "total_seconds",
+        "plan": "plan",
+        "resumed_trees": "resumed_trees",
+    }
+
+    def _to_saved(self) -> dict[str, Any]:
+        return super()._to_saved() | {"plan": self.plan.__getstate__()}
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        super()._restore(saved | {"plan": result_from(Plan, saved["plan"])})
 
     def __str__(self) -> str:
         lines = [f"{name:<20}{value:9.1f} s" for name, value in (self.seconds | {"In all": self.total_seconds}).items()]

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 from dask_frf.kernels.histogram import CELLS
 from dask_frf.kernels.records import NODE, ROW
 from dask_frf.kernels.sheet import BATCH
+from dask_frf.model.pickling import SavedResult, public_in
 from dask_frf.runtime.budget import BudgetError, Resources
 from dask_frf.runtime.tasks import FAN_IN
 from dask_frf.training.job import Job
@@ -23,8 +25,9 @@ _WORTH_A_TRUNK = 100_000  # rows
 _SCRATCH_TABLES = 3  # a wave's buckets take this many times the binned table, or enough for two on each core
 
 
+@public_in("dask_frf")
 @dataclass(frozen=True)
-class Plan:
+class Plan(SavedResult):
     table_in_memory: bool  # else it is binned to Zarr, and buckets are dealt to files
     forest_in_memory: bool  # else branches write to Zarr
     kept_records: int  # a whole tree of up to this many stays in memory even so: most are far below their bound
@@ -36,6 +39,20 @@ class Plan:
     wave_trees: int  # dealt at once
     task_trees: int  # grown by one task, where there is no trunk
     cores: int
+
+    _attributes_by_key: ClassVar[dict[str, str]] = {
+        "table_in_memory": "table_in_memory",
+        "forest_in_memory": "forest_in_memory",
+        "kept_records": "kept_records",
+        "trunk": "trunk",
+        "bucket_rows": "bucket_rows",
+        "chunk_rows": "chunk_rows",
+        "deal_rows": "deal_rows",
+        "partial_bytes": "partial_bytes",
+        "wave_trees": "wave_trees",
+        "task_trees": "task_trees",
+        "cores": "cores",
+    }
 
     @property
     def needs_scratch(self) -> bool:

@@ -1,0 +1,40 @@
+"""Load a saved estimator."""
+
+from typing import Any
+
+from dask_frf.estimators.classifier import RandomForestClassifier
+from dask_frf.estimators.parameters import budget_in_bytes
+from dask_frf.estimators.regressor import RandomForestRegressor
+from dask_frf.estimators.save import curve_from, storage_runner
+from dask_frf.model.saved import load_forest
+from dask_frf.prediction.evaluation import evaluation_from
+from dask_frf.runtime.budget import resources
+from dask_frf.runtime.store import Folder
+
+
+def load(
+    path: Any, *, memory_budget: int | str | None = None, storage_options: dict[str, Any] | None = None
+) -> RandomForestClassifier | RandomForestRegressor:
+    """Read a saved model, and check all of it.
+
+    A forest that takes over a quarter of the memory budget stays where it is, and prediction reads it
+    in pages; workers must then be able to reach `path`.
+    """
+    asked = budget_in_bytes(memory_budget)
+    runner = storage_runner(None, asked)
+
+    def fits(nbytes: int) -> bool:
+        return 4 * nbytes <= resources(runner, asked, 4 * nbytes).budget
+
+    forest, state = load_forest(Folder.at(path, storage_options), runner, fits)
+    kind = RandomForestRegressor if forest.encoding.classes is None else RandomForestClassifier
+    parameters = state["parameters"]
+    if isinstance(parameters.get("class_weight"), list):
+        parameters["class_weight"] = dict(parameters["class_weight"])
+    estimator = kind(**parameters, memory_budget=memory_budget)
+    estimator._adopt(forest)
+    if out_of_bag := state.get("out_of_bag"):
+        estimator.oob_score_, estimator.oob_evaluation_ = out_of_bag["score"], evaluation_from(out_of_bag["figures"])
+    if curve := state.get("pruning_curve"):
+        estimator.pruning_curve_ = curve_from(curve["sizes"], curve["losses"])
+    return estimator

@@ -1,0 +1,61 @@
+"""What lets the pickle of a public object outlive renames: a public path, and a state with keys of its own."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+from dask_frf.model.format import VERSION
+from dask_frf.model.migrations import migrate_result
+
+Class = TypeVar("Class", bound=type)
+
+
+def public_in(module: str) -> Callable[[Class], Class]:
+    """Return a class decorator that makes pickles name the class in a public module, which must export it."""
+
+    def set_module(cls: Class) -> Class:
+        cls.__module__ = module
+        return cls
+
+    return set_module
+
+
+def check_version(saved: dict[str, Any]) -> None:
+    """Refuse a saved form that a later release has pickled."""
+    if saved["version"] > VERSION:
+        raise ValueError(
+            f"This pickle has format version {saved['version']}, and this release reads up to {VERSION}. "
+            "Upgrade dask-frf."
+        )
+
+
+class SavedResult:
+    """A frozen dataclass whose pickled state is a versioned dict of plain values."""
+
+    # Each key of the saved form, and the attribute that it holds. A rename changes the attribute and never the key.
+    _attributes_by_key: ClassVar[dict[str, str]]
+
+    def _to_saved(self) -> dict[str, Any]:
+        """Return the values by key. A subclass converts those that are not plain."""
+        return {key: getattr(self, attribute) for key, attribute in self._attributes_by_key.items()}
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        """Invert `_to_saved`."""
+        vars(self).update({attribute: saved[key] for key, attribute in self._attributes_by_key.items()})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": VERSION} | self._to_saved()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        saved = state if "version" in state else migrate_result(state)
+        check_version(saved)
+        self._restore(saved)
+
+
+Result = TypeVar("Result", bound=SavedResult)
+
+
+def result_from(cls: type[Result], state: dict[str, Any]) -> Result:
+    """Make a result from its state, as pickle would."""
+    result = cls.__new__(cls)
+    result.__setstate__(state)
+    return result
