@@ -9,8 +9,10 @@ from dask_frf.estimators.docstrings import CLASSIFIER
 from dask_frf.estimators.parameters import CLASSIFIER_CONSTRAINTS
 from dask_frf.prediction.predict import log_shares, shares
 from dask_frf.targets.classification.target import ClassificationTarget
+from dask_frf.versioning.pickling import public_in
 
 
+@public_in("dask_frf")
 class RandomForestClassifier(ClassifierMixin, BaseForest):
     __doc__ = CLASSIFIER
     _target_type = ClassificationTarget

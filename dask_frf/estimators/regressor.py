@@ -9,8 +9,10 @@ from dask_frf.estimators.docstrings import REGRESSOR
 from dask_frf.estimators.parameters import REGRESSOR_CONSTRAINTS
 from dask_frf.prediction.quantiles import checked_quantiles, predict_quantiles
 from dask_frf.targets.regression.target import RegressionTarget
+from dask_frf.versioning.pickling import public_in
 
 
+@public_in("dask_frf")
 class RandomForestRegressor(RegressorMixin, BaseForest):
     __doc__ = REGRESSOR
     _target_type = RegressionTarget

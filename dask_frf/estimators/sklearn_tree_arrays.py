@@ -9,8 +9,10 @@ from dask_frf.export.onnx.tree_ensemble import thresholds
 from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.nodes import NO_NODE, children, is_split, leaf_component, missing_goes_left, node_numbers
 from dask_frf.model.forest import Forest
+from dask_frf.versioning.pickling import public_in
 
 
+@public_in("dask_frf")
 class TreeWithCategories(Tree):
     """A `Tree` that can be read but not walked, because no threshold describes a split on categories."""
 

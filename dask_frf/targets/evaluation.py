@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
 from typing import Any, Protocol, Self
+
+from dask_frf.versioning.pickling import SavedResult
 
 
 class MetricState(Protocol):
@@ -26,7 +28,7 @@ def add_states(*states: MetricState) -> MetricState:
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class Evaluation(SavedResult):
     """The scores of a forest on some rows. Print it, or read its attributes."""
 
     n_rows: int  # that were scored
@@ -46,8 +48,13 @@ class Evaluation:
         """Return plain data that is valid JSON, with None for a figure that is undefined."""
         return dict(_replace_values(self._data(), lambda value: value != value, None))
 
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        """Invert `to_dict`."""
+        return cls(**figures_from_dict(data))
+
     def _data(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        return self._to_saved()
 
     def __repr__(self) -> str:
         return str(self)

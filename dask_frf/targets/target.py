@@ -78,13 +78,14 @@ class Target(ABC):
     def metric_state(self, votes: Array, block: Block, all_metrics: bool = True) -> MetricState:
         """Score mean votes against a block's y. Without `all_metrics`, only the state's `score` need be right."""
 
+    @staticmethod
+    @abstractmethod
+    def evaluation_type() -> type[Evaluation]:
+        """Return the class that holds this target's figures."""
+
     @abstractmethod
     def evaluation(self, state: Any, n_unscored: int = 0, pos_label: Any = None) -> Evaluation:
         """Work out the figures from the sum of what `metric_state` gave."""
-
-    @abstractmethod
-    def evaluation_from_dict(self, figures: dict[str, Any]) -> Evaluation:
-        """Invert `Evaluation.to_dict`."""
 
     @abstractmethod
     def mean_vote(self, class_weights: Array, divisors: Array, weighted_y: float) -> Array:
@@ -93,6 +94,16 @@ class Target(ABC):
     @abstractmethod
     def node_impurities(self, votes: Array, mean_gains: Array, compiled: CompiledTarget) -> Array:
         """Return each node's impurity, from its vote and from the gains in its subtree for each unit of weight."""
+
+    # Saving
+
+    @abstractmethod
+    def compiled_to_dict(self, compiled: Any) -> dict[str, Any]:
+        """Return a compiled target under the keys that a saved model has for it."""
+
+    @abstractmethod
+    def compiled_from_dict(self, saved: dict[str, Any]) -> CompiledTarget:
+        """Invert `compiled_to_dict`."""
 
 
 class TargetSummary(Protocol):

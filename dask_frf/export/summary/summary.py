@@ -11,19 +11,27 @@ from dask_frf.export.summary.render import Ranking, Sections, as_html, as_text
 from dask_frf.export.summary.text import printable
 from dask_frf.model.forest import Forest
 from dask_frf.targets.evaluation import Evaluation
+from dask_frf.versioning.pickling import SavedResult, public_in
 
 MOST_READ = 1 << 21  # records of a stored forest
 _TOP, _LISTED, _LISTED_WIDTH = 10, 6, 24
 _FIGURE_WIDTH = 48  # of a figure's name, which may hold a label
 
 
+@public_in("dask_frf")
 @dataclass(frozen=True, repr=False)
-class Summary:
+class Summary(SavedResult):
     """Print it, or let a notebook display it."""
 
     title: str
     sections: Sections
     top_features: Ranking
+
+    def _to_saved(self) -> dict[str, Any]:
+        return super()._to_saved() | {"top_features": self.top_features._asdict()}
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        super()._restore(saved | {"top_features": Ranking(**saved["top_features"])})
 
     def __repr__(self) -> str:
         return as_text(self.title, self.sections, self.top_features)

@@ -16,11 +16,13 @@ from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block, is_sparse
 from dask_frf.table.containers import BLOCK_BYTES, as_table, coerce_input, is_lazy
 from dask_frf.table.table import PARTITION_BYTES, Table
+from dask_frf.versioning.pickling import public_in
 
 if TYPE_CHECKING:
     from dask_frf.estimators.base import BaseForest
 
 
+@public_in("dask_frf.inspection")
 class Explanation(NamedTuple):
     """The arguments of `shap.Explanation`, by name. A regressor's arrays have no class axis."""
 
@@ -73,9 +75,7 @@ def shap_values(forest: "BaseForest", X: Any) -> Explanation:
     resources = forest._resources(runner)
     explainer = Explainer.of(model, window_for(model, resources))
     plan = plan_for(model, explainer, resources, kept_rows=0 if is_lazy(X) or X.ndim != 2 else X.shape[0])
-    table = as_table(
-        X, {}, runner, schema=schema, block_bytes=min(BLOCK_BYTES, plan.share // 2)
-    )
+    table = as_table(X, {}, runner, schema=schema, block_bytes=min(BLOCK_BYTES, plan.share // 2))
 
     fields: list[Field] = [_values, _base_values, _data, *([_display_data] if schema.categorical else [])]
     values, base_values, data, *named = (_lazily if table.lazy else _at_once)(fields, explainer, table, plan)

@@ -15,11 +15,12 @@ from dask_frf.kernels.nodes import NODE, are_valid
 from dask_frf.model.forest import Forest
 from dask_frf.model.node_arrays import NodeArrays, fields
 from dask_frf.model.saved.arrays import open_array, read_arrays, stored_in, write_arrays
-from dask_frf.model.saved.format import VERSION, arrays_of, facts_of, forest_of
+from dask_frf.model.saved.format import NODE_ARRAYS, arrays_of, facts_from_json, facts_of, facts_to_json, forest_of
 from dask_frf.runtime.runner import Runner
 from dask_frf.storage.chunked_array import ConcatArray, Rows
 from dask_frf.storage.folder import DamageError, Folder, workers_without_access
 from dask_frf.storage.replace import GENERATION, Generations
+from dask_frf.versioning.pickling import VERSION
 
 FORMAT = "dask-frf model"
 MANIFEST = "model.json"
@@ -41,9 +42,10 @@ def save_forest(
     with _generations(folder).replacing(in_use) as draft:
         arrays = write_arrays(arrays_of(forest), draft.folder, runner)
         if in_use:
-            nodes, details = (open_array(draft.folder / name, arrays[name]) for name in NodeArrays._fields)
+            nodes, details = (open_array(draft.folder / name, arrays[name]) for name in NODE_ARRAYS)
             forest = replace(forest, trees=forest.trees._replace(nodes=nodes), details=details)
-        content = {"folder": draft.folder.name, "arrays": arrays, "forest": facts_of(forest), "estimator": estimator}
+        facts = facts_to_json(facts_of(forest))
+        content = {"folder": draft.folder.name, "arrays": arrays, "forest": facts, "estimator": estimator}
         manifest = {"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content}
         draft.commit(json.dumps(manifest).encode())
         if in_use:
@@ -113,11 +115,11 @@ def _checked_forest(folder: Folder, content: dict[str, Any], runner: Runner, fit
     """The small arrays come first, since the nodes are checked against them."""
     entries = content["arrays"]
     small = {name: open_array(folder / name, entry) for name, entry in entries.items()}
-    large = {name: small.pop(name) for name in NodeArrays._fields}
+    large = {name: small.pop(name) for name in NODE_ARRAYS}
     of_small = _room_for(small)
     read_arrays(small, entries, runner, of_small, {})
     of_large = _room_for(large) if fits(sum(rows.nbytes for rows in large.values())) else {}
-    forest = forest_of(content["forest"], {**of_small, **large, **of_large})
+    forest = forest_of(facts_from_json(content["forest"]), {**of_small, **large, **of_large})
     _check_shapes(forest)
     trees = forest.trees
     check = partial(_check_links, trees.bounds, trees.bin_mapper.schema.n_features, trees.vote_width)

@@ -14,6 +14,7 @@ from dask_frf.targets.classification.class_tables import CONFUSION, CUTOFF, as_d
 from dask_frf.targets.classification.metrics import ClassMetricState
 from dask_frf.targets.classification.pos_label import checked_pos_label, default_pos_label
 from dask_frf.targets.evaluation import Evaluation, figures_from_dict, format_figure, ratio
+from dask_frf.versioning.pickling import public_in
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # in a label, a terminal would act on these
 _LARGEST_SHOWN = 12  # classes in a printed confusion matrix
@@ -27,6 +28,7 @@ _HEADLINES = {  # the printed name of each attribute that is of one class or a m
 _DERIVED = "average", *_HEADLINES, "macro_precision", "macro_recall", "macro_f1", "log_loss_baseline", "unseen_classes"
 
 
+@public_in("dask_frf")
 @dataclass(frozen=True, repr=False, eq=False)
 class ClassEvaluation(Evaluation):
     """A classifier's figures.
@@ -79,10 +81,10 @@ class ClassEvaluation(Evaluation):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ClassEvaluation) and self.to_dict() == other.to_dict()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(state["cutoffs"], list):  # the first release's pickles have the form of `to_dict`
-            state = vars(self.from_dict(state | {"weighted": None}))
-        vars(self).update(state)
+    def _restore(self, saved: dict[str, Any]) -> None:
+        if saved["version"] == 1:  # It has the form of `to_dict`.
+            saved = self.from_dict(saved)._to_saved()
+        super()._restore(saved)
 
     def with_pos_label(self, pos_label: Any) -> Self:
         """Return the same evaluation with the headline figures of another class, or with None of the default one."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from dask_frf.kernels.targets.criteria import CLASSIFICATION_CRITERIA, class_imp
 from dask_frf.table.block import Block
 from dask_frf.targets.classification.labels import UNKNOWN, check_class_count, find_labels, read_labels
 from dask_frf.targets.classification.metrics import ClassMetricState, class_metric_state
-from dask_frf.targets.evaluation import Evaluation
 from dask_frf.targets.target import Target
+
+if TYPE_CHECKING:
+    from dask_frf.targets.classification.evaluation import ClassEvaluation
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +76,14 @@ class ClassificationTarget(Target):
     def metric_state(self, votes: Array, block: Block, all_metrics: bool = True) -> ClassMetricState:
         return class_metric_state(votes, block, self.classes, all_metrics)
 
-    def evaluation(self, state: ClassMetricState, n_unscored: int = 0, pos_label: Any = None) -> Evaluation:
+    @staticmethod
+    def evaluation_type() -> type["ClassEvaluation"]:
         from dask_frf.targets.classification.evaluation import ClassEvaluation  # Workers need not import pandas.
 
-        return ClassEvaluation.of(state, self.classes, n_unscored).with_pos_label(pos_label)
+        return ClassEvaluation
 
-    def evaluation_from_dict(self, figures: dict[str, Any]) -> Evaluation:
-        from dask_frf.targets.classification.evaluation import ClassEvaluation
-
-        return ClassEvaluation.from_dict(figures)
+    def evaluation(self, state: ClassMetricState, n_unscored: int = 0, pos_label: Any = None) -> "ClassEvaluation":
+        return self.evaluation_type().of(state, self.classes, n_unscored).with_pos_label(pos_label)
 
     def mean_vote(self, class_weights: Array, divisors: Array, weighted_y: float) -> Array:
         weights = class_weights / divisors
@@ -90,6 +91,12 @@ class ClassificationTarget(Target):
 
     def node_impurities(self, votes: Array, mean_gains: Array, compiled: CompiledTarget) -> Array:
         return class_impurity(compiled.criterion, votes)
+
+    def compiled_to_dict(self, compiled: CompiledClassification) -> dict[str, Any]:
+        return {"n_classes": compiled.n_classes, "criterion": compiled.criterion}
+
+    def compiled_from_dict(self, saved: dict[str, Any]) -> CompiledClassification:
+        return CompiledClassification(saved["criterion"], saved["n_classes"])
 
 
 class ClassCounts(NamedTuple):

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.targets.evaluation import Evaluation, figures_from_dict, format_figure, ratio
+from dask_frf.targets.evaluation import Evaluation, format_figure, ratio
+from dask_frf.versioning.pickling import public_in
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class RegressionMetricState:
         return 1 - self.squared_error / self.sum_of_squares
 
 
+@public_in("dask_frf")
 @dataclass(frozen=True, repr=False)
 class RegressionEvaluation(Evaluation):
     """A regressor's figures: `r2`, `rmse` and `mae`."""
@@ -79,11 +81,6 @@ class RegressionEvaluation(Evaluation):
         rmse = math.sqrt(ratio(state.squared_error, state.weight))
         mae = ratio(state.absolute_error, state.weight)
         return cls(state.n_rows, n_unscored, state.score, rmse, mae, weighted=state.weighted)
-
-    @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> Self:
-        """Invert `to_dict`."""
-        return cls(**figures_from_dict(data))
 
     @property
     def score(self) -> float:

@@ -67,13 +67,14 @@ class RegressionTarget(Target):
     def metric_state(self, votes: Array, block: Block, all_metrics: bool = True) -> RegressionMetricState:
         return RegressionMetricState.of(self.predict(votes), self.encode(block), block.weights)
 
+    @staticmethod
+    def evaluation_type() -> type[RegressionEvaluation]:
+        return RegressionEvaluation
+
     def evaluation(
         self, state: RegressionMetricState, n_unscored: int = 0, pos_label: Any = None
     ) -> RegressionEvaluation:
         return RegressionEvaluation.of(state, n_unscored)
-
-    def evaluation_from_dict(self, figures: dict[str, Any]) -> RegressionEvaluation:
-        return RegressionEvaluation.from_dict(figures)
 
     def mean_vote(self, class_weights: Array, divisors: Array, weighted_y: float) -> Array:
         return np.array([weighted_y / class_weights.sum()])
@@ -81,6 +82,17 @@ class RegressionTarget(Target):
     def node_impurities(self, votes: Array, mean_gains: Array, compiled: CompiledTarget) -> Array:
         """A node's impurity is all that the splits below it remove, and all that its leaves are left with."""
         return mean_gains / compiled.gain_scale
+
+    def compiled_to_dict(self, compiled: CompiledRegression) -> dict[str, Any]:
+        return {
+            "criterion": compiled.criterion,
+            "centre": compiled.centre,
+            "scale": compiled.scale,
+            "reach": compiled.max_deviation,
+        }
+
+    def compiled_from_dict(self, saved: dict[str, Any]) -> CompiledRegression:
+        return CompiledRegression(saved["criterion"], saved["centre"], saved["scale"], saved["reach"])
 
 
 class RegressionSummary(NamedTuple):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 from dask.utils import format_bytes
 
@@ -9,14 +10,16 @@ from dask_frf.runtime.budget import Resources
 from dask_frf.training.params import ForestParams
 from dask_frf.training.planning.plan import Plan
 from dask_frf.training.planning.problem_shape import ProblemShape
+from dask_frf.versioning.pickling import SavedResult, public_in, result_from
 
 # Measured on noisy tables, whose trees are large: records for each in-bag row, and saved bytes for each record.
 _LIKELY_RECORDS = {"classification": 0.45, "regression": 2.0}
 _SAVED_BYTES = {"classification": 6, "regression": 14}
 
 
+@public_in("dask_frf")
 @dataclass(frozen=True)
-class CostEstimate:
+class CostEstimate(SavedResult):
     """Sizes are in bytes. Where the features have not been read, they assume two bytes a bin."""
 
     n_rows: int
@@ -25,7 +28,7 @@ class CostEstimate:
     in_memory: bool  # whether the binned table is
     source_passes: int
     binned_passes: int  # over the table in Zarr; the trunk's share is an estimate
-    branch_tasks: int
+    subtree_tasks: int
     memory_budget: int
     peak_memory: int  # in one process, at most
     scratch_space: int  # at most
@@ -37,7 +40,7 @@ class CostEstimate:
         lines = {
             "table": f"{self.n_rows:,} rows of {self.n_features:,} features, read at most {self.source_passes} times",
             "binned table": binned,
-            "growing": f"about {self.branch_tasks:,} tasks on {self.cores} cores",
+            "growing": f"about {self.subtree_tasks:,} tasks on {self.cores} cores",
             "peak memory": f"at most {format_bytes(self.peak_memory)} a process, of {format_bytes(self.memory_budget)}",
             "scratch space": f"at most {format_bytes(self.scratch_space)}" if self.scratch_space else "none",
             "saved model": f"about {format_bytes(self.likely_model_size)} if the data is noisy, else less",
@@ -77,7 +80,7 @@ def forecast(
         in_memory=plan.table_in_memory,
         source_passes=source_passes,
         binned_passes=0 if plan.table_in_memory else passes,
-        branch_tasks=math.ceil(shape.n_trees * branches),
+        subtree_tasks=math.ceil(shape.n_trees * branches),
         memory_budget=resources.budget,
         peak_memory=peak,
         scratch_space=passing_bytes(shape, plan)
@@ -87,12 +90,19 @@ def forecast(
     )
 
 
+@public_in("dask_frf")
 @dataclass(frozen=True)
-class Report:
+class Report(SavedResult):
     seconds: dict[str, float]  # by phase, in order
     total_seconds: float
     plan: Plan
     resumed_trees: int  # taken from an earlier, unfinished fit
+
+    def _to_saved(self) -> dict[str, Any]:
+        return super()._to_saved() | {"plan": self.plan.__getstate__()}
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        super()._restore(saved | {"plan": result_from(Plan, saved["plan"])})
 
     def __str__(self) -> str:
         lines = [f"{name:<20}{value:9.1f} s" for name, value in (self.seconds | {"In all": self.total_seconds}).items()]

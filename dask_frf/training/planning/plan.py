@@ -11,6 +11,7 @@ from dask_frf.runtime.budget import BudgetError, Resources
 from dask_frf.runtime.tasks import FAN_IN
 from dask_frf.training.binning.summarize import SORTED_AT_ONCE, sample_size
 from dask_frf.training.planning.problem_shape import ProblemShape
+from dask_frf.versioning.pickling import SavedResult, public_in
 
 USABLE = 0.85  # of a budget; the rest is for the allocator and for transfers
 _AMPLE_BUDGET, _MOST_HELD = 1 << 30, 256 << 20  # bytes
@@ -24,8 +25,9 @@ _WORTH_A_TRUNK = 100_000  # rows
 _SCRATCH_TABLES = 3  # a wave's buckets take this many times the binned table, or enough for two on each core
 
 
+@public_in("dask_frf")
 @dataclass(frozen=True)
-class Plan:
+class Plan(SavedResult):
     table_in_memory: bool  # else it is binned to Zarr, and buckets are dealt to files
     forest_in_memory: bool  # else branches write to Zarr
     kept_records: int  # a whole tree of up to this many stays in memory even so: most are far below their bound
