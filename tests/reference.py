@@ -25,6 +25,11 @@ def derive(key, counter):
     return z ^ z >> 31
 
 
+def n_classes(tree_params):
+    """Return 0 for regression."""
+    return getattr(tree_params.target, "n_classes", 0)
+
+
 def shuffled(features, key):
     features = list(features)
     for k in range(len(features)):
@@ -60,14 +65,14 @@ class Tree:
         ):
             return None
         sums = zip(*(map(sum, zip(*(row.sums for row in side), strict=True)) for side in (left, right)), strict=True)
-        sums = [(sl, sr) for sl, sr in sums if sl or sr or not tree_params.n_classes]
-        if tree_params.criterion == POISSON and not all(sums[0]):
+        sums = [(sl, sr) for sl, sr in sums if sl or sr or not n_classes(tree_params)]
+        if tree_params.target.criterion == POISSON and not all(sums[0]):
             return None
-        if tree_params.criterion in (ENTROPY, POISSON):
+        if tree_params.target.criterion in (ENTROPY, POISSON):
             terms = [
                 s * math.log(s / w / ((sl + sr) / (wl + wr))) for sl, sr in sums for s, w in ((sl, wl), (sr, wr)) if s
             ]
-            return max(sum(terms), 0) * (wl + wr) / (math.log(2) if tree_params.criterion == ENTROPY else 1)
+            return max(sum(terms), 0) * (wl + wr) / (math.log(2) if tree_params.target.criterion == ENTROPY else 1)
         gaps = [float(sl) * float(wr) - float(sr) * float(wl) for sl, sr in sums]
         squares = 0.0
         for gap in gaps:
@@ -128,12 +133,12 @@ class Tree:
 
     def leaf_values(self, rows, weight, pure):
         totals = [sum(column) for column in zip(*(row.sums for row in rows), strict=True)]
-        if self.tree_params.n_classes:
+        if n_classes(self.tree_params):
             return {label: float(total) / float(weight) for label, total in enumerate(totals) if total}
         return {
             0: rows[0].outcome
             if pure
-            else self.tree_params.centre + float(totals[0]) / float(weight) / self.tree_params.scale
+            else self.tree_params.target.centre + float(totals[0]) / float(weight) / self.tree_params.target.scale
         }
 
 
@@ -145,12 +150,19 @@ def bag(chunk, counts, category_order, category_starts, tree_params):
             for b, start in zip(chunk.bins[i].tolist(), category_starts.tolist(), strict=True)
         ]
         weight = int(counts[i])
-        if tree_params.n_classes:
-            label = int(chunk.labels[i])
-            rows.append(Row(bins, weight, label, [weight * (label == k) for k in range(tree_params.n_classes)]))
+        if n_classes(tree_params):
+            label = int(chunk.y[i])
+            rows.append(Row(bins, weight, label, [weight * (label == k) for k in range(n_classes(tree_params))]))
         else:
-            target = float(chunk.targets[i])
-            rows.append(Row(bins, weight, target, [round((target - tree_params.centre) * tree_params.scale * weight)]))
+            target = float(chunk.y[i])
+            rows.append(
+                Row(
+                    bins,
+                    weight,
+                    target,
+                    [round((target - tree_params.target.centre) * tree_params.target.scale * weight)],
+                )
+            )
     return rows
 
 
@@ -161,7 +173,7 @@ def grow_tree(forest, tree, chunk, one_vs_rest=(), bonus=None):
     counts = forest.sampler.index_row(tree, chunk)
     rows = bag(chunk, counts, forest.trees.category_order[tree], forest.bin_mapper.category_starts, tree_params)
     # Logarithms round differently here and in the kernels, so under those criteria a tie may fall either way.
-    rival = nodes_of(forest, tree) if tree_params.criterion in (ENTROPY, POISSON) else []
+    rival = nodes_of(forest, tree) if tree_params.target.criterion in (ENTROPY, POISSON) else []
     features = feature_subsets[tree].tolist() if feature_subsets else range(n_features)
     grower = Tree(tree_params, rows, features, one_vs_rest, bonus or [0.0] * n_features, rival)
     return grower.grow(rows, int(forest.sampler.root_key(tree)), 0)

@@ -10,7 +10,7 @@ from dask_frf.model.saved.model_folder import load_forest
 from dask_frf.runtime.budget import resources
 from dask_frf.storage.folder import Folder
 
-_ESTIMATORS = {kind._target_type: kind for kind in (RandomForestClassifier, RandomForestRegressor)}
+_ESTIMATORS = {kind._target_type.task: kind for kind in (RandomForestClassifier, RandomForestRegressor)}
 
 
 def load(
@@ -31,7 +31,7 @@ def load(
     parameters = state["parameters"]
     if isinstance(parameters.get("class_weight"), list):
         parameters["class_weight"] = dict(parameters["class_weight"])
-    estimator = _ESTIMATORS[type(forest.target)](**parameters, memory_budget=memory_budget)
+    estimator = _ESTIMATORS[forest.target.task](**parameters, memory_budget=memory_budget)
     estimator._adopt(forest)
     if out_of_bag := state.get("out_of_bag"):
         estimator.oob_score_ = out_of_bag["score"]

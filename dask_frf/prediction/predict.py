@@ -71,7 +71,7 @@ def voting_tasks(
 ) -> list[Delayed]:
     """A task for each block, whose result is `finish` of its votes."""
     model = table.runner.share("forest", trees)
-    call = {"finish": finish, "poll": poll, "join": join, "allowed": limits, "owner": trees.owner}
+    call = {"finish": finish, "poll": poll, "join": join, "limits": limits, "owner": trees.owner}
     if trees.in_memory or table.lengths is None:
         return table.map("predict", predict_block, model, **call)
     results = []

@@ -95,7 +95,8 @@ def migrate_tree(old_state: dict[str, Any]) -> dict[str, Any]:
 
 def migrate_result(old_state: dict[str, Any]) -> dict[str, Any]:
     """Return the saved form of an old evaluation, summary, cost estimate, report or plan."""
-    state = {_RENAMED_FIELDS.get(name, name): value for name, value in old_state.items()} | {"version": 1}
+    state: dict[str, Any] = {_RENAMED_FIELDS.get(name, name): value for name, value in old_state.items()}
+    state["version"] = 1
     if "n_unscored" in state:
         state["weighted"] = None  # An old evaluation does not say.
     if "plan" in state:

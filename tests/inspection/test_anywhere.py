@@ -76,7 +76,7 @@ def test_loaded_forest_in_windows_smaller_than_a_tree(measure, named, tmp_path, 
     assert np.median(np.diff(trees.bounds)) > 5 * 37
     trees.nodes.parts, trees.nodes.bounds = [trees.nodes[:]], np.array([0, len(trees.nodes)])  # spares Zarr the reads
     batch_limits = sweep.batch_limits
-    monkeypatch.setattr(sweep, "allowance", lambda *args: batch_limits(*args)._replace(window=37))
+    monkeypatch.setattr(sweep, "batch_limits", lambda *args: batch_limits(*args)._replace(window=37))
     assert_same(measure(stored, frame, "label"), measure(forest, frame, "label"))
 
 

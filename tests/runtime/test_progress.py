@@ -76,7 +76,7 @@ def test_passes_share_a_line(screen, work):
         assert f"{elapsed}, 0:00:30 left in this pass" in screen.getvalue()
 
 
-@pytest.mark.parametrize("dealt", [True, False])
+@pytest.mark.parametrize("feature_subsets", [True, False])
 def test_the_time_left_covers_all_the_waves(screen, work, feature_subsets):
     for number in range(1, 6):
         if feature_subsets:

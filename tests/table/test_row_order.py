@@ -13,6 +13,7 @@ from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import fused_graph_of, graph_of
 from dask_frf.table import row_order
 from dask_frf.table.containers import as_table
+from dask_frf.targets.classification.target import ClassificationTarget
 from tests.forests import assert_same_forest
 
 SIGNS = np.random.default_rng(0).choice([-2.0, -1.0, 1.0, 2.0], 600)
@@ -70,7 +71,7 @@ def test_predictions_are_read_together_with_a_slice_of_their_array(source):
 
 def test_no_worker_can_lose_one_slice_and_keep_another():
     both = SOURCES["delayed"]()
-    table = as_table(1.0 * both[:, :1], {"y": both[:, 1]}, Runner(1), classifies=True)
+    table = as_table(1.0 * both[:, :1], {"y": both[:, 1]}, Runner(1), read_y=ClassificationTarget.read_column)
     graph = fused_graph_of(table.map("use", print))
     for node in (node for key, node in graph.items() if key_split(key) == "use"):
         assert len([key for key in node.dependencies if key_split(key) != "schema"]) == 1

@@ -58,7 +58,7 @@ def refit(forest, *args, **kwargs):
 def test_the_forest_equals_the_reference(problem):
     estimator, X, y, extras = problem
     forest = estimator.fit(X, y, **extras).forest_
-    table = as_table(X, {"y": y, **extras}, Runner(1), classifies=forest.bin_mapper.n_classes > 0)
+    table = as_table(X, {"y": y, **extras}, Runner(1), read_y=forest.target.read_column)
     chunk = forest.bin_mapper.training_rows(table.block(0), 0)
     one_vs_rest = table.schema.categorical if estimator.categorical_split == "one_vs_rest" else ()
 

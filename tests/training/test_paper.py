@@ -9,6 +9,7 @@ import pytest
 from dask_frf import RandomForestClassifier
 from dask_frf.runtime.runner import Runner
 from dask_frf.table.containers import as_table
+from dask_frf.targets.classification.target import ClassificationTarget
 from dask_frf.training.binning.summarize import feature_redundancy, summarize
 from tests.forests import mixed_table
 
@@ -39,8 +40,9 @@ def gini_after_split(forest, y):
 
 
 def redundancy(X):
-    table = as_table(X, {"y": APPROVED}, Runner(1), classifies=True)
-    return feature_redundancy(summarize(table, seed=0), table.schema, 0, Runner(1))
+    table = as_table(X, {"y": APPROVED}, Runner(1), read_y=ClassificationTarget.read_column)
+    summary = summarize(table, ClassificationTarget, seed=0)
+    return feature_redundancy(summary, table.schema, ClassificationTarget.smallest(), 0, Runner(1))
 
 
 @pytest.mark.parametrize(
@@ -98,7 +100,7 @@ def test_table_2_sweep():
 
 
 @pytest.mark.parametrize(
-    ("values", "max_bins", "cuts"),
+    ("values", "max_bins", "edges"),
     [
         ([1, 1, 1, 2, 1, 3, 4, 8, 1, 4, 5, 6, 1, 7, 9], "sqrt", [1.5, 5.5]),  # its Figure 1
         ([1] * 12 + list(range(2, 10)), "sqrt", [1.5, 5.5]),

@@ -31,8 +31,8 @@ KEYS = {
     "report": "version seconds total_seconds plan resumed_trees",
     "plan": "version table_in_memory forest_in_memory kept_records trunk bucket_rows chunk_rows shuffle_rows "
     "partial_bytes wave_trees task_trees cores",
-    "cost estimate": "version n_rows n_features cores in_memory source_passes binned_passes subtree_tasks memory_budget "
-    "peak_memory scratch_space likely_model_size largest_model_size",
+    "cost estimate": "version n_rows n_features cores in_memory source_passes binned_passes subtree_tasks "
+    "memory_budget peak_memory scratch_space likely_model_size largest_model_size",
     "summary": "version title sections top_features",
 }
 

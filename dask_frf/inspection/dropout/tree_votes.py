@@ -29,7 +29,7 @@ class TreeVoteMeasure(ABC):
 
     @abstractmethod
     def score(self, ballots: Ballots, truth: EvalTargets, loss_sums: LossSums, influences: Array) -> None:
-        """Add a batch to the sums. Votes and targets are less `tree_params.target.centre`, in units of `tree_params.target.max_deviation`."""
+        """Add a batch to the sums. Votes and targets are less the target's `centre`, in units of `max_deviation`."""
 
     def row_bytes(self, trees: Trees, width: int) -> int:
         return width * ballot_layout(trees.n_trees).itemsize

@@ -95,7 +95,7 @@ def max_cells_for(n_rows: int) -> int:
 
 @inlined
 def choose_grid(column: Array, n_rows: int, max_cells: int) -> tuple[Grid, bool]:
-    """Return the grid of a gathered feature, which has no cells if it is constant, and whether it has missing values."""
+    """Return a gathered feature's grid, which has no cells if it is constant, and whether it has missing values."""
     if n_rows <= _SMALL_NODE:
         bins = load(column, 0)
         is_constant = count(bins == column[0]) == _SMALL_NODE

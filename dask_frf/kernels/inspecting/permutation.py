@@ -60,7 +60,7 @@ class Polls(NamedTuple):
 
 @kernel
 def shuffle(replacements: Array, key: Key, first: int, features: Array, out: Array) -> None:
-    """Fill some columns with values from `replacements[feature, donor]`, picked by a hash of the row and the feature."""
+    """Fill some columns with values from `replacements[feature, sample]`, picked by a hash of row and feature."""
     for i in range(len(out)):
         row_key = derive(key, first + i)
         for feature in features:

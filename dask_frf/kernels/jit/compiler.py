@@ -6,11 +6,13 @@ something a plan can add up. No fastmath, so that a float result depends on its 
 """
 
 import contextlib
+import functools
 import hashlib
 import inspect
 import pickle
 import zlib
 from collections.abc import Callable
+from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,8 +21,6 @@ import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.cpython.unsafe import numbers
 from numba.extending import overload_method, register_jitable
-
-from dask_frf import kernels
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
@@ -32,8 +32,16 @@ leading_zeros: Any = numbers.leading_zeros
 
 _FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INLINED_FLAGS: dict[str, Any] = _FLAGS | {"forceinline": True, "no_cpython_wrapper": True}
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(kernels.__file__).parent.rglob("*.py")))
 _CHECKSUM_BYTES = 4
+
+
+def source_code(package: str) -> bytes:
+    """Return all of a package's Python files, at any depth, to tell whether stored results are of the same code."""
+    folder = Path(str(resources.files(package)))
+    return b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
+
+
+_SOURCES = source_code("dask_frf.kernels")
 
 
 class _CacheFile(IndexDataCacheFile):
@@ -122,13 +130,14 @@ def kernel_methods(protocol: Class) -> Class:
     """
     for name, member in vars(protocol).items():
         if inspect.isfunction(member) and not name.startswith("_"):
-            _overload_by_class(name)
+            _overload_by_class(member)
     return protocol
 
 
-def _overload_by_class(method: str) -> None:
+def _overload_by_class(declared: Callable[..., Any]) -> None:
     options: dict[str, Any] = {"jit_options": _INLINED_FLAGS, "strict": False}
 
-    @overload_method(numba.types.BaseNamedTuple, method, **options)
+    @overload_method(numba.types.BaseNamedTuple, declared.__name__, **options)
+    @functools.wraps(declared)  # Numba matches a call's arguments to this signature.
     def implementation(self: Any, *arguments: Any) -> Any:
-        return getattr(self.instance_class, method)
+        return getattr(self.instance_class, declared.__name__)

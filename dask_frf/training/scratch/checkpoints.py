@@ -6,13 +6,12 @@ A later fit copies the trees into its own folder, so no two fits ever share a fi
 
 import hashlib
 import io
-from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
 
-import dask_frf
+from dask_frf.kernels.jit.compiler import source_code
 from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
@@ -59,9 +58,7 @@ class Checkpoints(NamedTuple):
 
 def digest_of(*shaping: Any) -> str:
     """Of arrays and of values with a faithful `repr`, and of this package's source."""
-    digest = hashlib.sha256(
-        b"".join(path.read_bytes() for path in sorted(Path(dask_frf.__file__).parent.rglob("*.py")))
-    )
+    digest = hashlib.sha256(source_code("dask_frf"))
     for value in shaping:
         digest.update(value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode())
     return digest.hexdigest()[:32]

@@ -2,14 +2,17 @@ import numpy as np
 
 from dask_frf.kernels.growing.category_order import MANY_CATEGORIES, MIN_ROWS, order_categories
 from dask_frf.kernels.layouts import MISSING, RARE
-from dask_frf.kernels.tree_params import TreeParams
+from dask_frf.kernels.targets.classification import CompiledClassification
+from dask_frf.kernels.targets.criteria import SQUARED_ERROR
 
 
 def ranks_of(by_level):
     """From each level's rows in each class. There are no missing values and no rare levels."""
     counts = np.vstack([np.zeros((2, len(by_level[0])), np.int64), by_level]).T
     sums = np.vstack([counts, counts.sum(axis=0)])
-    return order_categories(sums.copy(), np.array([0, sums.shape[1]]), TreeParams(len(counts), SQUARES, 1, 1, 2, 1))
+    return order_categories(
+        sums.copy(), np.array([0, sums.shape[1]]), CompiledClassification(SQUARED_ERROR, len(counts))
+    )
 
 
 def test_levels_go_by_their_smoothed_means():

@@ -113,7 +113,7 @@ def test_the_first_releases_figures_take_the_new_meaning():
     found = fitted(Y).oob_evaluation_
     stored = {name: value for name, value in found.to_dict().items() if name not in NEW_KEYS and "macro" not in name}
     stored |= {"precision": found.macro_precision, "average_precision": found.with_pos_label("legit").average_precision}
-    assert evaluation_from(stored) == found
+    assert ClassEvaluation.from_dict(stored) == found
     unpickled = ClassEvaluation.__new__(ClassEvaluation)
     unpickled.__setstate__(stored)
     assert unpickled.headlines() == found.headlines()
