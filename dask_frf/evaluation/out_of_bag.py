@@ -51,7 +51,7 @@ def score_out_of_bag(forest: Forest, binned: Any, runner: Runner, resources: Res
     limits, model = batch_limits(forest.trees, resources), runner.share("forest", forest.trees)
     rounds = -(-forest.n_rows // (limits.rows * resources.cores))
     size = max(-(-forest.n_rows // (rounds * resources.cores)), min(limits.rows, 1000))
-    call = {"draws": forest.sampler, "window": limits.window, "keep_votes": keep_votes}
+    call = {"sampler": forest.sampler, "window": limits.window, "keep_votes": keep_votes}
     parts = [
         task("out-of-bag", _score_rows, binned, model, rows=rows, **call) for rows in spans(range(forest.n_rows), size)
     ]
@@ -62,7 +62,7 @@ def rescore_out_of_bag(eval_set: EvalSet, keep_votes: bool) -> OutOfBag:
     """The same, once the fit's binned table is gone."""
     forest, runner = eval_set.forest, eval_set.table.runner
     limits, model = batch_limits(forest.trees, eval_set.resources), runner.share("forest", forest.trees)
-    call = {"draws": forest.sampler, "window": limits.window, "keep_votes": keep_votes}
+    call = {"sampler": forest.sampler, "window": limits.window, "keep_votes": keep_votes}
     parts = [task("out-of-bag", _score_chunks, model, *pack, **call) for pack in binned_packs(eval_set, limits.rows)]
     return _gather(parts, forest, runner, keep_votes)
 

@@ -52,7 +52,7 @@ def lazy_out_of_bag_votes(forest: Forest, rows: TrainingRows, limits: BatchLimit
     like, model = np.empty((0, trees.vote_width)), table.runner.share("forest", trees)
     chunks = table.map("bin", _training_rows, model, by_block={"expected": rows.fingerprints})
     most_rows = limits.rows if has_wide_results(table, like, limits) else table.longest_block
-    call = {"draws": forest.sampler, "window": limits.window, "owner": trees.owner}
+    call = {"sampler": forest.sampler, "window": limits.window, "owner": trees.owner}
     blocks, lengths = [], []
     for chunk, length in zip(chunks, table.lengths, strict=True):
         for run in spans(range(length), most_rows) or [range(0)]:

@@ -76,12 +76,12 @@ def test_passes_share_a_line(screen, work):
         assert f"{elapsed}, 0:00:30 left in this pass" in screen.getvalue()
 
 
-@pytest.mark.parametrize("feature_subsets", [True, False])
-def test_the_time_left_covers_all_the_waves(screen, work, feature_subsets):
+@pytest.mark.parametrize("shuffled", [True, False])
+def test_the_time_left_covers_all_the_waves(screen, work, shuffled):
     for number in range(1, 6):
-        if feature_subsets:
+        if shuffled:
             work(f"Dealing, {number} of 5", steps=1)
-        work(f"Branches, {number} of 5", steps=3 if feature_subsets else 4)
+        work(f"Branches, {number} of 5", steps=3 if shuffled else 4)
         if number == 2:
             assert screen.lines[0].endswith("0:01:20, 0:02:00 left")
     assert screen.lines == ["Branches, 5 of 5        100% |━━━━━━━━━━━━| 0:03:20", ""]

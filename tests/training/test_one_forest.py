@@ -89,7 +89,7 @@ def plans(draw):
         "forest_in_memory": draw(st.booleans()),
         "bucket_rows": draw(st.integers(256, 900)),
         "chunk_rows": draw(st.integers(200, 3000)),
-        "deal_rows": draw(st.integers(400, 3000)),
+        "shuffle_rows": draw(st.integers(400, 3000)),
         "partial_bytes": draw(st.sampled_from([60_000, 10**7])),
         "wave_trees": draw(st.integers(1, 2)),
     }

@@ -60,7 +60,7 @@ def prune_trees(
     """The cut trees and their details, which go to the `store`. A task cuts at most `room` records at a time."""
     runner, places = _runner_for(trees, runner), [range(*pair) for pair in pairwise(trees.bounds.tolist())]
     source = runner.share("uncut-trees", Records(trees.nodes, details))
-    call = {"cut": pruning, "rules": tree_params, "room": room}
+    call = {"pruning": pruning, "tree_params": tree_params, "room": room}
     tasks = [
         task("cut-back", _cut_trees, source, slots={tree: store.slot(len(tree)) for tree in some}, **call)
         for some in packs(places, map(len, places), min(room, _WORTH_A_TASK))

@@ -43,7 +43,7 @@ def fallbacks_for(
     head = range(min(n_rows, _FIRST_ROWS))
     (found,) = runner.compute([task("check-bags", _candidates, binned, sampler=sampler, trees=list(trees), rows=head)])
     if found and n_rows > len(head):
-        call = {"draws": sampler, "trees": list(found)}
+        call = {"sampler": sampler, "trees": list(found)}
         parts = [
             task("check-bags", _candidates, binned, rows=rows, **call) for rows in spans(range(n_rows), plan.chunk_rows)
         ]
