@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from dask_frf.estimators.classifier import RandomForestClassifier
-from dask_frf.export.summary.text import printable
 from dask_frf.inspection import error_by_trees as curve
 from dask_frf.kernels.layouts import Array
+from dask_frf.printing import printable
 from dask_frf.targets.classification.evaluation import ClassEvaluation
 
 try:

@@ -19,7 +19,7 @@ def open_model(path: str, data: Data, machine: Machine) -> Any:
 
 
 def target_of(forest: Any, target: str | None) -> str:
-    if not (target := target or forest.forest_.target):
+    if not (target := target or forest.forest_.target_name):
         raise click.UsageError("The model does not know its target's name. Pass --target.")
     return target
 

@@ -7,6 +7,7 @@ import click
 
 from dask_frf.cli.options import Data, Machine, with_data_and_machine
 from dask_frf.cli.pos_label import POS_LABEL, class_named
+from dask_frf.printing import two_columns
 
 if TYPE_CHECKING:
     from dask_frf.files.frames import Parts
@@ -114,7 +115,9 @@ def train(
         storage_options=data.options.storage_options if "work_dir" in given else None,
     )
     if dry_run:
-        click.echo(f"{'task':<20}{task}\n{forest.plan(frame, target, sample_weight=weight, groups=group)}")
+        estimate = forest.plan(frame, target, sample_weight=weight, groups=group)
+        click.echo(two_columns([("task", task)]))
+        click.echo(estimate)
         return
     check_writable(folder)
     # Only the forest that is saved needs its score.
@@ -198,5 +201,5 @@ def _summary(forest: Any, report: Any, task: str, target: str) -> str:
     if hasattr(forest, "pruning_curve_"):
         losses, size = forest.pruning_curve_, forest.min_samples_split
         lines["pruned"] = f"to --min-samples-split {size}: a loss of {losses[size]:.4g}, from {losses.iloc[0]:.4g}"
-    text = "\n".join(f"{name:<20}{value}" for name, value in lines.items())
+    text = two_columns(lines.items())
     return f"{text}\n\nOut of bag:\n{forest.oob_evaluation_}" if forest.oob_score else text

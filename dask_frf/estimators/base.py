@@ -1,13 +1,10 @@
 """What the classifier and the regressor share, which is nearly everything."""
 
-import math
 import warnings
-from collections.abc import Collection
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from dask_frf.estimators.fitted import FittedForest
@@ -15,7 +12,7 @@ from dask_frf.estimators.parameters import forest_params
 from dask_frf.estimators.pickling import attributes_from, state_of
 from dask_frf.estimators.redact_secrets import RedactSecretsMixin
 from dask_frf.estimators.save import curve_from, save
-from dask_frf.evaluation.eval_set import EvalOptions, EvalSet, extras_for, open_eval_set
+from dask_frf.evaluation.eval_set import EvalOptions, open_eval_set
 from dask_frf.evaluation.out_of_bag import keeps_votes, rescore_out_of_bag
 from dask_frf.evaluation.pruning_curve import pruning_curve
 from dask_frf.evaluation.score import score_table
@@ -25,10 +22,10 @@ from dask_frf.model.forest import Forest
 from dask_frf.prediction.apply import leaves, paths
 from dask_frf.prediction.predict import Finish, best, predict
 from dask_frf.prediction.predict_frame import checked_layout, non_features, predict_frame
-from dask_frf.prediction.votes import BatchLimits, batch_limits
-from dask_frf.runtime.budget import SMALL_JOB, Resources
+from dask_frf.prediction.predictor import job_bytes
+from dask_frf.runtime.budget import Resources, budget_in_bytes, resources
 from dask_frf.runtime.runner import Runner, current_runner
-from dask_frf.table.containers import BLOCK_BYTES, as_table, coerce_input, is_lazy
+from dask_frf.table.containers import BLOCK_BYTES, as_table, coerce_input, coerce_y, is_lazy
 from dask_frf.table.roles import find_roles
 from dask_frf.table.table import Table
 from dask_frf.targets.classification.pos_label import checked_pos_label
@@ -40,14 +37,7 @@ from dask_frf.training.planning.cost_estimate import CostEstimate
 from dask_frf.training.pruning.prune_forest import with_min_samples_split
 
 _NOT_FOR_PRUNING = "To choose a size by other data, fit with several values of min_samples_split."
-_AMPLE = BatchLimits(rows=2**24, window=2**20)  # for a small job, which then need not ask how much memory is free
-_BYTES_PER_VALUE, _BYTES_PER_ROW_AND_TREE = 32, 100  # generous, and used only to tell small jobs from large
-
-
-def _job_bytes(X: Any, per_row: int) -> float:
-    if is_lazy(X) or X.ndim != 2:
-        return math.inf
-    return float(X.shape[0] * (_BYTES_PER_VALUE * X.shape[1] + per_row))
+_BYTES_PER_ROW_AND_TREE = 100  # This is generous, and only tells small fits from large ones.
 
 
 class BaseForest(FittedForest, RedactSecretsMixin):
@@ -141,9 +131,7 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         """
         params = forest_params(self._target_type, self.get_params(deep=False), self._fitted.sampler.seed)
         self._check_prunable()
-        eval_set = self._eval_set(
-            X, y, {"sample_weight": sample_weight, "groups": groups}, EvalOptions(scoring, _NOT_FOR_PRUNING)
-        )
+        eval_set = open_eval_set(self._predictor, X, y, sample_weight, groups, EvalOptions(scoring, _NOT_FOR_PRUNING))
         curve, table = pruning_curve(eval_set), eval_set.table
         forest = with_min_samples_split(
             eval_set.forest, curve.best, table.runner, eval_set.resources, params.work_folder
@@ -168,12 +156,6 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         if table.lazy or self.forest_.sampler_needs_rows:
             self._training_rows = TrainingRows(table if table.lazy else table.without_features(), fingerprints)
 
-    def _eval_set(self, X: Any, y: Any, extras: dict[str, Any], terms: EvalOptions) -> EvalSet:
-        forest, X = self._fitted, coerce_input(X)
-        extras = extras_for(forest, X, extras, terms)
-        table, _ = self._read(X, extras | self._outcomes(y, extras["sample_weight"]))
-        return open_eval_set(forest, table, self._resources(table.runner), terms)
-
     def _set_up(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Forest | None
     ) -> tuple[Table, ForestParams, Runner, Resources]:
@@ -182,9 +164,14 @@ class BaseForest(FittedForest, RedactSecretsMixin):
             self._target_type, self.get_params(deep=False), earlier.sampler.seed if earlier else None
         )
         X, runner = coerce_input(X), current_runner(self.n_jobs, bool(self.verbose))
-        available = self._resources(runner, _job_bytes(X, _BYTES_PER_ROW_AND_TREE * params.n_estimators))
+        available = resources(
+            runner, budget_in_bytes(self.memory_budget), job_bytes(X, _BYTES_PER_ROW_AND_TREE * params.n_estimators)
+        )
         parts, ignored = find_roles(
-            X, self._outcomes(y, sample_weight) | {"groups": groups}, runner, self._target_type.has_classes
+            X,
+            {"y": coerce_y(y), "sample_weight": sample_weight, "groups": groups},
+            runner,
+            self._target_type.has_classes,
         )
         table = as_table(
             X,
@@ -215,42 +202,8 @@ class BaseForest(FittedForest, RedactSecretsMixin):
             )
         return self.forest_
 
-    def _outcomes(self, y: Any, sample_weight: Any) -> dict[str, Any]:
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        y = y if isinstance(y, str) else coerce_input(y)
-        if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
-            message = "A column-vector y was passed when a 1d array was expected. Give y the shape (n_samples,)."
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
-        return {"y": y, "sample_weight": sample_weight}
-
-    def _read(
-        self, X: Any, parts: dict[str, Any], width: int = 0, ignored: Collection[Any] = ()
-    ) -> tuple[Table, BatchLimits]:
-        """A table with the forest's features, and how much of it one task may take. See `batch_limits` for `width`."""
-        trees, X = self._fitted.trees, coerce_input(X)
-        runner = current_runner(self.n_jobs, bool(self.verbose))
-        if not is_lazy(X):
-            runner = runner.local
-        elif not parts:
-            runner = runner.for_lazy_results
-        small = trees.in_memory and _job_bytes(X, _BYTES_PER_VALUE * (width or trees.vote_width)) <= SMALL_JOB
-        limits = _AMPLE if small and self.memory_budget is None else batch_limits(trees, self._resources(runner), width)
-        schema = trees.bin_mapper.schema
-        block_bytes = min(BLOCK_BYTES // 2 if trees.in_memory else 2 * BLOCK_BYTES, limits.rows * schema.n_features)
-        table = as_table(
-            X,
-            parts,
-            runner,
-            read_y=self._target_type.read_column,
-            schema=schema,
-            ignored=ignored,
-            block_bytes=block_bytes,
-        )
-        return table, limits
-
     def _predict(self, X: Any, finish: Finish) -> Any:
-        table, limits = self._read(X, {})
+        table, limits = self._predictor.read(X, {})
         return predict(self.forest_.trees, table, finish, limits)
 
     def predict(self, X: Any) -> Any:
@@ -278,7 +231,7 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         """
         trees, X = self._fitted.trees, coerce_input(X)
         layout = checked_layout(trees, X, keep, proba)
-        table, limits = self._read(X, {}, ignored=non_features(trees.bin_mapper.schema, X, layout.keep))
+        table, limits = self._predictor.read(X, {}, ignored=non_features(trees.bin_mapper.schema, X, layout.keep))
         return predict_frame(trees, X, table, layout, limits)
 
     def apply(self, X: Any) -> Any:
@@ -295,7 +248,7 @@ class BaseForest(FittedForest, RedactSecretsMixin):
             Node numbers, as in `estimators_[t].tree_`. For Dask or Zarr input it is lazy, with X's row chunks
             and as many trees in a chunk as the memory budget allows.
         """
-        table, limits = self._read(X, {})
+        table, limits = self._predictor.read(X, {})
         return leaves(self.forest_.trees, table, limits)
 
     def decision_path(self, X: Any) -> tuple[Any, Array]:
@@ -323,7 +276,7 @@ class BaseForest(FittedForest, RedactSecretsMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy for a classifier and R2 for a regressor, in one pass. `y` may name a column of X."""
-        table, limits = self._read(X, self._outcomes(y, sample_weight))
+        table, limits = self._predictor.read(X, {"y": coerce_y(y), "sample_weight": sample_weight})
         return score_table(self.forest_.trees, table, limits, ranking=False).score
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None, *, pos_label: Any = None) -> Evaluation:
@@ -334,7 +287,7 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         """
         classes = self._fitted.target.classes
         pos_label = checked_pos_label(pos_label, classes)
-        table, limits = self._read(X, self._outcomes(y, sample_weight))
+        table, limits = self._predictor.read(X, {"y": coerce_y(y), "sample_weight": sample_weight})
         tally = score_table(self.forest_.trees, table, limits, ranking=True)
         return self.forest_.target.evaluation(tally, pos_label=pos_label)
 

@@ -1,6 +1,5 @@
 """What a fitted estimator knows: the attributes whose names end in an underscore."""
 
-import math
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -11,16 +10,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from dask_frf.estimators.parameters import budget_in_bytes
 from dask_frf.estimators.per_tree import PerTree
 from dask_frf.evaluation.out_of_bag import OutOfBag
 from dask_frf.evaluation.training_rows import TrainingRows, drawn_rows, lazy_out_of_bag_votes, sampling_index
 from dask_frf.export.summary.summary import Summary, summary_of
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Forest
+from dask_frf.prediction.predictor import Predictor
 from dask_frf.prediction.votes import batch_limits
-from dask_frf.runtime.budget import Resources, resources
-from dask_frf.runtime.runner import Runner
 from dask_frf.storage.folder import Folder
 from dask_frf.storage.replace import replacing_file
 
@@ -93,9 +90,17 @@ class FittedForest(BaseEstimator):
 
     @property
     def _fitted(self) -> Forest:
-        if not hasattr(self, "forest_"):  # the full check takes longer than predicting a row
-            check_is_fitted(self, "forest_")
+        self._check_fitted()
         return self.forest_
+
+    @property
+    def _predictor(self) -> Predictor:
+        self._check_fitted()
+        return Predictor.of(self)
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "forest_"):  # The full check takes longer than predicting a row.
+            check_is_fitted(self, "forest_")
 
     def _adopt(self, forest: Forest) -> None:
         """Become a fitted estimator, with nothing left of an earlier fit."""
@@ -134,7 +139,7 @@ class FittedForest(BaseEstimator):
         if self._training_rows is None:
             raise AttributeError(f"{name} needs the training rows, which a saved forest does not keep.")
         runner = self._training_rows.table.runner.for_lazy_results
-        limits = batch_limits(self.forest_.trees, self._resources(runner))
+        limits = batch_limits(self.forest_.trees, self._predictor.resources(runner))
         return lazy_out_of_bag_votes(self.forest_, self._training_rows, limits)
 
     @property
@@ -183,6 +188,3 @@ class FittedForest(BaseEstimator):
 
     def __bool__(self) -> bool:
         return True  # else Python would ask for the length, which an unfitted forest lacks
-
-    def _resources(self, runner: Runner, job_bytes: float = math.inf) -> Resources:
-        return resources(runner, budget_in_bytes(self.memory_budget), job_bytes)

@@ -3,11 +3,10 @@
 from typing import Any
 
 from dask_frf.estimators.classifier import RandomForestClassifier
-from dask_frf.estimators.parameters import budget_in_bytes
 from dask_frf.estimators.regressor import RandomForestRegressor
 from dask_frf.estimators.save import curve_from, storage_runner
 from dask_frf.model.saved.model_folder import load_forest
-from dask_frf.runtime.budget import resources
+from dask_frf.runtime.budget import budget_in_bytes, resources
 from dask_frf.storage.folder import Folder
 
 _ESTIMATORS = {kind._target_type.task: kind for kind in (RandomForestClassifier, RandomForestRegressor)}

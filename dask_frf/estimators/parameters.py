@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from dask.utils import parse_bytes
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
@@ -92,14 +91,3 @@ def _conflict(params: ForestParams) -> str | None:
     if params.redundancy and params.criterion != "gini":
         return "redundancy is defined for the Gini impurity alone. Set criterion='gini', or redundancy=0."
     return None
-
-
-def budget_in_bytes(memory_budget: Any) -> int | None:
-    if memory_budget is None:
-        return None
-    try:
-        return int(parse_bytes(memory_budget) if isinstance(memory_budget, str) else memory_budget)
-    except ValueError as error:
-        raise ValueError(
-            f"memory_budget={memory_budget!r} is not a size. Give bytes, or text such as '2GB'."
-        ) from error

@@ -66,7 +66,7 @@ class RandomForestRegressor(RegressorMixin, BaseForest):
             Each is a training target. For Dask or Zarr input it is lazy, with X's row chunks.
         """
         levels = checked_quantiles(q)
-        table, limits = self._read(X, {}, 2 * levels.size)  # the results, and as many draws
+        table, limits = self._predictor.read(X, {}, 2 * levels.size)  # the results, and as many draws
         found = predict_quantiles(self.forest_.sampled_leaf_trees, table, levels.reshape(-1), limits)
         return found if levels.ndim else found[:, 0]
 

@@ -7,10 +7,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from dask_frf.estimators.fitted import FittedForest
-from dask_frf.estimators.parameters import OF_THE_MACHINE, budget_in_bytes
+from dask_frf.estimators.parameters import OF_THE_MACHINE
 from dask_frf.model.forest import Forest
 from dask_frf.model.saved.arrays import THREAD_BYTES
 from dask_frf.model.saved.model_folder import save_forest
+from dask_frf.runtime.budget import budget_in_bytes
 from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.storage.folder import Folder
 

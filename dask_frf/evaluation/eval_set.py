@@ -8,8 +8,9 @@ from dask_frf.evaluation.eval_summary import EvalSummary, summarize_eval_set
 from dask_frf.evaluation.scorer import Scorer, loss_for
 from dask_frf.model.binned_table import combined
 from dask_frf.model.forest import Forest
+from dask_frf.prediction.predictor import Predictor
 from dask_frf.runtime.budget import Resources
-from dask_frf.table.containers import is_frame, no_rows
+from dask_frf.table.containers import coerce_input, coerce_y, is_frame, no_rows
 from dask_frf.table.table import Table
 
 _OTHER_BYTES = 24  # a target, a weight and a group
@@ -33,8 +34,16 @@ class EvalSet(NamedTuple):
     summary: EvalSummary
 
 
-def extras_for(forest: Forest, X: Any, extras: dict[str, Any], terms: EvalOptions) -> dict[str, Any]:
-    """The sample_weight and groups to read with X."""
+def open_eval_set(predictor: Predictor, X: Any, y: Any, sample_weight: Any, groups: Any, terms: EvalOptions) -> EvalSet:
+    """Read the user's data once, and refuse it before any tree is traversed."""
+    X = coerce_input(X)
+    extras = _extras_for(predictor.forest, X, {"sample_weight": sample_weight, "groups": groups}, terms)
+    table, _ = predictor.read(X, extras | {"y": coerce_y(y)})
+    return _checked(predictor.forest, table, predictor.resources(table.runner), terms)
+
+
+def _extras_for(forest: Forest, X: Any, extras: dict[str, Any], terms: EvalOptions) -> dict[str, Any]:
+    """Return the sample_weight and groups to read with X."""
     if terms.held_out:
         return extras
     if not forest.sampler.sampling.bootstrap:
@@ -42,8 +51,7 @@ def extras_for(forest: Forest, X: Any, extras: dict[str, Any], terms: EvalOption
     return {role: _as_in_training(forest, X, role, given, terms) for role, given in extras.items()}
 
 
-def open_eval_set(forest: Forest, table: Table, resources: Resources, terms: EvalOptions) -> EvalSet:
-    """Read the table once, and refuse it before any tree is walked."""
+def _checked(forest: Forest, table: Table, resources: Resources, terms: EvalOptions) -> EvalSet:
     scorer = Scorer(
         forest.target,
         loss_for(terms.scoring, forest.target),

@@ -9,7 +9,7 @@ import dask
 import pandas as pd
 from dask.delayed import Delayed
 
-from dask_frf.runtime.progress import progress
+from dask_frf.runtime.progress import Phase, progress
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import batches, task
 from dask_frf.storage.folder import Folder, Scratch
@@ -22,7 +22,7 @@ WINDOW = 4
 
 def few_at_a_time(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFrame, None, None]:
     """For a large table of independent partitions: needs no scratch space, but repeats tasks that they share."""
-    with progress("Converting", len(parts), runner.verbose) as advance:
+    with progress(Phase("Converting"), len(parts), runner.verbose) as advance:
         for some in batches(parts, WINDOW):
             yield from runner.compute(some)
             advance(len(some))
@@ -32,7 +32,7 @@ def all_at_once(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFr
     """Runs every task once. Results wait on a cluster's workers, which spill, or else in a temporary folder."""
     if runner.remote:
         futures = deque(cast("Cluster", runner).client.compute(parts))
-        with progress("Computing", len(parts), runner.verbose) as advance:
+        with progress(Phase("Computing"), len(parts), runner.verbose) as advance:
             while futures:
                 yield futures.popleft().result()
                 advance(1)

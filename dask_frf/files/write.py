@@ -12,6 +12,7 @@ from dask_frf.files.frames import Parts, select
 from dask_frf.files.partitions import all_at_once, few_at_a_time
 from dask_frf.files.source import locate, suffix
 from dask_frf.files.zarr.replace import write_zarr
+from dask_frf.runtime.dask_internals import meta_of
 from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.storage.folder import Folder
 from dask_frf.storage.replace import replacing_file
@@ -29,7 +30,7 @@ def convert(
     """Write `table` as a converted table, and return its number of rows."""
     if isinstance(table, Parts) and table.lossy:  # A key such as 007 must still reach the predictions.
         table = table.with_originals(sorted(table.lossy))
-    meta = table.meta if isinstance(table, Parts) else table._meta
+    meta = table.meta if isinstance(table, Parts) else meta_of(table)
     destination = _destination(meta, output, storage_options)
     return write_zarr(few_at_a_time(table.to_delayed(), runner or current_runner()), meta, destination)
 
@@ -48,13 +49,13 @@ def write_table(
 ) -> None:
     """Compute `frame` once and write its rows in order, in the format that the suffix of `output` names."""
     kind, compression = output_format(output)
-    destination = _destination(frame._meta, output, storage_options)
+    destination = _destination(meta_of(frame), output, storage_options)
     with closing(all_at_once(frame.to_delayed(), runner or current_runner())) as parts:
         if kind == ".zarr":
-            write_zarr(parts, frame._meta, destination)
+            write_zarr(parts, meta_of(frame), destination)
             return
         with replacing_file(destination) as file, _compressing(file, compression) as stream:
-            (write_csv if kind == ".csv" else write_parquet)(arrow_tables(parts, frame._meta), stream)
+            (write_csv if kind == ".csv" else write_parquet)(arrow_tables(parts, meta_of(frame)), stream)
 
 
 def _destination(meta: pd.DataFrame, output: str, options: dict[str, Any] | None) -> Folder:

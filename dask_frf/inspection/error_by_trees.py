@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.estimators.access import forest_of
+from dask_frf.estimators.access import predictor_of
 from dask_frf.evaluation.measure import Batch, evaluate_measure
 from dask_frf.inspection.inputs import Given, prepare
 from dask_frf.kernels.evaluating.losses import LossSums, enter_rows
@@ -31,7 +31,7 @@ def error_by_trees(
     -------
     DataFrame with the loss, named by `scoring`, and its `std_error`, indexed by up to 100 numbers of trees.
     """
-    trees = forest_of(forest).trees
+    trees = predictor_of(forest).forest.trees
     if scoring is None:
         scoring = "error" if "error" in trees.target.losses else next(iter(trees.target.losses))
     eval_set = prepare(forest, Given(X, y, sample_weight, groups, scoring))

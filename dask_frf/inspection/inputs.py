@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dask_frf.evaluation.eval_set import EvalOptions, EvalSet
+from dask_frf.estimators.access import predictor_of
+from dask_frf.evaluation.eval_set import EvalOptions, EvalSet, open_eval_set
 
 if TYPE_CHECKING:
     from dask_frf.estimators.base import BaseForest
@@ -23,8 +24,5 @@ class Given(NamedTuple):
 def prepare(
     estimator: "BaseForest", given: Given, held_out: bool = False, seed: int | None = None, n_replacements: int = 0
 ) -> EvalSet:
-    """The estimator must have passed `forest_of`."""
-    extras = {"sample_weight": given.sample_weight, "groups": given.groups}
-    return estimator._eval_set(
-        given.X, given.y, extras, EvalOptions(given.scoring, _OTHER_DATA, held_out, seed, n_replacements)
-    )
+    options = EvalOptions(given.scoring, _OTHER_DATA, held_out, seed, n_replacements)
+    return open_eval_set(predictor_of(estimator), given.X, given.y, given.sample_weight, given.groups, options)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.estimators.access import forest_of
+from dask_frf.estimators.access import predictor_of
 from dask_frf.evaluation.eval_set import EvalSet
 from dask_frf.evaluation.measure import Batch, evaluate_measure
 from dask_frf.evaluation.scorer import SHUFFLES, stream_key
@@ -97,7 +97,7 @@ def permutation_interactions(
     -------
     DataFrame with `interaction` and `std_error`, indexed by pair, largest first.
     """
-    chosen = chosen_features(forest_of(forest).bin_mapper.schema, features)
+    chosen = chosen_features(predictor_of(forest).forest.bin_mapper.schema, features)
     eval_set = _prepare(forest, Given(X, y, sample_weight, groups, scoring), held_out, random_state)
     pairs = pairs_of(eval_set.table.schema, chosen, partial(shuffled_estimates, eval_set))
     return frame(eval_set.table.schema, pairs, shuffled_estimates(eval_set, pairs))
@@ -106,7 +106,7 @@ def permutation_interactions(
 def _prepare(forest: "BaseForest", given: Given, held_out: bool, seed: Any) -> EvalSet:
     if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
         raise ValueError(f"random_state={seed!r} is not a seed. Give a whole number from 0 up, or None.")
-    n_replacements = replacement_count(forest_of(forest).bin_mapper.schema)
+    n_replacements = replacement_count(predictor_of(forest).forest.bin_mapper.schema)
     return prepare(forest, given, held_out, None if seed is None else int(seed), n_replacements)
 
 

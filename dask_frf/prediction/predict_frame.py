@@ -21,6 +21,7 @@ from dask_frf.prediction.predict import (
     shares,
 )
 from dask_frf.prediction.votes import BatchLimits
+from dask_frf.runtime.dask_internals import meta_of
 from dask_frf.table.block import Reader
 from dask_frf.table.containers import is_frame, is_instance, is_lazy
 from dask_frf.table.excerpt import Excerpt
@@ -100,7 +101,7 @@ def predict_frame(trees: Trees, X: Any, table: Table, layout: Layout, limits: Ba
     if has_wide_results(table, nothing, limits):
         X = _in_partitions_of(X, limits.rows, table.counted().longest_block)
     score = partial(_score_partition, reader=table.reader, layout=layout, limits=limits, owner=trees.owner)
-    model, meta = table.runner.share("forest", trees), layout.beside(X._meta, nothing)
+    model, meta = table.runner.share("forest", trees), layout.beside(meta_of(X), nothing)
     return X.map_partitions(score, model, meta=meta, enforce_metadata=False, token="predict")
 
 

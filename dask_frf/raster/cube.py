@@ -9,6 +9,7 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.raster.crs import grid_mapping_of
 from dask_frf.raster.names import feature_names
 from dask_frf.raster.no_data import has_data, markers_in
+from dask_frf.runtime.dask_internals import meta_of
 from dask_frf.table.schema import some
 
 EmptyIf = Literal["all", "any"]
@@ -50,7 +51,7 @@ def stack(cube: Any, feature_dims: str | Iterable[str], empty_if: str) -> Cube:
     are_masks = [layer.dtype == bool and 0 in markers_in(layer.attrs) for layer in layers.values()]
     masks = np.repeat(are_masks, [part.shape[-1] for part in parts])
     if masks.any() and not masks.all():
-        values = values.map_blocks(_without_lone_masks, masks=masks, meta=values._meta)
+        values = values.map_blocks(_without_lone_masks, masks=masks, meta=meta_of(values))
     names, numbered = (feature_names(cube, layers, along, described) for described in (True, False))
     grid = _grid(cube, largest, values[..., 0], dims)
     lazy = any(variable.chunks for variable in variables.values())

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.estimators.access import forest_of
+from dask_frf.estimators.access import predictor_of
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.predict import NO_BLOCK, best, check_proba
@@ -28,10 +28,11 @@ def predict_map(
     import dask.array as da
 
     stacked = stack(cube, feature_dims, empty_if)
-    trees, values = forest_of(forest).trees, stacked.values
+    predictor = predictor_of(forest)
+    trees, values = predictor.forest.trees, stacked.values
     check_proba(trees, proba)
     # A table of no rows gives the reader and the runner. A batch of pixels holds copies of its features, and its votes.
-    table, limits = forest._read(da.empty((0, forest.n_features_in_)), {}, trees.vote_width + forest.n_features_in_)
+    table, limits = predictor.read(da.empty((0, forest.n_features_in_)), {}, trees.vote_width + forest.n_features_in_)
     width, dtype = trees.vote_width if proba else 1, _map_dtype(trees, proba)
     is_wide = width * dtype.itemsize > 2 * values.shape[-1] * values.dtype.itemsize
     if not stacked.lazy or (proba and is_wide):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import dask
 import psutil
-from dask.utils import format_bytes
+from dask.utils import format_bytes, parse_bytes
 
 from dask_frf.runtime.runner import Runner, current_worker
 
@@ -40,6 +40,18 @@ class BudgetError(ValueError):
             f"Set memory_budget to at least {needed} bytes ({format_bytes(needed)}), with workers that have "
             f"that much to spare{', or ' + remedy if remedy else ''}."
         )
+
+
+def budget_in_bytes(memory_budget: Any) -> int | None:
+    """Read the `memory_budget` parameter."""
+    if memory_budget is None:
+        return None
+    try:
+        return int(parse_bytes(memory_budget) if isinstance(memory_budget, str) else memory_budget)
+    except ValueError as error:
+        raise ValueError(
+            f"memory_budget={memory_budget!r} is not a size. Give bytes, or text such as '2GB'."
+        ) from error
 
 
 def resources(runner: Runner, asked: int | None = None, job_bytes: float = math.inf) -> Resources:

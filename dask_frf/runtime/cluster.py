@@ -12,6 +12,7 @@ from dask.sizeof import sizeof
 from distributed import Client, LocalCluster, as_completed
 from distributed.comm import CommClosedError
 
+from dask_frf.runtime.progress import Phase
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import batches, fused_graph_of, graph_of, task, unique
 
@@ -37,7 +38,7 @@ class Cluster(Runner):
             return list(self.client.get(graph_of(literals), [each.key for each in literals], sync=False))
 
     def keep(
-        self, name: str, pairs: Sequence[Delayed], phase: str, steps: Sequence[Delayed] = ()
+        self, name: str, pairs: Sequence[Delayed], phase: Phase | str, steps: Sequence[Delayed] = ()
     ) -> tuple[list[Any], list[Any]]:
         kept = [task(name, itemgetter(0), pair) for pair in pairs]
         ours = [task(f"about-{name}", itemgetter(1), pair) for pair in pairs]
@@ -55,14 +56,14 @@ class Cluster(Runner):
                 raise reply
         return answers
 
-    def compute(self, tasks: Sequence[Delayed], phase: str = "", steps: Sequence[Delayed] = ()) -> list[Any]:
+    def compute(self, tasks: Sequence[Delayed], phase: Phase | str = "", steps: Sequence[Delayed] = ()) -> list[Any]:
         return self._run(tasks, phase, steps, self._gather)
 
     def _gather(self, futures: Sequence[Any]) -> list[Any]:
         """We can surely reach a local cluster's workers. For others, the client's `direct_to_workers` decides."""
         return list(self.client.gather(futures, direct=isinstance(self.client.cluster, LocalCluster) or None))
 
-    def _run(self, tasks: Sequence[Delayed], phase: str, steps: Sequence[Delayed], fetch: Any) -> list[Any]:
+    def _run(self, tasks: Sequence[Delayed], phase: Phase | str, steps: Sequence[Delayed], fetch: Any) -> list[Any]:
         wanted, results = {each.key for each in tasks}, dict[Any, Any]()
         counted = {each.key for each in steps} if self.verbose and steps else wanted
         finished = self._finished(fused_graph_of(tasks), list(wanted | counted))

@@ -1,10 +1,8 @@
 """Progress by phase: one bar each in a terminal or notebook, and plain lines in a batch log.
 
-Some phases come in parts, which their titles number. The trunk's passes ("Trunk, pass 2") share a bar that fills once
-for each, as nobody knows how many there will be. Waves ("Dealing, 2 of 5", "Branches, 2 of 5") fill one bar together.
+Some phases come in parts, which a `Phase` describes.
 """
 
-import re
 import shutil
 import sys
 import threading
@@ -12,44 +10,57 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
-_PART = re.compile(r"(?P<name>.*), (?:pass \d+|(?P<wave>\d+) of (?P<waves>\d+))")
-_DEALING_SHARE = 0.25  # of a wave's time, roughly
 _paused = threading.local()  # its `meter` waits for the next part of a phase
 
 
+class Phase(NamedTuple):
+    """A step of the work, or one part of it, as it is timed and shown."""
+
+    name: str  # The times of all the parts are added up under this.
+    part: str = ""
+    bar: str = ""  # Consecutive parts with the same name here share a bar.
+    goal: float = 1.0  # how full this part leaves its bar
+    is_pass: bool = False
+
+    @classmethod
+    def in_pass(cls, name: str, number: int) -> "Phase":
+        """Describe one of an unknown number of passes. Their bar fills once for each."""
+        return cls(name, f"pass {number}", bar=name, is_pass=True)
+
+    @classmethod
+    def in_wave(cls, name: str, number: int, n_waves: int, share_done: float = 1.0) -> "Phase":
+        """Describe a step that leaves so much of one wave done. All the waves fill one bar together."""
+        return cls(name, f"{number} of {n_waves}", bar="waves", goal=(number - 1 + share_done) / n_waves)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {self.part}" if self.part else self.name
+
+    @property
+    def is_last(self) -> bool:
+        return self.goal == 1 and not self.is_pass
+
+
 @contextmanager
-def progress(phase: str, steps: int, shown: bool) -> Iterator[Callable[[int], Any]]:
+def progress(phase: Phase, steps: int, shown: bool) -> Iterator[Callable[[int], Any]]:
     """Yield a function that takes the number of steps just finished."""
-    if not (shown and phase):
+    if not (shown and phase.name):
         yield lambda finished: None
         return
-    series, goal, last = _place(phase)
-    meter = _meter_for(series)
+    meter = _meter_for(phase.bar or phase.name)
     try:
-        meter.begin(phase, steps, goal)
+        meter.begin(phase, steps)
         yield meter.advance
     except BaseException:
         meter.close()
         raise
     meter.end()
-    if last:
+    if phase.is_last:
         meter.close()
     else:
         _paused.meter = meter
-
-
-def _place(title: str) -> tuple[str, float, bool]:
-    """The bar that a part belongs to, how full it leaves that bar, and whether it is known to be the last."""
-    part = _PART.fullmatch(title)
-    if not part:
-        return title, 1.0, True
-    if not part["wave"]:
-        return part["name"], 1.0, False
-    waves_done = int(part["wave"]) - (1 - _DEALING_SHARE) * (part["name"] == "Dealing")
-    goal = waves_done / int(part["waves"])
-    return "waves", goal, goal == 1
 
 
 def _meter_for(series: str) -> "_Meter":
@@ -75,8 +86,9 @@ class _Meter:
         self.series, self.share = series, 0.0
         self.started = self.empty_at = self.shown_at = time.monotonic()
 
-    def begin(self, title: str, steps: int, goal: float) -> None:
-        self.title, self.goal, self.part_started = title, goal, time.monotonic()
+    def begin(self, phase: Phase, steps: int) -> None:
+        goal, self.is_pass = phase.goal, phase.is_pass
+        self.title, self.goal, self.part_started = phase.title, goal, time.monotonic()
         if self.share >= goal:
             self.share, self.empty_at = 0.0, self.part_started
         self.steps_left, self.step = steps, (goal - self.share) / max(steps, 1)
@@ -95,7 +107,7 @@ class _Meter:
 
     def time_left(self) -> str:
         seconds = (time.monotonic() - self.empty_at) * (1 / self.share - 1)
-        return f"{timedelta(seconds=round(seconds))} left" + " in this pass" * (", pass " in self.title)
+        return f"{timedelta(seconds=round(seconds))} left" + " in this pass" * self.is_pass
 
     def show(self) -> None:
         raise NotImplementedError
@@ -116,8 +128,8 @@ class _Log(_Meter):
 
 
 class _Bar(_Meter):
-    def begin(self, title: str, steps: int, goal: float) -> None:
-        super().begin(title, steps, goal)
+    def begin(self, phase: Phase, steps: int) -> None:
+        super().begin(phase, steps)
         self.show()
 
     def end(self) -> None:

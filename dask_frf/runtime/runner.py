@@ -11,7 +11,7 @@ from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from dask.task_spec import GraphNode
 
-from dask_frf.runtime.progress import progress
+from dask_frf.runtime.progress import Phase, progress
 from dask_frf.runtime.tasks import graph_of, literal
 from dask_frf.runtime.threads import run_on_threads
 
@@ -41,13 +41,14 @@ class Runner:
         return Runner(dask.config.get("num_workers", None) or CPU_COUNT, self.verbose)
 
     @contextmanager
-    def phase(self, title: str, steps: int) -> Iterator[Callable[[int], Any]]:
-        """Time some work and show its progress. A title such as "Trunk, pass 2" belongs to the phase "Trunk"."""
+    def phase(self, phase: Phase | str, steps: int) -> Iterator[Callable[[int], Any]]:
+        """Time some work and show its progress. Work without a name is neither timed nor shown."""
+        phase = Phase(phase) if isinstance(phase, str) else phase
         start = time.perf_counter()
-        with progress(title, steps, self.verbose) as advance:
+        with progress(phase, steps, self.verbose) as advance:
             yield advance
-        if name := title.partition(",")[0]:
-            self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
+        if phase.name:
+            self.seconds[phase.name] = self.seconds.get(phase.name, 0.0) + time.perf_counter() - start
 
     def share(self, name: str, value: Any) -> Any:
         """Make a value of ours available to tasks, as a dependency that travels once to each worker."""
@@ -57,7 +58,7 @@ class Runner:
         return [literal(name, value) for value in values]
 
     def keep(
-        self, name: str, pairs: Sequence[Delayed], phase: str, steps: Sequence[Delayed] = ()
+        self, name: str, pairs: Sequence[Delayed], phase: Phase | str, steps: Sequence[Delayed] = ()
     ) -> tuple[list[Any], list[Any]]:
         """Compute pairs of things: the first of each for later tasks to depend on, and the second for us."""
         kept, ours = zip(*self.compute(pairs, phase, steps), strict=True)
@@ -67,7 +68,7 @@ class Runner:
         """Call a function once in each worker, and return its results by the worker's address."""
         return {"this process": function()}
 
-    def compute(self, tasks: Sequence[Delayed], phase: str = "", steps: Sequence[Delayed] = ()) -> list[Any]:
+    def compute(self, tasks: Sequence[Delayed], phase: Phase | str = "", steps: Sequence[Delayed] = ()) -> list[Any]:
         """Return the results. Progress counts the `steps` that lead to them, or else the tasks themselves."""
         graph, keys = graph_of(tasks), [each.key for each in tasks]
         counted = {each.key for each in steps or tasks}

@@ -1,12 +1,14 @@
 """Turn whatever the user passed into a `Table`."""
 
 import sys
+import warnings
 from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from dask_frf.runtime.dask_internals import meta_of
 from dask_frf.runtime.runner import Runner
 from dask_frf.table.block import Reader, ReadY, is_plain, is_sparse, rows_of
 from dask_frf.table.excerpt import Excerpt, read_out
@@ -67,6 +69,21 @@ def coerce_input(value: Any) -> Any:
         return array
     objects = np.array(value, dtype=object)  # NumPy has made text of any numbers or NaN among the words
     return array if all(isinstance(each, str | bytes) for each in objects.flat) else objects
+
+
+def coerce_y(y: Any) -> Any:
+    """Do as `coerce_input` for the argument `y`, which is required and may be the name of a column."""
+    if y is None:
+        raise ValueError("The forest requires y to be passed, but the target y is None.")
+    if isinstance(y, str):
+        return y
+    y = coerce_input(y)
+    if y.ndim == 2 and y.shape[1] == 1:
+        from sklearn.exceptions import DataConversionWarning  # Workers import this module, and need no scikit-learn.
+
+        message = "A column-vector y was passed when a 1d array was expected. Give y the shape (n_samples,)."
+        warnings.warn(message, DataConversionWarning, stacklevel=3)
+    return y
 
 
 def _has_masked(items: Iterable[Any]) -> bool:
@@ -209,7 +226,7 @@ def _schema_of(X: Any, others: list[str], categorical: Any, runner: Runner) -> t
     def features(rows: Any) -> Any:
         return read_out(rows).drop(columns=others) if others else read_out(rows)
 
-    example = features(X._meta if is_lazy(X) else rows_of(X, 0, 0) if is_frame(X) or isinstance(X, Excerpt) else X)
+    example = features(meta_of(X) if is_lazy(X) else rows_of(X, 0, 0) if is_frame(X) or isinstance(X, Excerpt) else X)
     n_features = (example if is_frame(X) else X).shape[1]
     if n_features != n_features:
         raise ValueError("Dask does not know how many columns X has. Call X.compute_chunk_sizes() first.")

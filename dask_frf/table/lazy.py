@@ -13,6 +13,7 @@ from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from dask_frf.runtime.dask_internals import meta_of
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import graph_of, task
 from dask_frf.table.block import Reader, check_chunk, is_sparse, rows_of
@@ -107,7 +108,7 @@ def _one_frame(X: Any, columns: dict[str, Any], reader: Reader) -> tuple[Any, di
     for role, column in columns.items():
         if hasattr(column, "npartitions") and not isinstance(column, da.Array) and are_co_aligned(X.expr, column.expr):
             named[role] = BESIDE.format(role)
-            meta = X._meta.assign(**{named[role]: column._meta})
+            meta = meta_of(X).assign(**{named[role]: meta_of(column)})
             X = X.map_partitions(_beside, column, role, meta=meta, enforce_metadata=False)
         else:
             apart[role] = column

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dask_frf.runtime.dask_internals import meta_of
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Reader
@@ -49,7 +50,7 @@ def find_roles(
             parts[role] = name
         elif are_equal or _is_recoded(blocks):
             ignored.append(name)
-    marked = getattr(X._meta if is_lazy(X) else X, "attrs", {}).get(GROUPS_ATTRIBUTE)
+    marked = getattr(meta_of(X) if is_lazy(X) else X, "attrs", {}).get(GROUPS_ATTRIBUTE)
     if marked in X.columns and not any(isinstance(part, str) and part == marked for part in parts.values()):
         if parts["groups"] is None:
             parts["groups"] = marked

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from dask_frf.runtime.dask_internals import meta_of
+
 # The first tasks of shuffles, whose rows come in a new order each time. A persisted result has none of them.
 _SHUFFLE = re.compile(r"zpartd|shuffle-transfer|hash-join-transfer")
 _FRAME_TO_ARRAY = re.compile(r"(^|-)values-")
@@ -136,7 +138,7 @@ def _looks_sorted_by(value: Any, index: Any) -> bool:
     if _is_expression(value):
         from dask.dataframe.dask_expr.io import FromGraph
 
-        if not _steps(value, FromGraph) or isinstance(value._meta.index, pd.RangeIndex):
+        if not _steps(value, FromGraph) or isinstance(meta_of(value).index, pd.RangeIndex):
             return False
         own = value.index.compute()
         return not isinstance(own, pd.RangeIndex) and own.equals(index.sort_values())

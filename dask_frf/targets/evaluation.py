@@ -7,6 +7,7 @@ from functools import reduce
 from operator import add
 from typing import Any, Protocol, Self
 
+from dask_frf.printing import two_columns
 from dask_frf.versioning.pickling import SavedResult
 
 
@@ -64,8 +65,7 @@ class Evaluation(SavedResult):
         if self.n_unscored:
             rows += f" ({self.n_unscored:,} more were never out of bag)"
         lines = {"rows": rows} | self.headlines()
-        width = max(18, *map(len, lines))
-        return "\n".join(f"{name:<{width}}  {text}" for name, text in lines.items())
+        return two_columns(lines.items())
 
 
 def figures_from_dict(data: dict[str, Any]) -> dict[str, Any]:

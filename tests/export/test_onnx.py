@@ -133,7 +133,7 @@ def test_an_unfitted_forest_is_refused():
 
 def test_without_onnx_the_message_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    for name in "onnx_graph", "onnx_model":
-        monkeypatch.delitem(sys.modules, f"dask_frf.export.{name}", raising=False)
+    for name in "graph", "convert":
+        monkeypatch.delitem(sys.modules, f"dask_frf.export.onnx.{name}", raising=False)
     with pytest.raises(ImportError, match=r"dask-frf\[onnx\]"):
         RandomForestClassifier(1, random_state=0).fit([[0], [1]], [0, 1]).to_onnx()

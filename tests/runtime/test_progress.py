@@ -8,7 +8,7 @@ import pytest
 
 from dask_frf import RandomForestClassifier
 from dask_frf.runtime import progress as module
-from dask_frf.runtime.progress import progress
+from dask_frf.runtime.progress import Phase, progress
 
 
 class Screen(io.StringIO):
@@ -48,7 +48,7 @@ def screen(monkeypatch):
 @pytest.fixture
 def work(clock):
     def work(title, steps=4, seconds_each=10):
-        with progress(title, steps, True) as advance:
+        with progress(Phase(title) if isinstance(title, str) else title, steps, True) as advance:
             for _ in range(steps):
                 clock.now += seconds_each
                 advance(1)
@@ -57,7 +57,7 @@ def work(clock):
 
 
 def test_a_bar_shows_the_time_left_until_it_is_full(screen, clock):
-    with progress("Binning", 4, True) as advance:
+    with progress(Phase("Binning"), 4, True) as advance:
         advance(0)
         assert screen.lines == ["Binning                   0% |            | 0:00:00"]
         clock.now += 10
@@ -68,7 +68,7 @@ def test_a_bar_shows_the_time_left_until_it_is_full(screen, clock):
 
 def test_passes_share_a_line(screen, work):
     for number in range(1, 13):
-        work(f"Trunk, pass {number}")
+        work(Phase.in_pass("Trunk", number))
     work("Scoring")
     assert [line[:14] for line in screen.lines] == ["Trunk, pass 12", "Scoring       ", ""]
     assert screen.lines[0].endswith("0:08:00")
@@ -80,11 +80,11 @@ def test_passes_share_a_line(screen, work):
 def test_the_time_left_covers_all_the_waves(screen, work, shuffled):
     for number in range(1, 6):
         if shuffled:
-            work(f"Dealing, {number} of 5", steps=1)
-        work(f"Branches, {number} of 5", steps=3 if shuffled else 4)
+            work(Phase.in_wave("Shuffling", number, 5, 0.25), steps=1)
+        work(Phase.in_wave("Subtrees", number, 5), steps=3 if shuffled else 4)
         if number == 2:
             assert screen.lines[0].endswith("0:01:20, 0:02:00 left")
-    assert screen.lines == ["Branches, 5 of 5        100% |━━━━━━━━━━━━| 0:03:20", ""]
+    assert screen.lines == ["Subtrees, 5 of 5        100% |━━━━━━━━━━━━| 0:03:20", ""]
 
 
 def test_a_repeated_phase_gets_a_new_line(screen, work):
@@ -94,10 +94,10 @@ def test_a_repeated_phase_gets_a_new_line(screen, work):
 
 
 def test_a_failure_ends_the_line_where_it_was(screen, work):
-    work("Branches, 1 of 2")
-    with pytest.raises(KeyboardInterrupt), progress("Branches, 2 of 2", 4, True):
+    work(Phase.in_wave("Subtrees", 1, 2))
+    with pytest.raises(KeyboardInterrupt), progress(Phase.in_wave("Subtrees", 2, 2), 4, True):
         raise KeyboardInterrupt
-    work("Branches, 1 of 1")
+    work(Phase.in_wave("Subtrees", 1, 1))
     assert [line[24:28] for line in screen.lines] == [" 50%", "100%", ""]
 
 
@@ -115,12 +115,12 @@ def test_a_narrow_plain_terminal(screen, work, monkeypatch):
 
 
 def test_a_log_gets_plain_lines_and_few(capsys, work):
-    work("Branches, 1 of 2", steps=2)
-    work("Branches, 2 of 2", steps=2)
+    work(Phase.in_wave("Subtrees", 1, 2), steps=2)
+    work(Phase.in_wave("Subtrees", 2, 2), steps=2)
     assert capsys.readouterr().err.splitlines() == [
-        "Branches, 1 of 2: done in 20.0 s",
-        "Branches, 2 of 2: 75%, about 0:00:10 left",
-        "Branches, 2 of 2: done in 20.0 s",
+        "Subtrees, 1 of 2: done in 20.0 s",
+        "Subtrees, 2 of 2: 75%, about 0:00:10 left",
+        "Subtrees, 2 of 2: done in 20.0 s",
     ]
 
 
@@ -133,15 +133,21 @@ def test_a_notebook_gets_one_output_for_each_phase(capsys, work, monkeypatch):
 
     ipython = SimpleNamespace(get_ipython=lambda: SimpleNamespace(kernel=1), display=SimpleNamespace(display=display))
     monkeypatch.setitem(sys.modules, "IPython", ipython)
-    for title in "Binning", "Trunk, pass 1", "Trunk, pass 2", "Dealing, 1 of 1", "Branches, 1 of 1":
+    for title in (
+        "Binning",
+        Phase.in_pass("Trunk", 1),
+        Phase.in_pass("Trunk", 2),
+        Phase.in_wave("Shuffling", 1, 1, 0.25),
+        Phase.in_wave("Subtrees", 1, 1),
+    ):
         work(title)
-    assert [each["text/plain"][:24].strip() for each in outputs] == ["Binning", "Trunk, pass 2", "Branches, 1 of 1"]
+    assert [each["text/plain"][:24].strip() for each in outputs] == ["Binning", "Trunk, pass 2", "Subtrees, 1 of 1"]
     assert capsys.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize(("title", "shown"), [("Binning", False), ("", True)])
 def test_nothing_is_shown_unless_asked_for_and_named(screen, title, shown):
-    with progress(title, 1, shown) as advance:
+    with progress(Phase(title), 1, shown) as advance:
         advance(1)
     assert not screen.getvalue()
 
@@ -151,9 +157,9 @@ def test_a_fit_out_of_core_takes_one_line_for_each_phase(screen):
     forest = RandomForestClassifier(12, max_depth=4, memory_budget="14MB", n_jobs=1, random_state=0, verbose=1)
     assert not forest.fit(X, X[:, 0] > X[:, 1]).report_.plan.table_in_memory
     assert [line[:24].split(",")[0].strip() for line in screen.lines] == [
-        "Surveying",
+        "Summarizing",
         "Binning",
         "Trunk",
-        "Branches",
+        "Subtrees",
         "",
     ]

@@ -59,7 +59,7 @@ def test_the_forest_equals_the_reference(problem):
     estimator, X, y, extras = problem
     forest = estimator.fit(X, y, **extras).forest_
     table = as_table(X, {"y": y, **extras}, Runner(1), read_y=forest.target.read_column)
-    chunk = forest.bin_mapper.training_rows(table.block(0), 0)
+    chunk = forest.bin_mapper.bin_block(table.block(0), 0)
     one_vs_rest = table.schema.categorical if estimator.categorical_split == "one_vs_rest" else ()
 
     votes = np.zeros((len(y), forest.trees.vote_width))

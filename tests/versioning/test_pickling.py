@@ -136,7 +136,7 @@ def test_what_json_cannot_hold_survives():
         assert set(vars(other)) == set(vars(forest))
         assert (other.note_, other.oob_score) == ({1, 2}, balanced_accuracy_score)
         assert other.itself is other
-        assert other.random_state.rand() == copy.copy(forest.random_state).rand()
+        assert other.random_state.rand() == copy.deepcopy(forest.random_state).rand()
         assert_array_equal(other.predict(X), forest.predict(X))
 
 

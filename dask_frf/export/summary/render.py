@@ -3,6 +3,8 @@
 from html import escape
 from typing import NamedTuple
 
+from dask_frf.printing import two_columns
+
 Sections = dict[str, dict[str, str]]  # facts by name, under headings
 
 _BAR = 24  # characters
@@ -23,11 +25,8 @@ class Ranking(NamedTuple):
 def as_text(title: str, sections: Sections, ranking: Ranking) -> str:
     bars = [(name, f"{share}  {'#' * round(_BAR * length)}") for name, share, length in ranking.bars()]
     blocks = [*((heading, list(facts.items())) for heading, facts in sections.items()), (ranking.heading, bars)]
-    lines = [title]
-    for heading, rows in blocks:
-        width = max([20, *(len(name) for name, _ in rows)])
-        lines += ["", heading, *(f"  {name:<{width}}  {fact}".rstrip() for name, fact in rows)]
-    return "\n".join(lines)
+    tables = [f"{heading}\n{two_columns(rows, indent='  ', name_width=20)}".rstrip() for heading, rows in blocks]
+    return "\n\n".join([title, *tables])
 
 
 def as_html(title: str, sections: Sections, ranking: Ranking) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 from dask.utils import format_bytes
 
 from dask_frf.export.summary.render import Ranking, Sections, as_html, as_text
-from dask_frf.export.summary.text import printable
 from dask_frf.model.forest import Forest
+from dask_frf.printing import printable
 from dask_frf.targets.evaluation import Evaluation
 from dask_frf.versioning.pickling import SavedResult, public_in
 

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from dask_frf.estimators.access import forest_of
+from dask_frf.estimators.access import predictor_of
 from dask_frf.evaluation.eval_set import EvalSet
 from dask_frf.inspection.dropout.adjusted import added_covariances
 from dask_frf.inspection.dropout.tree_features import holdings_for
@@ -46,7 +46,7 @@ def dropout_importance(
     -------
     DataFrame with `importance` and `std_error`, indexed by feature, largest first.
     """
-    schema = forest_of(forest).bin_mapper.schema
+    schema = predictor_of(forest).forest.bin_mapper.schema
     measure = _measure(forest, Given(X, y, sample_weight, groups, scoring), adjusted)
     return frame(schema, each_feature(schema), measure(each_feature(schema)))
 
@@ -72,7 +72,7 @@ def dropout_interactions(
     -------
     DataFrame with `interaction` and `std_error`, indexed by pair, largest first.
     """
-    schema = forest_of(forest).bin_mapper.schema
+    schema = predictor_of(forest).forest.bin_mapper.schema
     chosen = chosen_features(schema, features)
     measure = _measure(forest, Given(X, y, sample_weight, groups, scoring), adjusted)
     pairs = pairs_of(schema, chosen, measure)
@@ -80,7 +80,7 @@ def dropout_interactions(
 
 
 def _measure(forest: "BaseForest", given: Given, adjusted: bool) -> EstimateFunction:
-    model = forest_of(forest)
+    model = predictor_of(forest).forest
     estimate = added_covariances if adjusted else plain_differences
     shuffles = adjusted and model.sampler.features_per_tree != INDEPENDENT
 

@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.estimators.access import forest_of
+from dask_frf.estimators.access import predictor_of
 from dask_frf.inspection.shap.explainer import Explainer
 from dask_frf.inspection.shap.limits import Plan, plan_for, window_for
 from dask_frf.kernels.layouts import MISSING, RARE, Array
 from dask_frf.prediction.predict import lazy_array
 from dask_frf.runtime.budget import BudgetError
-from dask_frf.runtime.runner import current_runner
 from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block, is_sparse
 from dask_frf.table.containers import BLOCK_BYTES, as_table, coerce_input, is_lazy
@@ -68,11 +67,11 @@ def shap_values(forest: "BaseForest", X: Any) -> Explanation:
         `base_values + values.sum(axis=1)` is the prediction. The arrays are lazy for Dask or Zarr input.
         `shap.Explanation(**explanation._asdict())` is what the shap package plots.
     """
-    model, X = forest_of(forest), coerce_input(X)
+    predictor, X = predictor_of(forest), coerce_input(X)
+    model = predictor.forest
     schema, classes = model.bin_mapper.schema, model.target.classes
-    runner = current_runner(forest.n_jobs, bool(forest.verbose))
-    runner = runner if is_lazy(X) else runner.local
-    resources = forest._resources(runner)
+    runner = predictor.runner_for(X)
+    resources = predictor.resources(runner)
     explainer = Explainer.of(model, window_for(model, resources))
     plan = plan_for(model, explainer, resources, kept_rows=0 if is_lazy(X) or X.ndim != 2 else X.shape[0])
     table = as_table(X, {}, runner, schema=schema, block_bytes=min(BLOCK_BYTES, plan.share // 2))

@@ -87,7 +87,7 @@ def summarize(table: Table, target_type: type[Target], seed: int, budget: int = 
     share = sample_size(table.n_rows, table.schema.n_features) / table.n_rows
     blocks = table.map("survey", _survey_block, target_type=target_type, seed=seed, share=share, room=room)
     whole = reduction("merge-surveys", partial(_merge, room=room), blocks)
-    found: DataSummary = table.runner.compute([whole], "Surveying", blocks)[0]
+    found: DataSummary = table.runner.compute([whole], "Summarizing", blocks)[0]
     if found.heaviest == 0:
         raise ValueError("Every weight is zero. sample_weight must contain at least one non-zero number.")
     kinds = found.kinds

@@ -9,6 +9,7 @@ import numpy as np
 from dask_frf.kernels.nodes import most_records
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.forest import Trees
+from dask_frf.runtime.progress import Phase
 from dask_frf.runtime.tasks import spans
 from dask_frf.storage.chunked_array import Rows
 from dask_frf.storage.folder import Folder, Scratch
@@ -70,10 +71,14 @@ def _grow_in_waves(
 ) -> Iterator[Grown]:
     trunks, waves = grow_trunks(context, trees), spans(range(len(trees)), context.plan.wave_trees)
     for number, wave in enumerate(waves, 1):
-        some, of_all = trunks[wave.start : wave.stop], f"{number} of {len(waves)}"
+        some = trunks[wave.start : wave.stop]
         folder = None if context.plan.table_in_memory else scratch.folder / f"buckets-{number}"
-        buckets = deal(context, some, folder, f"Dealing, {of_all}") if folder else None
-        for trunk, grown in zip(some, grow_branches(context, some, buckets, store, f"Branches, {of_all}"), strict=True):
+        buckets = deal(context, some, folder, Phase.in_wave("Shuffling", number, len(waves), 0.25)) if folder else None
+        for trunk, grown in zip(
+            some,
+            grow_branches(context, some, buckets, store, Phase.in_wave("Subtrees", number, len(waves))),
+            strict=True,
+        ):
             if checkpoints:
                 checkpoints.write(trunk.setup.tree, grown)
             yield grown

@@ -14,6 +14,7 @@ import numpy as np
 from dask_frf.kernels.growing.gather import copy_rows
 from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.binned_table import BinnedTable
+from dask_frf.runtime.progress import Phase
 from dask_frf.runtime.tasks import spans, task
 from dask_frf.storage.checksums import fill_checked, write_checked
 from dask_frf.storage.folder import Folder, StoreError
@@ -51,7 +52,7 @@ class Bucket(NamedTuple):
         return table.chunk(range(0))._replace(bins=bins, y=outcomes), counts, numbers
 
 
-def deal(context: FitContext, trunks: list[Trunk], folder: Folder, phase: str) -> dict[tuple[int, int], Bucket]:
+def deal(context: FitContext, trunks: list[Trunk], folder: Folder, phase: Phase) -> dict[tuple[int, int], Bucket]:
     """Return each bucket, by its tree and its place in the trunk."""
     places = {trunk.setup.tree: found for trunk in trunks if (found := trunk.places("bucket"))}
     if not places:

@@ -11,6 +11,7 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.nodes import most_records
 from dask_frf.kernels.targets.leaf_sample import LeafSampler
 from dask_frf.model.binned_table import BinnedTable
+from dask_frf.runtime.progress import Phase
 from dask_frf.runtime.tasks import packs, spans, task
 from dask_frf.training.context import FitContext
 from dask_frf.training.growing.shuffle import Bucket
@@ -45,7 +46,7 @@ def grow_branches(
     trunks: list[Trunk],
     buckets: dict[tuple[int, int], Bucket] | None,
     store: TreeStore,
-    phase: str,
+    phase: Phase,
 ) -> list[Grown]:
     branches = {}
     for trunk in trunks:

@@ -10,6 +10,7 @@ from dask_frf.kernels.hashing import LEFT, RIGHT
 from dask_frf.kernels.layouts import MISSING, Array
 from dask_frf.kernels.nodes import last_left_bin
 from dask_frf.model.node_arrays import NodeArrays
+from dask_frf.runtime.progress import Phase
 from dask_frf.runtime.tasks import batches, reduction, spans, task
 from dask_frf.training.context import FitContext
 from dask_frf.training.growing import combiner
@@ -39,7 +40,7 @@ def grow_trunks(context: FitContext, trees: list[int]) -> list[Trunk]:
             Questions(trunk.route(list(asks)), [trunk.limbs[place] for place in asks], list(asks.values()))
             for trunk, asks in asked
         ]
-        answers = _run_pass(context, questions, f"Trunk, pass {next(passes)}")
+        answers = _run_pass(context, questions, Phase.in_pass("Trunk", next(passes)))
         for trunk, asks in reversed(asked):
             features = context.spec.features_of(trunk.setup.tree)
             for place in reversed(asks):  # backwards, so that new limbs do not move those still to come
@@ -64,7 +65,7 @@ def _prepare(context: FitContext, setups: list[TreeSetup], step: Preparation) ->
             for rows in _shares(shape, plan)
         ]
         merged = reduction("combine", combiner.combine_sums, parts)
-        sums = context.runner.compute([merged], f"Surveying bags, pass {number}", parts)[0]
+        sums = context.runner.compute([merged], Phase.in_pass("Summing bags", number), parts)[0]
         prepared += [step.apply(context.spec, *pair) for pair in zip(some, sums, strict=True)]
     return prepared
 
@@ -98,7 +99,7 @@ def _range_of(feature: int, limb: TrunkNode, features: Array, spec: ForestSpec) 
     return limb.ranges.get(feature) or (MISSING + 1, int(spec.last_bins[features["number"][feature]]))
 
 
-def _run_pass(context: FitContext, questions: list[Questions], phase: str) -> list[Answer]:
+def _run_pass(context: FitContext, questions: list[Questions], phase: Phase) -> list[Answer]:
     shared = context.runner.share("open-nodes", questions)
     parts = [
         task("histograms", combiner.histograms, *context.shared, shared, rows=rows, chunk_rows=context.plan.chunk_rows)

@@ -6,6 +6,7 @@ from typing import Any
 
 from dask.utils import format_bytes
 
+from dask_frf.printing import two_columns
 from dask_frf.runtime.budget import Resources
 from dask_frf.training.params import ForestParams
 from dask_frf.training.planning.plan import Plan
@@ -46,7 +47,7 @@ class CostEstimate(SavedResult):
             "saved model": f"about {format_bytes(self.likely_model_size)} if the data is noisy, else less",
             "if loaded whole": f"at most {format_bytes(self.largest_model_size)}",
         }
-        return "\n".join(f"{name:<20}{value}" for name, value in lines.items())
+        return two_columns(lines.items())
 
     __repr__ = __str__
 
@@ -105,7 +106,8 @@ class Report(SavedResult):
         super()._restore(saved | {"plan": result_from(Plan, saved["plan"])})
 
     def __str__(self) -> str:
-        lines = [f"{name:<20}{value:9.1f} s" for name, value in (self.seconds | {"In all": self.total_seconds}).items()]
-        return "\n".join(lines + [f"{self.resumed_trees} trees came from an earlier fit"] * bool(self.resumed_trees))
+        seconds = self.seconds | {"In all": self.total_seconds}
+        table = two_columns((name, f"{value:9.1f} s") for name, value in seconds.items())
+        return f"{table}\n{self.resumed_trees} trees came from an earlier fit" if self.resumed_trees else table
 
     __repr__ = __str__

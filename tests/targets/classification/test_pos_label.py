@@ -120,7 +120,7 @@ def test_the_first_releases_figures_take_the_new_meaning():
 
 
 def test_a_pickle_that_the_first_release_made():
-    forest, _ = pickle.loads((Path(__file__).parents[1] / "model/format_1/dropout.pickle").read_bytes())
+    forest, _ = pickle.loads((Path(__file__).parents[2] / "model/format_1/dropout.pickle").read_bytes())
     found = forest.oob_evaluation_
     assert found.pos_label is True
     assert (found.f1, found.macro_f1) == (found.per_class["f1"].iloc[1], found.per_class["f1"].mean())

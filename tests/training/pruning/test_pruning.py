@@ -8,7 +8,6 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
-from dask_frf.kernels.targets.criteria import gain_scale
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.storage.folder import Folder, Scratch
@@ -81,7 +80,7 @@ def slow_cut(forest, tree, cut):
     while kept and cut.alpha:
         below = {path: [each for each in kept if each.startswith(path)] for path in kept}
         strength, weakest = min((sum(map(gains.get, some)) / len(some), path) for path, some in below.items())
-        if strength / details["weight"][0] / gain_scale(forest.tree_params) > cut.alpha:
+        if strength / details["weight"][0] / forest.tree_params.target.gain_scale > cut.alpha:
             break
         kept -= set(below[weakest])
     return kept
