@@ -22,7 +22,7 @@ _HOMES = {
     "ClassEvaluation": "targets.classification.evaluation",
     "RegressionEvaluation": "targets.regression.metrics",
     "CostEstimate": "training.planning.cost_estimate",
-    "Report": "training.planning.cost_estimate",
+    "Report": "training.report",
     "Plan": "training.planning.plan",
     "Summary": "export.summary.summary",
     "ClassifierTree": "estimators.sklearn_trees",

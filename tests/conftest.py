@@ -5,9 +5,10 @@ import pytest
 from distributed import Client
 from hypothesis import HealthCheck, settings
 
+from dask_frf.estimators.base import BaseForest
 from dask_frf.kernels.growing.histogram import MAX_CELLS
 from dask_frf.runtime.cluster import local_cluster
-from dask_frf.training import fit
+from dask_frf.training.planning.plan import Planner
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -26,27 +27,41 @@ def client(_cluster):
         yield client
 
 
+class ForcedPlanner(Planner):
+    """Overrides some fields of every plan, and collects the plans."""
+
+    def __init__(self, fields):
+        self.fields, self.plans = fields, []
+
+    def bytes_to_hold(self, resources):
+        return 0  # as for a table that needs such a plan
+
+    def plan(self, shape, resources):
+        self.plans.append(replace(super().plan(shape, resources), **self.fields))
+        return self.plans[-1]
+
+
 @pytest.fixture(scope="session")
 def planned():
-    """`with planned(**fields):` overrides the plans of fits, and collects them.
+    """`with planned(**fields) as plans:` overrides the plans of fits, and collects them.
 
-    By default a table goes to Zarr, through a trunk and the deal, and its trees stay in Zarr.
+    By default a table goes to Zarr, through a trunk and the shuffle, and its trees stay in Zarr.
     """
+    out_of_core = {
+        "table_in_memory": False,
+        "forest_in_memory": False,
+        "kept_records": 0,
+        "trunk": True,
+        "bucket_rows": 300,
+    }
 
     @contextmanager
     def override(**fields):
-        out_of_core = {"table_in_memory": False, "forest_in_memory": False, "trunk": True, "bucket_rows": 300}
-        out_of_core["kept_records"] = 0
-        assert fields.get("bucket_rows", MAX_CELLS) >= MAX_CELLS, "only branches can search a smaller node"
-        plans, make_plan = [], fit.make_plan
-
-        def changed(*args):
-            plans.append(replace(make_plan(*args), **out_of_core | fields))
-            return plans[-1]
-
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(fit, "make_plan", changed)
-            patch.setattr(fit, "room_to_hold", lambda resources: 0)  # as for a table that needs such a plan
-            yield plans
+        assert fields.get("bucket_rows", MAX_CELLS) >= MAX_CELLS, "Only a subtree can search a smaller node."
+        usual, BaseForest._planner = BaseForest._planner, ForcedPlanner(out_of_core | fields)
+        try:
+            yield BaseForest._planner.plans
+        finally:
+            BaseForest._planner = usual
 
     return override

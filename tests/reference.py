@@ -1,7 +1,7 @@
 """A slow, obvious forest. The fast one must equal it node for node.
 
-It takes the binned rows, each tree's counts and its order of levels as given: those have tests of
-their own. Sums are Python integers, and every cut is tried by sorting the rows into two lists.
+It takes the binned rows, each tree's counts and its category order as given: those have tests of
+their own. Sums are Python integers, and every threshold is tried by sorting the rows into two lists.
 """
 
 import math
@@ -50,8 +50,13 @@ def cells_of(bins, one_vs_rest):
 
 
 class Tree:
-    def __init__(self, tree_params, bag, features, one_vs_rest, bonus, rival):
-        self.tree_params, self.features, self.one_vs_rest, self.bonus = tree_params, features, one_vs_rest, bonus
+    def __init__(self, tree_params, bag, features, one_vs_rest, redundancy, rival):
+        self.tree_params, self.features, self.one_vs_rest, self.redundancy = (
+            tree_params,
+            features,
+            one_vs_rest,
+            redundancy,
+        )
         self.bag_weight, self.grown = sum(row.weight for row in bag), 0
         self.rival, self.slack = rival, 1e-12 * sum(abs(amount) for row in bag for amount in row.sums)
 
@@ -86,14 +91,17 @@ class Tree:
         if feature in self.one_vs_rest:
             return [(b, b) for b in bins]
         gaps = [(a, b) for a, b in pairwise(bins) if cells[a] != cells[b]]
-        cuts = [(a + b - 1) // 2 if a else 0 for a, b in gaps]
+        thresholds = [(a + b - 1) // 2 if a else 0 for a, b in gaps]
         if bins[0] == 0:
-            return [(0, cut) for cut in cuts] + [(1, cut) for cut in cuts if cut]
+            return [(0, last) for last in thresholds] + [(1, last) for last in thresholds if last]
         weight = sum(row.weight for row in rows)  # a missing value will go with the heavier side
-        return [(int(2 * sum(row.weight for row in rows if row.bins[feature] <= cut) <= weight), cut) for cut in cuts]
+        return [
+            (int(2 * sum(row.weight for row in rows if row.bins[feature] <= last) <= weight), last)
+            for last in thresholds
+        ]
 
     def options(self, rows, key):
-        """Every allowed split that the node looks at, as (merit, gain, feature, first, last)."""
+        """Every allowed split that the node looks at, as (penalized gain, gain, feature, first, last)."""
         found, tried, weight = [], 0, float(sum(row.weight for row in rows))
         for feature in shuffled(self.features, key):
             if tried >= self.tree_params.max_features and found:
@@ -104,7 +112,9 @@ class Tree:
             for first, last in self.candidates(rows, feature):
                 score = self.score(*self.sides(rows, feature, first, last))
                 if score is not None:
-                    found.append((score + self.bonus[feature] * weight * weight, score / weight, feature, first, last))
+                    found.append(
+                        (score + self.redundancy[feature] * weight * weight, score / weight, feature, first, last)
+                    )
         return found
 
     @staticmethod
@@ -113,7 +123,7 @@ class Tree:
         return left, [row for row in rows if not first <= row.bins[feature] <= last]
 
     def best(self, options):
-        """The first with the highest merit, unless the `rival` tree chose one that ties with it up to rounding."""
+        """The first with the highest penalized gain, unless the `rival` tree chose one that ties with it up to rounding."""
         best, rival = max(options, key=lambda option: option[0]), self.rival[self.grown : self.grown + 1]
         tied = [each for each in options if rival and each[2:] == rival[0][:3] and each[1] >= best[1] - self.slack]
         return tied[0] if tied else best
@@ -166,7 +176,7 @@ def bag(chunk, counts, category_order, category_starts, tree_params):
     return rows
 
 
-def grow_tree(forest, tree, chunk, one_vs_rest=(), bonus=None):
+def grow_tree(forest, tree, chunk, one_vs_rest=(), redundancy=None):
     """The tree's nodes, depth first."""
     n_features, tree_params = chunk.bins.shape[1], forest.tree_params
     feature_subsets = forest.sampler.tree_features(tree + 1, n_features)
@@ -175,7 +185,7 @@ def grow_tree(forest, tree, chunk, one_vs_rest=(), bonus=None):
     # Logarithms round differently here and in the kernels, so under those criteria a tie may fall either way.
     rival = nodes_of(forest, tree) if tree_params.target.criterion in (ENTROPY, POISSON) else []
     features = feature_subsets[tree].tolist() if feature_subsets else range(n_features)
-    grower = Tree(tree_params, rows, features, one_vs_rest, bonus or [0.0] * n_features, rival)
+    grower = Tree(tree_params, rows, features, one_vs_rest, redundancy or [0.0] * n_features, rival)
     return grower.grow(rows, int(forest.sampler.root_key(tree)), 0)
 
 

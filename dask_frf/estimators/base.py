@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share, which is nearly everything."""
+"""The methods that the classifier and the regressor share, which are nearly all."""
 
 import warnings
 from numbers import Integral
@@ -31,9 +31,10 @@ from dask_frf.table.table import Table
 from dask_frf.targets.classification.pos_label import checked_pos_label
 from dask_frf.targets.evaluation import Evaluation
 from dask_frf.targets.target import Target
-from dask_frf.training.fit import estimate_cost, fit_forest
+from dask_frf.training.fit import fit_forest
 from dask_frf.training.params import ForestParams
-from dask_frf.training.planning.cost_estimate import CostEstimate
+from dask_frf.training.planning.cost_estimate import CostEstimate, estimate_cost
+from dask_frf.training.planning.plan import Planner
 from dask_frf.training.pruning.prune_forest import with_min_samples_split
 
 _NOT_FOR_PRUNING = "To choose a size by other data, fit with several values of min_samples_split."
@@ -42,6 +43,7 @@ _BYTES_PER_ROW_AND_TREE = 100  # This is generous, and only tells small fits fro
 
 class BaseForest(FittedForest, RedactSecretsMixin):
     _target_type: ClassVar[type[Target]]
+    _planner: ClassVar[Planner] = Planner()
 
     n_estimators: int
     max_leaf_nodes: int | None
@@ -52,7 +54,7 @@ class BaseForest(FittedForest, RedactSecretsMixin):
     warm_start: bool
     categorical_features: Any
 
-    def _keep(self, parameters: dict[str, Any]) -> None:
+    def _set_parameters(self, parameters: dict[str, Any]) -> None:
         for name, value in parameters.items():
             if name != "self":
                 setattr(self, name, value)
@@ -94,7 +96,7 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         self._validate_params()
         earlier = self._earlier_forest()
         table, params, runner, available = self._set_up(X, y, sample_weight, groups, earlier)
-        fit = fit_forest(table, params, runner, available, earlier)
+        fit = fit_forest(table, params, runner, available, self._planner, earlier)
         self._adopt(fit.forest)
         self.report_ = fit.report
         self._adopt_rows(fit.table, fit.fingerprints)
@@ -110,12 +112,12 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         """
         self._validate_params()
         table, params, _, available = self._set_up(X, y, sample_weight, groups, None)
-        return estimate_cost(table, params, available)
+        return estimate_cost(table, params, available, self._planner)
 
     def prune(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, scoring: str | None = None
     ) -> Self:
-        """Cut the trees back to the minimum node size of least out-of-bag loss, out of 2, 4, 8 and so on.
+        """Prune the trees to the minimum node size of least out-of-bag loss, out of 2, 4, 8 and so on.
 
         Parameters
         ----------
@@ -148,8 +150,8 @@ class BaseForest(FittedForest, RedactSecretsMixin):
     def _check_prunable(self) -> None:
         if self.max_leaf_nodes is not None or self.ccp_alpha:
             raise ValueError(
-                "A forest that max_leaf_nodes or ccp_alpha has cut back cannot be pruned, as a fit applies those after "
-                "min_samples_split. Fit without them, and prune that."
+                "A forest that max_leaf_nodes or ccp_alpha has pruned cannot be pruned again, as a fit applies those "
+                "after min_samples_split. Fit without them, and prune that."
             )
 
     def _adopt_rows(self, table: Table, fingerprints: list[int]) -> None:
@@ -275,12 +277,12 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         return paths(trees, self.apply(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy for a classifier and R2 for a regressor, in one pass. `y` may name a column of X."""
+        """Return the accuracy of a classifier or the R2 of a regressor, in one pass. `y` may name a column of X."""
         table, limits = self._predictor.read(X, {"y": coerce_y(y), "sample_weight": sample_weight})
         return score_table(self.forest_.trees, table, limits, ranking=False).score
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None, *, pos_label: Any = None) -> Evaluation:
-        """All the usual scores, in one pass and bounded memory. Print the result, or read its attributes.
+        """Work out all the usual scores, in one pass and bounded memory. Print the result, or read its attributes.
 
         Precision, recall, F1, ROC AUC and average precision describe the class `pos_label`. With two classes the
         default is 1 or True if the labels are such, and otherwise the rarer class. With more, they are macro means.
@@ -288,8 +290,8 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         classes = self._fitted.target.classes
         pos_label = checked_pos_label(pos_label, classes)
         table, limits = self._predictor.read(X, {"y": coerce_y(y), "sample_weight": sample_weight})
-        tally = score_table(self.forest_.trees, table, limits, ranking=True)
-        return self.forest_.target.evaluation(tally, pos_label=pos_label)
+        state = score_table(self.forest_.trees, table, limits, ranking=True)
+        return self.forest_.target.evaluation(state, pos_label=pos_label)
 
     def save(self, path: Any, storage_options: dict[str, Any] | None = None) -> None:
         """Write the model to a folder or fsspec URL, for `dask_frf.load`. Only a model is ever replaced."""

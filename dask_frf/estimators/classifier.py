@@ -1,4 +1,4 @@
-"""The classifier."""
+"""Define the classifier. Most of its methods are in `base.py`."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ class RandomForestClassifier(ClassifierMixin, BaseForest):
     __doc__ = CLASSIFIER
     _target_type = ClassificationTarget
     _parameter_constraints = CLASSIFIER_CONSTRAINTS
-    score = BaseForest.score  # the mixin's would compute all the predictions at once
+    score = BaseForest.score  # The mixin's would compute all the predictions at once.
 
     def __init__(
         self,
@@ -52,14 +52,14 @@ class RandomForestClassifier(ClassifierMixin, BaseForest):
         work_dir: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        self._keep(locals())
+        self._set_parameters(locals())
 
     def predict_proba(self, X: Any) -> Any:
-        """Each row's class probabilities, in the order of `classes_`. Lazy for Dask or Zarr input."""
+        """Predict each row's class probabilities, in the order of `classes_`. They are lazy for Dask or Zarr input."""
         return self._predict(X, shares)
 
     def predict_log_proba(self, X: Any) -> Any:
-        """The natural logarithm of `predict_proba`, which is -inf for a class that got no vote."""
+        """Return the natural logarithm of `predict_proba`, which is -inf for a class that got no vote."""
         return self._predict(X, log_shares)
 
     @property

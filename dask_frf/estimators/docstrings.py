@@ -22,7 +22,7 @@ max_features : int, float, {{"sqrt", "log2", "fastrf"}} or None, default={max_fe
     How many features a node tries: a count, a share, a rule, or None for all. Features that are constant in
     the node do not count. "fastrf" is FastRandomForest's rule.
 max_leaf_nodes : int, default=None
-    Cut each tree back to this many leaves, keeping the best splits first.
+    Prune each tree to this many leaves, keeping the best splits first.
 min_impurity_decrease : float, default=0.0
     A split must lower the impurity by this much, weighted by the node's share of the bag.
 bootstrap : bool, default=True

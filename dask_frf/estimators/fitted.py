@@ -47,7 +47,7 @@ class FittedForest(BaseEstimator):
         return shown
 
     def _html_repr(self) -> str:
-        """What a notebook shows. A pipeline draws its steps itself, and does not ask."""
+        """Return what a notebook shows. A pipeline draws its steps itself, and does not ask."""
         return self.describe()._repr_html_() if hasattr(self, "forest_") else str(super()._html_repr())
 
     def describe(self, *, read_all: bool = False) -> Summary:
@@ -187,4 +187,4 @@ class FittedForest(BaseEstimator):
         return iter(self.estimators_)
 
     def __bool__(self) -> bool:
-        return True  # else Python would ask for the length, which an unfitted forest lacks
+        return True  # Otherwise Python would ask for the length, which an unfitted forest lacks.

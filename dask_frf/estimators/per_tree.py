@@ -5,7 +5,7 @@ from typing import Any
 
 
 class PerTree(Sequence[Any]):
-    """Makes each item when it is asked for."""
+    """A sequence that makes each item when it is asked for."""
 
     def __init__(self, make: Callable[[int], Any], trees: range) -> None:
         self._make, self._trees = make, trees
@@ -25,11 +25,11 @@ class PerTree(Sequence[Any]):
         return latest[1]
 
     def copy(self) -> list[Any]:
-        """All the items at once, as the list that scikit-learn would have."""
+        """Make all the items at once, as the list that scikit-learn would have."""
         return list(self)
 
     def __repr__(self) -> str:
         return f"<{len(self)} items, one for each tree, made on demand>"
 
     def __reduce__(self) -> Any:
-        return list, (self.copy(),)  # `_make` may hold the training rows or credentials
+        return list, (self.copy(),)  # `_make` may hold the training rows or credentials.

@@ -12,7 +12,7 @@ import pandas as pd
 from dask_frf.estimators.save import curve_from, saved_curve
 from dask_frf.model.saved.format import arrays_of, facts_of, forest_of
 from dask_frf.targets.evaluation import Evaluation
-from dask_frf.training.planning.cost_estimate import Report
+from dask_frf.training.report import Report
 from dask_frf.versioning.migrations import SAVED_FORM, migrate_estimator
 from dask_frf.versioning.pickling import VERSION, check_version, result_from
 

@@ -30,7 +30,7 @@ class RedactSecretsMixin(BaseEstimator):
     storage_options: Any
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters by name. Credentials have their real values, and a `repr` that masks them."""
+        """Return the parameters by name. Credentials have their real values, and a `repr` that masks them."""
         # A Pipeline prints its steps from these values, and never calls their `__repr__`.
         # Each is wrapped only once, because `clone` checks that it gets back the object that it gave.
         parameters: dict[str, Any] = super().get_params(deep)

@@ -1,4 +1,4 @@
-"""The regressor."""
+"""Define the regressor. Most of its methods are in `base.py`."""
 
 from typing import Any
 
@@ -48,7 +48,7 @@ class RandomForestRegressor(RegressorMixin, BaseForest):
         work_dir: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        self._keep(locals())
+        self._set_parameters(locals())
 
     def predict_quantiles(self, X: Any, q: Any) -> Any:
         """Predict quantiles of each row's target, as for a prediction interval.
@@ -65,10 +65,10 @@ class RandomForestRegressor(RegressorMixin, BaseForest):
         quantiles : array of shape (n_rows, len(q)), or (n_rows,) for a single float
             Each is a training target. For Dask or Zarr input it is lazy, with X's row chunks.
         """
-        levels = checked_quantiles(q)
-        table, limits = self._predictor.read(X, {}, 2 * levels.size)  # the results, and as many draws
-        found = predict_quantiles(self.forest_.sampled_leaf_trees, table, levels.reshape(-1), limits)
-        return found if levels.ndim else found[:, 0]
+        quantiles = checked_quantiles(q)
+        table, limits = self._predictor.read(X, {}, 2 * quantiles.size)  # the results, and as many leaf samples
+        found = predict_quantiles(self.forest_.sampled_leaf_trees, table, quantiles.reshape(-1), limits)
+        return found if quantiles.ndim else found[:, 0]
 
     @property
     def oob_prediction_(self) -> Any:

@@ -23,7 +23,7 @@ def save(estimator: FittedForest, path: Any, storage_options: dict[str, Any] | N
         parameters["random_state"] = estimator.seed_
     if callable(parameters["oob_score"]):
         parameters["oob_score"] = True
-    if isinstance(parameters.get("class_weight"), dict):  # JSON's keys can only be text
+    if isinstance(parameters.get("class_weight"), dict):  # JSON's keys can only be text.
         parameters["class_weight"] = list(parameters["class_weight"].items())
     state: dict[str, Any] = {"parameters": {name: _plain(value) for name, value in parameters.items()}}
     if hasattr(estimator, "oob_evaluation_"):
@@ -52,7 +52,7 @@ def curve_from(sizes: ArrayLike, losses: ArrayLike) -> pd.Series:
 def storage_runner(n_jobs: int | None, budget: int | None) -> Runner:
     """Return a runner with no more threads than can read or write a model within the budget."""
     runner = current_runner(n_jobs)
-    if budget is not None:  # a forest in memory may have half of it
+    if budget is not None:  # A forest in memory may have half of it.
         runner.threads = max(min(runner.threads, budget // 2 // THREAD_BYTES), 1)
     return runner
 

@@ -1,4 +1,4 @@
-"""A tree's records as the arrays of scikit-learn's `Tree`."""
+"""Convert a tree's records to the arrays of scikit-learn's `Tree`."""
 
 from typing import Any, NoReturn
 
@@ -14,7 +14,7 @@ from dask_frf.versioning.pickling import public_in
 
 @public_in("dask_frf")
 class TreeWithCategories(Tree):
-    """A `Tree` that can be read but not walked, because no threshold describes a split on categories."""
+    """A `Tree` that can be read but not traversed, because no threshold describes a split on categories."""
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
@@ -31,19 +31,23 @@ class TreeWithCategories(Tree):
 def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
     records, details = forest.tree(tree).fields()
     bin_mapper, vote_width = forest.bin_mapper, forest.trees.vote_width
-    numbers, sides, are_splits = node_numbers(records)[:-1], children(records), is_split(records)
-    splits, inner, levels = records[are_splits], numbers[are_splits], _splits_by_depth(sides)
+    numbers = node_numbers(records)[:-1]  # [record]
+    sides = children(records)  # [left or right, node]
+    are_splits = is_split(records)
+    splits, inner = records[are_splits], numbers[are_splits]
+    by_depth = _splits_by_depth(sides)
 
     weights = np.bincount(numbers, details["weight"])
     values = np.zeros((len(weights), vote_width))
     values[numbers[~are_splits], leaf_component(records[~are_splits])] = records["value"][~are_splits]
-    values[inner] = _subtree_sums(values * weights[:, None], sides, levels)[inner] / weights[inner, None]
-    gains = _subtree_sums(np.bincount(numbers, details["gain"]), sides, levels)
+    values[inner] = _subtree_sums(values * weights[:, None], sides, by_depth)[inner] / weights[inner, None]
+    gains = _subtree_sums(np.bincount(numbers, details["gain"]), sides, by_depth)
 
     nodes = np.zeros(len(weights), NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = sides
     nodes["feature"] = nodes["threshold"] = TREE_UNDEFINED
-    nodes["feature"][inner], nodes["threshold"][inner] = splits["feature"], thresholds(splits, bin_mapper)
+    nodes["feature"][inner] = splits["feature"]
+    nodes["threshold"][inner] = thresholds(splits, bin_mapper)
     nodes["missing_go_to_left"][inner] = missing_goes_left(splits)
     nodes["impurity"] = forest.target.node_impurities(values, gains / weights.clip(min=1), forest.tree_params.target)
     nodes["n_node_samples"][numbers] = details["rows"]
@@ -52,26 +56,27 @@ def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
 
     kind = TreeWithCategories if np.isnan(nodes["threshold"]).any() else Tree
     arrays = kind(bin_mapper.schema.n_features, np.array([vote_width], np.intp), 1)
-    arrays.__setstate__({"max_depth": len(levels), "node_count": len(nodes), "nodes": nodes, "values": values[:, None]})
+    state = {"max_depth": len(by_depth), "node_count": len(nodes), "nodes": nodes, "values": values[:, None]}
+    arrays.__setstate__(state)
     return arrays
 
 
 def _splits_by_depth(sides: Array) -> list[Array]:
-    levels, nodes = [], np.array([0])
+    by_depth, nodes = [], np.array([0])
     while len(splits := nodes[sides[0, nodes] != NO_NODE]):
-        levels.append(splits)
+        by_depth.append(splits)
         nodes = sides[:, splits].ravel()
-    return levels
+    return by_depth
 
 
-def _subtree_sums(amounts: Array, sides: Array, levels: list[Array]) -> Array:
-    for splits in reversed(levels):
+def _subtree_sums(amounts: Array, sides: Array, by_depth: list[Array]) -> Array:
+    for splits in reversed(by_depth):
         amounts[splits] += amounts[sides[:, splits]].sum(axis=0)
     return amounts
 
 
 def _weight_unit(forest: Forest, class_weight: Any) -> float | None:
-    """What a weight of 1 is in fixed point, or None where balancing the classes has left only ratios."""
+    """Return what a weight of 1 is in fixed point, or None where balancing the classes has left only ratios."""
     factors, classes = forest.sampler.sampling.factors, forest.target.classes
     if len(factors) and isinstance(class_weight, dict) and classes is not None:
         return float(factors.sum() / sum(class_weight.get(label, 1.0) for label in classes.tolist()))

@@ -1,4 +1,4 @@
-"""A forest's trees as scikit-learn's decision trees, to draw and to read."""
+"""Show a forest's trees as scikit-learn's decision trees, to draw and to read."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
@@ -28,24 +28,24 @@ _SHARED_PARAMETERS = (
 
 @public_in("dask_frf")
 class LevelSplit(NamedTuple):
-    """Where a split sends a categorical feature's levels."""
+    """Where a split sends a categorical feature's categories, which are also called its levels."""
 
     left: list[str]
     right: list[str]
-    others_go_left: bool  # levels that were rare in training, or absent
+    others_go_left: bool  # the categories that were rare in training, or absent
 
 
 class _View:
-    """Rows go through the real tree: scikit-learn's walk would round them to float32, and knows no categories."""
+    """A read-only tree. Rows go through our own, as scikit-learn would round them to float32 and has no categories."""
 
     tree_: Any
     get_params: Any
-    _plain: type
-    _alone: Any  # an estimator whose forest is this one tree
+    _sklearn_type: type
+    _one_tree: Any  # an estimator whose forest is this one tree
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
-        saved = {"version": VERSION, "estimator": state.pop("_alone")}
+        saved = {"version": VERSION, "estimator": state.pop("_one_tree")}
         return state | {SAVED_FORM: saved}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -53,27 +53,28 @@ class _View:
         saved = attributes.pop(SAVED_FORM)
         check_version(saved)
         vars(self).update(attributes)
-        self._alone = saved["estimator"]
+        self._one_tree = saved["estimator"]
 
     def __sklearn_clone__(self) -> Any:
-        return self._plain(**self.get_params())
+        return self._sklearn_type(**self.get_params())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> NoReturn:
         raise TypeError("This is a view of a forest's tree, and cannot be fitted. Fit sklearn.clone of it instead.")
 
     def apply(self, X: Any, check_input: bool = True) -> Any:
-        """The number of the leaf that each row reaches. X is always checked."""
-        return self._alone.apply(X)[:, 0]
+        """Return the number of the leaf that each row reaches. X is always checked."""
+        return self._one_tree.apply(X)[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
-        """A sparse matrix that marks the nodes that each row passes."""
-        return self._alone.decision_path(X)[0]
+        """Return a sparse matrix that marks the nodes that each row passes."""
+        return self._one_tree.decision_path(X)[0]
 
     def levels_at(self, node: int) -> LevelSplit:
-        """The levels on each side of a split on categories, whose `tree_.threshold` is NaN."""
+        """Return the categories on each side of a split on categories, whose `tree_.threshold` is NaN."""
         if not (0 <= node < self.tree_.node_count and np.isnan(self.tree_.threshold[node])):
             raise ValueError(f"Node {node} is not a split on categories. Those have NaN in tree_.threshold.")
-        trees, records = self._alone.forest_.trees, self._alone.forest_.tree(0).fields().nodes
+        forest = self._one_tree.forest_
+        trees, records = forest.trees, forest.tree(0).fields().nodes
         split = records[np.searchsorted(node_numbers(records), node)]
         names = np.array(trees.bin_mapper.category_names[int(split["feature"])], object)
         bins = RARE + np.arange(len(names) + 1)
@@ -87,18 +88,18 @@ class _View:
 class ClassifierTree(_View, DecisionTreeClassifier):
     """One tree of a classifier. As in scikit-learn's forests, its classes are positions in the forest's `classes_`."""
 
-    _plain = DecisionTreeClassifier
+    _sklearn_type = DecisionTreeClassifier
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """The class shares of each row's leaf."""
-        return self._alone.predict_proba(X)
+        """Return the class shares of each row's leaf."""
+        return self._one_tree.predict_proba(X)
 
     def predict_log_proba(self, X: Any) -> Any:
-        """The logarithm of `predict_proba`."""
-        return self._alone.predict_log_proba(X)
+        """Return the logarithm of `predict_proba`."""
+        return self._one_tree.predict_log_proba(X)
 
     def predict(self, X: Any, check_input: bool = True) -> Any:
-        """The position of each row's class."""
+        """Return the position of each row's class."""
         return self.predict_proba(X).argmax(axis=1).astype(np.float64)
 
 
@@ -106,30 +107,36 @@ class ClassifierTree(_View, DecisionTreeClassifier):
 class RegressorTree(_View, DecisionTreeRegressor):
     """One tree of a regressor."""
 
-    _plain = DecisionTreeRegressor
+    _sklearn_type = DecisionTreeRegressor
 
     def predict(self, X: Any, check_input: bool = True) -> Any:
-        """The mean of each row's leaf."""
-        return self._alone.predict(X)
+        """Return the mean of each row's leaf."""
+        return self._one_tree.predict(X)
 
 
 def view_of(kind: type, parameters: dict[str, Any], forest: Forest, tree: int) -> ClassifierTree | RegressorTree:
-    """`kind` and `parameters` are those of the forest's estimator. The view holds its tree in memory."""
-    forest, n_classes = _only(forest, tree), forest.target.vote_width if forest.target.has_classes else 0
+    """Make an item of `estimators_`, given the estimator's class and parameters. It holds its tree in memory."""
+    forest = _with_one_tree(forest, tree)
     shared = {name: parameters[name] for name in _SHARED_PARAMETERS}
     if shared["max_features"] == "fastrf":  # which scikit-learn does not know
         shared["max_features"] = forest.tree_params.max_features
-    view = ClassifierTree(**shared) if n_classes else RegressorTree(**shared)
-    view._alone = kind(n_jobs=parameters["n_jobs"], memory_budget=parameters["memory_budget"])
-    view._alone._adopt(forest)
+    view: ClassifierTree | RegressorTree
+    if forest.target.has_classes:
+        view = ClassifierTree(**shared)
+        view.n_classes_ = forest.target.vote_width
+        view.classes_ = np.arange(view.n_classes_, dtype=np.float64)
+    else:
+        view = RegressorTree(**shared)
+    view._one_tree = kind(n_jobs=parameters["n_jobs"], memory_budget=parameters["memory_budget"])
+    view._one_tree._adopt(forest)
     view.tree_ = tree_arrays(forest, 0, parameters.get("class_weight"))
-    view.n_features_in_, view.n_outputs_, view.max_features_ = view.tree_.n_features, 1, forest.tree_params.max_features
-    if n_classes:
-        view.classes_, view.n_classes_ = np.arange(n_classes, dtype=np.float64), n_classes
+    view.n_features_in_ = view.tree_.n_features
+    view.n_outputs_ = 1
+    view.max_features_ = forest.tree_params.max_features
     return view
 
 
-def _only(forest: Forest, tree: int) -> Forest:
+def _with_one_tree(forest: Forest, tree: int) -> Forest:
     nodes, details = forest.tree(tree)
     bounds = np.array([0, len(nodes)])
     trees = forest.trees._replace(

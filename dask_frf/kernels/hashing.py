@@ -5,13 +5,13 @@ import numpy as np
 from dask_frf.kernels.jit.compiler import inlined, int64, kernel, uint64
 from dask_frf.kernels.layouts import Array, Key
 
-LEFT, RIGHT = -1, -2  # counters for a node's children; those from 0 up draw its features
-LEAF_SAMPLES = -3  # a root's counter for the key of its tree's lottery
+LEFT, RIGHT = -1, -2  # the counters for a node's children. Those from 0 up draw its features.
+LEAF_SAMPLES = -3  # a root's counter for the key of its tree's leaf samples
 
 
 @inlined
 def derive(key: Key, counter: int) -> Key:
-    """The `counter`-th number of the SplitMix64 stream that starts at `key`."""
+    """Return the `counter`-th number of the SplitMix64 stream that starts at `key`."""
     z = uint64(key) + uint64(counter + 1) * uint64(0x9E3779B97F4A7C15) + uint64(0x632BE59BD9B4E019)
     z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
@@ -20,7 +20,7 @@ def derive(key: Key, counter: int) -> Key:
 
 @inlined
 def below(key: Key, limit: int) -> int:
-    """A number from 0 to `limit - 1`."""
+    """Turn a random key into a number from 0 to `limit - 1`."""
     return int64(((key >> uint64(32)) * uint64(limit)) >> uint64(32))
 
 
@@ -31,7 +31,7 @@ def _derive_range(key: Key, first: int, out: Array) -> None:
 
 
 def derive_range(key: Key, first: int, length: int) -> Array:
-    """`derive` for `length` counters from `first` on."""
+    """Return what `derive` gives for `length` counters from `first` on."""
     out = np.empty(length, np.uint64)
     _derive_range(uint64(key), first, out)
     return out

@@ -14,7 +14,7 @@ _CACHED_ROWS = 100_000
 
 
 class BinnedTable(NamedTuple):
-    """The parts of `BinnedChunk`, for all the rows."""
+    """The arrays of a `BinnedChunk`, for all the rows."""
 
     bins: Rows
     y: Rows
@@ -23,7 +23,8 @@ class BinnedTable(NamedTuple):
     sparse_index: SparseIndex = SparseIndex()
 
     def chunk(self, rows: range) -> BinnedChunk:
-        return BinnedChunk(rows.start, *(part[rows.start : rows.stop] for part in self[:-1]))
+        some = slice(rows.start, rows.stop)
+        return BinnedChunk(rows.start, self.bins[some], self.y[some], self.weights[some], self.groups[some])
 
     def chunks(self, rows: range, size: int) -> Iterator[BinnedChunk]:
         """Read `size` rows at a time, and hand them out in runs that stay in the cache while several trees use them."""
@@ -32,9 +33,9 @@ class BinnedTable(NamedTuple):
 
 
 def fingerprint(chunk: BinnedChunk) -> int:
-    """A hash of the rows and their places. Those of a table's chunks add up to the same, however it is cut."""
+    """Hash the rows and their numbers. A table's chunks have the same `combined` hash on any chunking."""
     hashes = derive_range(0, chunk.first, len(chunk.bins))
-    for part in chunk[1:]:
+    for part in chunk.bins, chunk.y, chunk.weights, chunk.groups:
         if part.size:
             words = part.view(f"u{part.itemsize}").reshape(len(hashes), -1)
             hash_rows(words, derive_range(1, 0, words.shape[1]) | np.uint64(1), hashes)

@@ -23,7 +23,7 @@ PATTERNS = {
     ),
 }
 BOOLEANS = {"True": 1.0, "true": 1.0, "TRUE": 1.0, "False": 0.0, "false": 0.0, "FALSE": 0.0}
-LARGEST_EXACT = 2.0**53  # beyond it, two integers can be one float
+LARGEST_EXACT = 2.0**53  # Beyond it, two integers can be one float.
 NAME_BYTES = 160  # for a name in a dictionary, besides its characters
 _COMPILED = {kind: re.compile(pattern) for kind, pattern in PATTERNS.items()}
 _NANOSECONDS = re.compile(r"\.[0-9]{7}")
@@ -54,15 +54,17 @@ class Categories:
         bins = [self.by_name.get(name, RARE) for name in names]
         if RARE not in bins:
             return bins, True
-        if self.kind is None or (self.is_text and DATES in kinds):  # dates in text may be in any time zone
+        if self.kind is None or (self.is_text and DATES in kinds):  # Dates in text may be in any time zone.
             return bins, False
         unseen = [k for k, bin_ in enumerate(bins) if bin_ == RARE]
         values = values_of([names[k] for k in unseen], self.kind)
         closest = np.searchsorted(self.midpoints, values)
         if self.nearest:
             matches = ~np.isnan(values)
-        else:  # as text, "1.1" and "1.10" are two categories
-            matches = are_equal(values, self.values[closest], self.kind) & (not (self.is_text and TEXT in kinds))
+        elif self.is_text and TEXT in kinds:  # As text, "1.1" and "1.10" are two categories.
+            matches = np.zeros(len(values), bool)
+        else:
+            matches = are_equal(values, self.values[closest], self.kind)
         for k, bin_ in zip(unseen, np.where(matches, self.bins[closest], RARE).tolist(), strict=True):
             bins[k] = bin_
         return bins, not np.isnan(values).any()
@@ -108,15 +110,19 @@ def without_repeats(names: list[str], kinds: frozenset[str]) -> list[str]:
     if kind is None:
         return names
     values = values_of(names, kind)
-    if kind == DATES:  # seconds as floats do not tell nanoseconds apart
+    if kind == DATES:  # Seconds as floats do not tell nanoseconds apart.
         values[[bool(_NANOSECONDS.search(name)) for name in names]] = np.nan
     order = np.argsort(values, kind="stable")
-    repeats = order[1:][(values[order[1:]] == values[order[:-1]]) & (np.abs(values[order[1:]]) < LARGEST_EXACT)]
+    later, earlier = values[order[1:]], values[order[:-1]]
+    repeats = order[1:][(later == earlier) & (np.abs(later) < LARGEST_EXACT)]
     return list(np.delete(np.array(names, object), repeats))
 
 
 def _other_spellings(name: str, kinds: frozenset[str]) -> Iterator[str]:
-    """pandas turns an interval's ends into floats beside a missing value, and spells a duration unlike Python."""
+    """Yield the other ways in which pandas may spell a category.
+
+    It turns an interval's ends into floats beside a missing value, and spells a duration unlike Python.
+    """
     if interval := _INTERVAL.fullmatch(name):
         yield interval.expand(r"\1\2, \3\4")
         yield interval.expand(r"\1\2.0, \3.0\4")

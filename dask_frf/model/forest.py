@@ -1,4 +1,4 @@
-"""A trained forest."""
+"""Define a trained forest, and the part of it that prediction needs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -24,13 +24,13 @@ _PAGE = 1 << 19  # records
 
 
 class Trees(NamedTuple):
-    """All that prediction reads."""
+    """The part of a forest that prediction reads."""
 
     bin_mapper: BinMapper
-    nodes: Rows  # the trees' records, end to end, as words
-    bounds: Array  # tree t is `nodes[bounds[t]:bounds[t + 1]]`
-    category_order: Array  # [tree, level]: each tree's order for the categorical features' levels
-    majority: bool = False  # a tree votes for its favourite class alone
+    nodes: Rows  # [record, word]: the trees' records, end to end
+    bounds: Array  # Tree t is `nodes[bounds[t]:bounds[t + 1]]`.
+    category_order: Array  # [tree, bin]: each tree's own bin for each bin of the categorical features
+    majority: bool = False  # whether a tree votes for its likeliest class alone
 
     @property
     def n_trees(self) -> int:
@@ -54,11 +54,11 @@ class Trees(NamedTuple):
         return getattr(self.nodes, "owner", None)
 
     def bins(self, block: Block) -> Array:
-        """A block's bins, laid out for walks of all its rows: only whole trees can sift them."""
+        """Return a block's bins in the order that is fastest to traverse. Top splits need whole trees, and columns."""
         return self.bin_mapper.bins(block, by_column=self.in_memory)
 
     def windows(self, trees: range, size: int) -> Iterator[Window]:
-        """Some trees, with at most `size` records read from storage at a time."""
+        """Yield the records of some trees, with at most `size` read from storage at a time."""
         first, end = int(self.bounds[trees.start]), int(self.bounds[trees.stop])
         size = end - first if self.in_memory else size
         for start in range(first, end, size):
@@ -73,8 +73,10 @@ class Trees(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Forest:
+    """All that is saved of a fit."""
+
     trees: Trees
-    details: Rows  # beside `trees.nodes`
+    details: Rows  # [record, word], beside `trees.nodes`
     sampler: Sampler
     tree_params: TreeParams
     n_rows: int  # of the training table
@@ -93,7 +95,8 @@ class Forest:
     @property
     def sampler_needs_rows(self) -> bool:
         """Whether the sampling index depends on more than the rows' numbers."""
-        return bool(self.extras) or max(map(len, self.sampler.sampling[1:])) > 1
+        sampling = self.sampler.sampling
+        return bool(self.extras) or len(sampling.rates) > 1 or len(sampling.factors) > 1
 
     @property
     def nbytes(self) -> int:
@@ -105,7 +108,7 @@ class Forest:
 
     @cached_property
     def impurity_importances(self) -> Array:
-        """Each feature's share of a tree's gain, as a mean over the trees that split."""
+        """Each feature's share of a tree's gain, as a mean over the trees that split (mean decrease in impurity)."""
         n_features = self.bin_mapper.schema.n_features
         shares = np.zeros(n_features)
         for first, end in pairwise(self.trees.bounds.tolist()):
@@ -120,13 +123,13 @@ class Forest:
 
     @cached_property
     def sampled_leaf_trees(self) -> Trees:
-        """A regressor's trees, with leaves that give their drawn target. They are stored if the others are."""
+        """A regressor's trees, with leaves that give their leaf sample. They are stored if the others are."""
         nodes = SampledLeafNodes(self.trees.nodes, self.details)
         return self.trees._replace(nodes=nodes[:] if self.trees.in_memory else nodes)
 
     def loaded(self) -> "Forest":
-        """The same forest, all in memory."""
+        """Return the same forest, all in memory."""
         return replace(self, trees=self.trees._replace(nodes=self.trees.nodes[:]), details=self.details[:])
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self.loaded())  # a pickle may outlive the files that we read
+        return vars(self.loaded())  # A pickle may outlive the files of a stored forest.

@@ -1,4 +1,4 @@
-"""A regressor's nodes, with each leaf's drawn target in place of its mean."""
+"""Give a regressor's nodes with each leaf's sample in place of its mean, for quantile prediction."""
 
 from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.targets.leaf_sample import put_samples_in_leaves
@@ -10,7 +10,7 @@ _MOST_DETAILS = 1 << 18  # read at a time
 
 
 class SampledLeafNodes(ConcatArray):
-    """They are worked out as they are read."""
+    """Nodes whose leaves get their samples from the details, as they are read."""
 
     def __init__(self, nodes: Rows, details: Rows) -> None:
         whole = ConcatArray.join([nodes])

@@ -1,4 +1,4 @@
-"""A seed's independent streams of random numbers."""
+"""Derive independent streams of random numbers from a seed."""
 
 from functools import lru_cache
 
@@ -7,7 +7,7 @@ import numpy as np
 from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.layouts import Array, Key
 
-SAMPLE, INDEX, NODES, FEATURES, PARTNERS, FALLBACKS, SUBSAMPLES = range(7)  # a seed's streams
+SAMPLE, INDEX, NODES, FEATURES, PARTNERS, FALLBACKS, SUBSAMPLES = range(7)
 
 
 @lru_cache(maxsize=4096)
@@ -16,13 +16,14 @@ def key_of(seed: int, stream: int, counter: int) -> Key:
 
 
 def sample_hashes(seed: int, first: int, n_rows: int) -> Array:
-    """The survey samples the rows whose hash is low."""
+    """Return a hash for each of some rows. The table's sample has those whose hash is low."""
     return derive_range(key_of(seed, SAMPLE, 0), first, n_rows)
 
 
-def shuffled(seed: int, stream: int, number: int, length: int) -> Array:
+def permutation(seed: int, stream: int, number: int, length: int) -> Array:
     return np.argsort(derive_range(key_of(seed, stream, number), 0, length), kind="stable")
 
 
 def redundancy_partners(seed: int, n_features: int, most: int) -> Array:
-    return np.sort(shuffled(seed, PARTNERS, 0, n_features)[:most])
+    """Choose the features against which each feature's redundancy is measured."""
+    return np.sort(permutation(seed, PARTNERS, 0, n_features)[:most])

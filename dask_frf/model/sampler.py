@@ -1,4 +1,4 @@
-"""Everything random about a forest, as functions of its seed."""
+"""Draw each tree's rows and features. Every draw is a function of the forest's seed."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -18,17 +18,17 @@ def units_of(chunk: BinnedChunk) -> Array:
 
 
 class Sampler(NamedTuple):
-    """Tree t's draws never depend on how many trees there are."""
+    """The draws of a forest. Those of a tree never depend on how many trees there are."""
 
     seed: int
     sampling: Sampling
-    features_per_tree: int | str | None = None  # see `feature_subsets`
-    weight_exponent: int = 0  # `sampling` is for the weights times 2 to this power
+    features_per_tree: int | str | None = None  # See `feature_subsets`.
+    weight_exponent: int = 0  # `sampling` is for the weights times 2 to this power.
     fallbacks: Mapping[int, int] = {}  # by tree: the row or group that it takes because it drew none
     subsamples: bool = False  # whether groups are drawn at the highest rate, and then each class's rows at their share
 
     def index_row(self, tree: int, chunk: BinnedChunk, out: Array | None = None) -> Array:
-        """The tree's row of the forest sampling index: what each of the chunk's rows counts for."""
+        """Return the tree's row of the sampling index: what each of the chunk's rows counts for."""
         counts = np.empty(len(chunk.bins), np.float32) if out is None else out[: len(chunk.bins)]
         if self.weight_exponent:
             chunk = chunk._replace(weights=np.ldexp(chunk.weights, self.weight_exponent))
@@ -57,7 +57,7 @@ class Sampler(NamedTuple):
         return np.asarray(hashes >> np.uint64(32) < (shares * 2**32)[chunk.y])
 
     def times_drawn(self, tree: int, chunk: BinnedChunk) -> Array:
-        """As `index_row`, without the fixed-point weights that multiply some forests' draws."""
+        """Do as `index_row`, without the fixed-point weights that multiply some forests' draws."""
         if not len(self.sampling.factors):
             return self.index_row(tree, chunk)
         sampling = self.sampling._replace(factors=np.sign(self.sampling.factors))
@@ -65,7 +65,7 @@ class Sampler(NamedTuple):
         return unweighted.index_row(tree, chunk._replace(weights=np.sign(chunk.weights)))
 
     def out_of_bag(self, tree: int, chunk: BinnedChunk) -> Array:
-        """Whether the tree saw nothing of each row, nor of its group."""
+        """Say for each row whether the tree saw nothing of it, nor of its group."""
         if not len(chunk.groups):
             return self.index_row(tree, chunk) == 0
         # A group's rows share one chance, so none was drawn if the likeliest would not have been.
@@ -76,5 +76,5 @@ class Sampler(NamedTuple):
         return key_of(self.seed, NODES, tree)
 
     def tree_features(self, n_trees: int, n_features: int) -> list[Array] | None:
-        """Each tree's features, sorted, or None if all trees have all."""
+        """Return each tree's features, sorted, or None if all trees have all."""
         return feature_subsets(self.seed, self.features_per_tree, n_trees, n_features)

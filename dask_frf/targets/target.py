@@ -26,6 +26,10 @@ class Target(ABC):
     dtype: ClassVar[np.dtype[Any]]  # of an encoded y
     has_classes: ClassVar[bool]
 
+    # These estimate a model's size. They were measured on noisy tables, whose trees are large.
+    records_per_row: ClassVar[float]  # for each row in a tree's bag
+    saved_record_bytes: ClassVar[int]
+
     classes: Array | None  # the labels, sorted
 
     # Reading y

@@ -1,1 +1,1 @@
-"""table -> survey -> bins -> trunk -> deal -> branches -> forest. `fit.py` has the pipeline on one page."""
+"""Grow a forest. `fit.py` has the pipeline, and each of its steps has a folder."""

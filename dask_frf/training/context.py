@@ -1,16 +1,37 @@
-"""What the phases after binning have in common."""
+"""What the phases of a fit have in common once the table is binned."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from dask_frf.runtime.runner import Runner
+from dask_frf.table.table import Table
+from dask_frf.training.binning.bin_table import Binned, Dependency
+from dask_frf.training.params import ForestParams
 from dask_frf.training.planning.plan import Plan
 from dask_frf.training.planning.problem_shape import ProblemShape
+from dask_frf.training.scratch.work_dir import WorkDir
 from dask_frf.training.spec import ForestSpec
 
 
-class FitContext(NamedTuple):
-    runner: Runner
+@dataclass(frozen=True)
+class FitContext:
+    # What to grow
+    params: ForestParams
+    table: Table
+    binned: Binned
+    spec: ForestSpec
+
+    # Where to grow it
     shape: ProblemShape
     plan: Plan
-    spec: ForestSpec
-    shared: tuple[Any, Any]  # the `BinnedTable` and the recipe, as dependencies for tasks
+    runner: Runner
+    work_dir: WorkDir
+
+    @cached_property
+    def shared_spec(self) -> Dependency:
+        return self.runner.share("spec", self.spec)
+
+    @property
+    def shared(self) -> tuple[Dependency, Dependency]:
+        """The first two arguments of every growing task: the `BinnedTable` and the `ForestSpec`."""
+        return self.binned.rows, self.shared_spec

@@ -1,8 +1,10 @@
 """What the user asked for, and what that means for a given table."""
 
 import math
+import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from dask_frf.kernels.binning.bin_edges import BinCount
@@ -16,7 +18,8 @@ from dask_frf.targets.target import Target
 from dask_frf.training.pruning.prune_subtree import PruneParams
 
 _UNLIMITED = 2**31 - 1
-_USUAL_CUTS = 2**20  # in all columns. A wide table's trees split each too seldom to use more
+_MAX_ROWS = 2**60  # A count of rows or splits is capped at this, so that it fits the kernels' integers.
+_AUTO_EDGES = 2**20  # in all columns together. A wide table's trees split each column too seldom to use more.
 
 
 @dataclass(frozen=True)
@@ -32,27 +35,27 @@ class ForestParams:
     min_samples_split: int | float
     min_samples_leaf: int | float
     min_weight_fraction_leaf: float
-    max_features: Any
+    max_features: int | float | str | None
     max_leaf_nodes: int | None
     min_impurity_decrease: float
     bootstrap: bool
-    oob_score: Any
+    oob_score: bool | Callable[..., float]
     ccp_alpha: float
     max_samples: int | float | None
     max_bins: int | str
-    features_per_tree: Any
+    features_per_tree: int | float | str | None
     categorical_split: str
-    work_dir: Any = field(repr=False)  # a URL may hold credentials
+    work_dir: str | os.PathLike[str] | None = field(repr=False)  # A URL may hold credentials.
     storage_options: dict[str, Any] | None = field(repr=False)
-    class_weight: Any = None
+    class_weight: dict[Any, float] | str | None = None
     sampling: str = "uniform"
     redundancy: float = 0.0
     voting: str = "soft"
 
-    def bins(self, n_features: int) -> BinCount:
+    def bin_count(self, n_features: int) -> BinCount:
         if self.max_bins == "auto":
-            return BinCount(min(max(_USUAL_CUTS // n_features, MAX_CELLS - 1), LAST_BIN), False)
-        return BinCount(self._most_bins, self.max_bins == "sqrt")
+            return BinCount(min(max(_AUTO_EDGES // n_features, MAX_CELLS - 1), LAST_BIN), square_root=False)
+        return BinCount(self._most_bins, square_root=self.max_bins == "sqrt")
 
     @property
     def _most_bins(self) -> int:
@@ -68,7 +71,7 @@ class ForestParams:
 
     @property
     def pruning(self) -> PruneParams:
-        max_splits = None if self.max_leaf_nodes is None else min(int(self.max_leaf_nodes) - 1, 2**60)
+        max_splits = None if self.max_leaf_nodes is None else min(int(self.max_leaf_nodes) - 1, _MAX_ROWS)
         return PruneParams(max_splits, alpha=float(self.ccp_alpha))
 
     @property
@@ -77,7 +80,7 @@ class ForestParams:
 
     @property
     def max_categories(self) -> int:
-        """A level can stand against the rest only if it has a histogram cell to itself."""
+        """The most categories that get a bin. One can stand against the rest only if it has a cell to itself."""
         return (min(self._most_bins, MAX_CELLS - 1) if self.one_vs_rest else self._most_bins) - RARE
 
     def tree_features(self, n_features: int) -> int | str | None:
@@ -101,8 +104,10 @@ class ForestParams:
         The count is the same in all trees. Otherwise a useless feature would let a tree's nodes try more useful ones.
         """
         per_tree = self.tree_features(n_features) or n_features
-        most = n_features if isinstance(per_tree, str) else per_tree
-        usual = -(-n_features // 2) if isinstance(per_tree, str) else per_tree
+        if isinstance(per_tree, str):  # Each tree has about half of the features.
+            most, usual = n_features, math.ceil(n_features / 2)
+        else:
+            most = usual = per_tree
         match self.max_features:
             case None:
                 return most
@@ -110,15 +115,15 @@ class ForestParams:
                 return math.isqrt(usual)
             case "log2":
                 return max(int(math.log2(usual)), 1)
-            case "fastrf":  # its program counts the label among the attributes
+            case "fastrf":  # FastRandomForest counts the label among the features.
                 extra = 5 if _fastrf_per_tree(n_features) <= n_features else 1
                 return min(int(math.log2(n_features + 1)) + extra, most)
             case asked:
-                is_part = not isinstance(asked, Integral) and asked < 1
-                return _count_or_share(asked, usual if is_part else most)
+                is_share = isinstance(asked, Real) and not isinstance(asked, Integral) and asked < 1
+                return _count_or_share(asked, usual if is_share else most)
 
     def bootstrap_size(self, usual: int, total_weight: float) -> float:
-        """The expected size of a bootstrap sample."""
+        """Return the expected size of a bootstrap sample, which is `usual` unless `max_samples` is set."""
         if self.max_samples is None:
             return usual
         if isinstance(self.max_samples, Integral):
@@ -126,10 +131,10 @@ class ForestParams:
         return max(int(self.max_samples * total_weight), 1)
 
     def tree_params(self, n_rows: int, n_features: int, target: CompiledTarget) -> TreeParams:
-        """The rules that need no fixed point."""
+        """Resolve the parameters that the kernels read."""
 
         def rows(amount: int | float) -> int:
-            return min(int(amount) if isinstance(amount, Integral) else math.ceil(amount * n_rows), 2**60)
+            return min(int(amount) if isinstance(amount, Integral) else math.ceil(amount * n_rows), _MAX_ROWS)
 
         return TreeParams(
             target=target,
@@ -138,6 +143,7 @@ class ForestParams:
             min_samples_split=max(rows(self.min_samples_split), 2),
             min_samples_leaf=rows(self.min_samples_leaf),
             min_leaf_share=float(self.min_weight_fraction_leaf),
+            min_gain=float(self.min_impurity_decrease) * target.gain_scale if self.min_impurity_decrease else 0.0,
             has_redundancy=bool(self.redundancy),
         )
 

@@ -1,47 +1,55 @@
 """Add trees to a forest. The result is the forest that one larger fit would have grown."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.forest import Forest
+from dask_frf.model.sampler import Sampler
 from dask_frf.storage.chunked_array import ConcatArray
+from dask_frf.training.binning.bin_table import Binned
 from dask_frf.training.spec import ForestSpec
 
 _REMEDY = "Set warm_start=False to start afresh."
 
 
 def with_earlier_bins(bin_mapper: BinMapper, earlier: BinMapper) -> BinMapper:
-    """Keep the earlier cuts and levels, as another release may have chosen others from the same sample."""
-    same_shape = bin_mapper.schema == earlier.schema and np.array_equal(bin_mapper.last_bins, earlier.last_bins)
-    return replace(bin_mapper, edges=earlier.edges, category_names=earlier.category_names) if same_shape else bin_mapper
+    """Keep the earlier bin edges and categories, as another release may have chosen others from the same sample."""
+    if bin_mapper.schema != earlier.schema or not np.array_equal(bin_mapper.last_bins, earlier.last_bins):
+        return bin_mapper
+    return replace(bin_mapper, edges=earlier.edges, category_names=earlier.category_names)
 
 
-def check_same_fit(earlier: Forest, bin_mapper: BinMapper, spec: ForestSpec, fingerprint: int) -> None:
-    if fingerprint != earlier.fingerprint or not bin_mapper.matches(earlier.bin_mapper):
+def check_same_fit(earlier: Forest, binned: Binned, spec: ForestSpec) -> None:
+    if binned.totals.fingerprint != earlier.fingerprint or not binned.bin_mapper.matches(earlier.bin_mapper):
         raise ValueError(
             "warm_start needs the same rows, in the same order and with the same weights, groups and bins, as the "
             f"forest was trained on, and these differ. {_REMEDY}"
         )
-    old, new = earlier.sampler, spec.sampler
-    pairs: Iterable[Any] = zip(old.sampling, new.sampling, strict=True)
-    same_draws = all(np.array_equal(*pair) for pair in pairs) and old.features_per_tree == new.features_per_tree
-    same_draws &= old.subsamples == new.subsamples
-    same_kind = (
-        earlier.tree_params.target.criterion == spec.tree_params.target.criterion
-        and earlier.trees.category_order.shape[1] == spec.n_category_bins
-    )
-    if not (same_draws and same_kind):
+    if (
+        not _draw_alike(earlier.sampler, spec.sampler)
+        or earlier.tree_params.target.criterion != spec.tree_params.target.criterion
+        or earlier.trees.category_order.shape[1] != spec.n_category_bins
+    ):
         raise ValueError(
             "warm_start cannot change the criterion, how rows or a tree's features are drawn, or how categories "
             f"split. {_REMEDY}"
         )
 
 
-def joined(first: Forest, second: Forest) -> Forest:
+def _draw_alike(old: Sampler, new: Sampler) -> bool:
+    return (
+        old.sampling.bootstrap == new.sampling.bootstrap
+        and np.array_equal(old.sampling.rates, new.sampling.rates)
+        and np.array_equal(old.sampling.factors, new.sampling.factors)
+        and old.features_per_tree == new.features_per_tree
+        and old.subsamples == new.subsamples
+    )
+
+
+def join_forests(first: Forest, second: Forest) -> Forest:
+    """Return a forest with the trees of both, and the parameters of the second."""
     nodes = ConcatArray.join([first.trees.nodes, second.trees.nodes])
     trees = second.trees._replace(
         nodes=nodes[:] if first.trees.in_memory and second.trees.in_memory else nodes,

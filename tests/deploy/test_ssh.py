@@ -20,7 +20,7 @@ from tests.forests import assert_same_forest, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 RECIPES = ROOT / "deploy" / "ssh"
-PHASES = ["histograms", "deal", "branch", "out-of-bag"]
+PHASES = ["histograms", "shuffle", "subtree", "out-of-bag"]
 OTHER_PORT = 2222
 X, Y, _ = mixed_table(3000)
 
@@ -107,7 +107,7 @@ def worker_hosts(client):
     return {worker["host"] for worker in client.scheduler_info(n_workers=-1)["workers"].values()}
 
 
-@pytest.mark.parametrize(("recipe", "cut_during"), [(ssh_cluster, "branch"), (dask_ssh, "histograms")])
+@pytest.mark.parametrize(("recipe", "cut_during"), [(ssh_cluster, "subtree"), (dask_ssh, "histograms")])
 def test_three_hosts_grow_the_local_forest_even_if_a_link_is_cut(
     recipe, cut_during, home, hosts, storage, s3, url, planned
 ):

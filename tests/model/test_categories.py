@@ -12,8 +12,7 @@ import polars as pl
 import pytest
 
 from dask_frf import RandomForestRegressor, load
-from dask_frf.training.binning import category_counts as sampled_categories
-from dask_frf.training.binning import summarize as survey
+from dask_frf.training.binning import category_counts, summarize
 from tests.forests import assert_same_forest
 
 STEPS = np.arange(400) % 8
@@ -109,7 +108,7 @@ def test_an_unseen_value_goes_with_the_rare_ones_where_there_are_some():
 
 
 def test_a_value_that_the_sample_missed_is_rare_and_not_its_neighbour(monkeypatch):
-    monkeypatch.setattr(survey, "_MOST_ROWS", 50)
+    monkeypatch.setattr(summarize, "_MAX_SAMPLE_ROWS", 50)
     codes = np.r_[np.zeros(20_000), np.ones(8)]
     forest = fit(codes, codes)
     assert forest.forest_.bin_mapper.category_names == {0: ["0"]}
@@ -124,9 +123,9 @@ def test_text_that_differs_stays_apart():
 
 def test_names_that_the_sample_could_not_keep_are_found_again(monkeypatch):
     notes = [f"{step} " + "x" * 1000 for step in STEPS]
-    expected, passes, names_in = fit(notes), [], sampled_categories._names_in
-    monkeypatch.setattr(survey, "_NAMES_SHARE", 10**12)
-    monkeypatch.setattr(sampled_categories, "_names_in", lambda *args: passes.append(1) or names_in(*args))
+    expected, passes, names_in = fit(notes), [], category_counts._find_names
+    monkeypatch.setattr(summarize, "_NAMES_SHARE", 10**12)
+    monkeypatch.setattr(category_counts, "_find_names", lambda *args: passes.append(1) or names_in(*args))
     assert_same_forest(fit(dd.from_pandas(table(notes), 3)), expected)
     assert len(passes) == 3
 

@@ -71,7 +71,7 @@ def test_no_task_grows_with_the_chunks_and_their_number_is_in_proportion(kind, p
         permutation_importance(forest, X, y)
         graphs += [dict(forest.predict(X).dask), dict(forest.oob_decision_function_.dask)]
         nodes = [node for graph in graphs for node in graph.values() if isinstance(node, Task)]
-        by_chunk = {"survey", "bin", "predict", "check-rows", "align-y", "out-of-bag", "merge-scores"}
+        by_chunk = {"summarize", "bin", "predict", "check-rows", "align-y", "out-of-bag", "merge-scores"}
         assert by_chunk <= {key_split(node.key) for node in nodes}
         return len(nodes), max(len(pickle.dumps(node)) for node in nodes if key_split(node.key) in by_chunk)
 

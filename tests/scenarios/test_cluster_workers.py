@@ -48,7 +48,17 @@ class Killer(WorkerPlugin):
     [
         (
             {"chunk_rows": 500},
-            ["survey", "bin", "level-sums", "histograms", "combine", "choose-splits", "deal", "branch", "out-of-bag"],
+            [
+                "summarize",
+                "bin",
+                "category-sums",
+                "histograms",
+                "combine",
+                "choose-splits",
+                "shuffle",
+                "subtree",
+                "out-of-bag",
+            ],
         ),
         (
             {"table_in_memory": True, "forest_in_memory": True, "trunk": False},

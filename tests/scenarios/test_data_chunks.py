@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
-from dask_frf.training import fit
+from dask_frf.training.planning.plan import Planner
 from tests.forests import assert_same_forest, mixed_table
 
 
@@ -21,8 +21,8 @@ def anywhere(request):
 
 
 @pytest.fixture(params=[0, 10**8], ids=["read again", "held"], autouse=True)
-def room(request, monkeypatch):
-    monkeypatch.setattr(fit, "room_to_hold", lambda resources: request.param)
+def held_bytes(request, monkeypatch):
+    monkeypatch.setattr(Planner, "bytes_to_hold", lambda *_: request.param)
     return request.param
 
 
@@ -56,7 +56,7 @@ def test_every_chunking_gives_the_same_forest(estimator, anywhere, planned):
 
 
 def test_a_table_larger_than_its_sample_gives_the_same_forest(monkeypatch):
-    monkeypatch.setattr("dask_frf.training.binning.summarize._MOST_ROWS", 300)
+    monkeypatch.setattr("dask_frf.training.binning.summarize._MAX_SAMPLE_ROWS", 300)
     X, y, weights = mixed_table(n_classes=0)
     expected = RandomForestRegressor(2, random_state=0).fit(X, y, weights)
     assert_same_forest(RandomForestRegressor(2, random_state=0).fit(dd.from_pandas(X, 40), y, weights), expected)
@@ -145,8 +145,8 @@ def test_a_series_of_the_same_frame_with_a_repeated_index():
     assert_same_forest(fitted, RandomForestClassifier(2, random_state=0).fit(X, y))
 
 
-def test_only_partitions_that_fit_are_held_and_only_until_they_are_binned(room, monkeypatch):
-    monkeypatch.setattr(fit, "room_to_hold", lambda resources: min(room, 30_000))
+def test_only_partitions_that_fit_are_held_and_only_until_they_are_binned(held_bytes, monkeypatch):
+    monkeypatch.setattr(Planner, "bytes_to_hold", lambda *_: min(held_bytes, 30_000))
     X, y, _ = mixed_table(2000)
     table, reads = X.assign(y=y), Counter()
 
@@ -156,6 +156,6 @@ def test_only_partitions_that_fit_are_held_and_only_until_they_are_binned(room, 
 
     source = dd.from_map(read, [slice(0, 40), slice(40, 1960), slice(1960, 2000)], meta=table.iloc[:0])
     forest = RandomForestClassifier(2, random_state=0).fit(source, "y")
-    assert list(map(reads.get, [0, 40, 1960])) == ([1, 3, 1] if room else [3, 3, 3])
+    assert list(map(reads.get, [0, 40, 1960])) == ([1, 3, 1] if held_bytes else [3, 3, 3])
     assert not forest._training_rows.table.held
     assert_same_forest(forest, RandomForestClassifier(2, random_state=0).fit(X, y))

@@ -19,7 +19,9 @@ MANY = np.arange(MAX_CLASSES + 1)
 
 @pytest.fixture
 def unbinned(monkeypatch):
-    monkeypatch.setattr("dask_frf.training.fit.make_plan", lambda *_: pytest.fail("The fit went past the survey."))
+    monkeypatch.setattr(
+        "dask_frf.training.planning.plan.Planner.plan", lambda *_: pytest.fail("The fit went past its first pass.")
+    )
 
 
 def last(value, column=Y):

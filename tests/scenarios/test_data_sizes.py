@@ -17,7 +17,7 @@ from dask_frf.table.containers import as_table
 from dask_frf.table.schema import MAX_CLASSES
 from dask_frf.targets.classification.target import ClassificationTarget
 from dask_frf.targets.regression.target import RegressionTarget
-from dask_frf.training.binning.summarize import _merge, _survey_block
+from dask_frf.training.binning.summarize import _merge_summaries, _summarize_block
 from tests.forests import assert_same_forest
 
 
@@ -72,16 +72,16 @@ def test_the_last_block_of_five_billion_rows_knows_its_place():
     X = da.zeros((n_rows + 3, 1), chunks=((*[10**9] * 5, 3), 1))
     y = da.arange(n_rows + 3, chunks=((2 * 10**9, 3 * 10**9 - 2, 5),))
     table = as_table(X, {"y": y}, Runner(1), read_y=RegressionTarget.read_column)
-    last = table.map("look", lambda block, first: (first, block.targets.tolist()))[-1]
+    last = table.map("look", lambda block, first: (first, block.y.tolist()))[-1]
     assert table.n_rows == n_rows + 3
     assert table.runner.compute([last]) == [(n_rows, [n_rows, n_rows + 1, n_rows + 2])]
 
 
 def test_class_counts_add_up_past_four_billion():
     block = as_table(np.eye(2), {"y": [0, 1]}, Runner(1), read_y=ClassificationTarget.read_column).block(0)
-    part = _survey_block(block, 2**33, seed=0, share=1e-9)
-    part = part._replace(classes=part.classes._replace(rows=np.array([2**31 - 1, 1])))
-    assert _merge(part, part, part).classes.rows.tolist() == [3 * (2**31 - 1), 3]
+    part = _summarize_block(block, 2**33, ClassificationTarget, seed=0, rate=1e-9, name_bytes=0)
+    part = part._replace(target=part.target._replace(class_rows=np.array([2**31 - 1, 1])))
+    assert _merge_summaries(part, part, part, name_bytes=0).target.class_rows.tolist() == [3 * (2**31 - 1), 3]
 
 
 def depth(forest):

@@ -10,7 +10,8 @@ from dask_frf import RandomForestClassifier
 from dask_frf.runtime.runner import Runner
 from dask_frf.table.containers import as_table
 from dask_frf.targets.classification.target import ClassificationTarget
-from dask_frf.training.binning.summarize import feature_redundancy, summarize
+from dask_frf.training.binning.choose_bins import feature_redundancy
+from dask_frf.training.binning.summarize import summarize
 from tests.forests import mixed_table
 
 CREDIT = pd.DataFrame(  # its Table 1
@@ -90,12 +91,12 @@ def test_table_1_scores_of_the_losers(weight, column, score):
     assert exactly(gini - weight * redundancy(CREDIT)[column]) == score
 
 
-def test_table_2_sweep():
+def test_table_2_scan():
     X, y = np.array([[0.1], [0.3], [0.7], [0.7], [1.2]]), np.array([1, 2, 1, 1, 3])
     forest = stump(X, y)
     edges = forest.forest_.bin_mapper.edges
     assert edges == pytest.approx([0.2, 0.5, 0.95])
-    assert [exactly(gini_after_split(stump(cut < X, y), y)) for cut in edges] == ["1/2", "7/15", "3/10"]
+    assert [exactly(gini_after_split(stump(edge < X, y), y)) for edge in edges] == ["1/2", "7/15", "3/10"]
     assert exactly(gini_after_split(forest, y)) == "3/10"
 
 

@@ -1,4 +1,4 @@
-"""The paper's redundancy of a feature (equations 1, 4 and 5)."""
+"""Measure the paper's redundancy of a feature (equations 1, 4 and 5)."""
 
 import numpy as np
 
@@ -6,17 +6,12 @@ from dask_frf.kernels.jit.compiler import inlined, kernel
 from dask_frf.kernels.layouts import Array
 
 
-@inlined
-def _purity(joint: Array, n_rows: int) -> float:
-    """1 - Gini(a | b), from counts as `joint[b, a]`, which it clears."""
-    purity = 0.0
-    for b in range(len(joint)):
-        size = squares = 0
-        for a in range(joint.shape[1]):
-            size, squares = size + joint[b, a], squares + joint[b, a] ** 2
-            joint[b, a] = 0
-        purity += squares / size if size else 0.0
-    return purity / n_rows
+def redundancies(bins: Array, partners: Array) -> Array:
+    """Return R(a) for each column a of `bins[row, column]`: the mean over its partners b of Gini(a) - Gini(a | b)."""
+    n_bins = int(bins.max(initial=0)) + 1
+    out = np.empty(bins.shape[1])
+    _redundancies(np.ascontiguousarray(bins.T), partners, np.zeros((n_bins, n_bins), np.int64), out)
+    return out
 
 
 @kernel
@@ -25,17 +20,26 @@ def _redundancies(columns: Array, partners: Array, joint: Array, out: Array) -> 
     for a in range(len(columns)):
         for i in range(n_rows):
             joint[0, columns[a, i]] += 1
-        alone, explained, others = _purity(joint, n_rows), 0.0, 0
+        purity_alone = _purity(joint, n_rows)
+        explained, n_partners = 0.0, 0
         for b in partners:
             if b != a:
                 for i in range(n_rows):
                     joint[columns[b, i], columns[a, i]] += 1
-                explained, others = explained + _purity(joint, n_rows) - alone, others + 1
-        out[a] = explained / others if others else 0.0
+                explained = explained + _purity(joint, n_rows) - purity_alone
+                n_partners += 1
+        out[a] = explained / n_partners if n_partners else 0.0
 
 
-def redundancies(bins: Array, partners: Array) -> Array:
-    """R(a) for each column a: the mean over its partners b of Gini(a) - Gini(a | b)."""
-    out, size = np.empty(bins.shape[1]), int(bins.max(initial=0)) + 1
-    _redundancies(np.ascontiguousarray(bins.T), partners, np.zeros((size, size), np.int64), out)
-    return out
+@inlined
+def _purity(joint: Array, n_rows: int) -> float:
+    """Return 1 - Gini(a | b) from the counts in `joint[bin of b, bin of a]`, and clear those."""
+    purity = 0.0
+    for b in range(len(joint)):
+        size = squares = 0
+        for a in range(joint.shape[1]):
+            size += joint[b, a]
+            squares += joint[b, a] ** 2
+            joint[b, a] = 0
+        purity += squares / size if size else 0.0
+    return purity / n_rows

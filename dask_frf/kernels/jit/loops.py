@@ -1,6 +1,6 @@
-"""`rolled`: a rising `range` that LLVM neither unrolls nor vectorises.
+"""Define `rolled`, a rising `range` that LLVM neither unrolls nor vectorises.
 
-Most loops of a small node turn a few times. Unrolled, each has two or three exits to mispredict in place of one.
+Most loops of a small node run a few times. Unrolled, each has two or three exits to mispredict in place of one.
 """
 
 from typing import Any
@@ -8,7 +8,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.cpu import CPUContext
 from numba.core.imputils import RefType, iternext_impl
+from numba.core.typing import Signature
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 
@@ -32,7 +34,7 @@ type_callable(rolled)(lambda _: lambda first, stop=None, step=None: _RolledType(
 
 
 @lower_builtin(rolled, types.VarArg(types.Any))
-def _start(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+def _start(context: CPUContext, builder: ir.IRBuilder, sig: Signature, args: Any) -> Any:
     bounds = [context.cast(builder, arg, kind, types.int64) for arg, kind in zip(args, sig.args, strict=True)]
     zero, one = bounds[0].type(0), bounds[0].type(1)
     start, stop, step = (zero, *bounds, one) if len(bounds) == 1 else (*bounds, one)[:3]
@@ -43,7 +45,7 @@ def _start(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 
 @lower_builtin("iternext", _RolledType)
 @iternext_impl(RefType.UNTRACKED)
-def _turn(context: Any, builder: Any, sig: Any, args: Any, result: Any) -> None:
+def _next(context: CPUContext, builder: ir.IRBuilder, sig: Signature, args: Any, result: Any) -> None:
     loop = context.make_helper(builder, sig.args[0], args[0])
     at = builder.load(loop.next)
     result.set_valid(builder.icmp_signed("<", at, loop.stop))

@@ -24,14 +24,18 @@ _MOST_TASKS = 2048  # for one array
 
 
 def write_arrays(arrays: Mapping[str, Rows], folder: Folder, runner: Runner) -> dict[str, Entry]:
-    targets = {name: _create(folder / name, rows) for name, rows in arrays.items()}
-    runner = _runner_for(arrays, runner, *(target.folder for target in targets.values()))
+    """Write each array to a subfolder, and return the entries for the manifest."""
+    destinations = {name: _create(folder / name, rows) for name, rows in arrays.items()}
+    runner = _runner_for(arrays, runner, *(destination.folder for destination in destinations.values()))
     tasks = {}
-    for name, target in targets.items():
+    for name, destination in destinations.items():
         rows = runner.share(name, arrays[name])
-        tasks[name] = [task("save", _write, rows, target=target, run=run) for run in _runs(arrays[name], target.page)]
+        tasks[name] = [
+            task("save", _write, rows, destination=destination, run=run)
+            for run in _runs(arrays[name], destination.page)
+        ]
     crc32s = _crc32s(tasks, runner, "Saving")
-    return {name: _entry(rows, targets[name].page, crc32s[name]) for name, rows in arrays.items()}
+    return {name: _entry(rows, destinations[name].page, crc32s[name]) for name, rows in arrays.items()}
 
 
 def open_array(folder: Folder, entry: Entry) -> ConcatArray:
@@ -49,29 +53,31 @@ def read_arrays(
     checks: Mapping[str, Check],
 ) -> None:
     """Raise unless the arrays match their entries and pass their `checks`. Those that are in `into` are kept there."""
-    runner, tasks = runner.local if into else _runner_for(arrays, runner), {}
+    runner = runner.local if into else _runner_for(arrays, runner)
+    tasks = {}
     for name, rows in arrays.items():
-        call = {"rows": rows, "page": entries[name]["page"], "out": into.get(name), "check": checks.get(name)}
-        tasks[name] = [task("check-model", _read, run=run, **call) for run in _runs(rows, call["page"])]
+        page = entries[name]["page"]
+        tasks[name] = [
+            task("check-model", _read, rows=rows, run=run, page=page, out=into.get(name), check=checks.get(name))
+            for run in _runs(rows, page)
+        ]
     for name, crc32 in _crc32s(tasks, runner, "Loading").items():
         if _entry(arrays[name], entries[name]["page"], crc32) != entries[name]:
             raise ValueError(f"its array {name!r} has been altered")
 
 
 def stored_in(rows: Rows) -> set[Folder]:
+    """Return the folders that an array reads."""
     return {part.array.folder for part in getattr(rows, "parts", ()) if isinstance(part, Stored)}
 
 
-def _runner_for(arrays: Mapping[str, Rows], runner: Runner, *targets: Folder) -> Runner:
+def _runner_for(arrays: Mapping[str, Rows], runner: Runner, *destinations: Folder) -> Runner:
     """Workers take stored arrays, if they all can reach the files. This process's threads take the rest."""
     sources = set().union(*map(stored_in, arrays.values()))
-    if (
-        sources
-        and runner.remote
-        and not workers_without_access(runner, *(each / METADATA for each in (*sources, *targets)))
-    ):
-        return runner
-    return runner.local
+    if not (sources and runner.remote):
+        return runner.local
+    files = (folder / METADATA for folder in (*sources, *destinations))
+    return runner.local if workers_without_access(runner, *files) else runner
 
 
 def _create(folder: Folder, rows: Rows) -> ChunkedArray:
@@ -81,7 +87,7 @@ def _create(folder: Folder, rows: Rows) -> ChunkedArray:
 
 
 def _runs(rows: Rows, page: int) -> list[range]:
-    """Each task's rows, which start on a page."""
+    """Return each task's rows, which start on a page."""
     if page < 1:
         raise ValueError("a page has no rows")
     pages = range(-(-len(rows) // page))
@@ -94,17 +100,19 @@ def _pages(rows: Rows, run: range, page: int) -> Iterator[tuple[int, Array]]:
         yield start, rows[start : min(start + page, run.stop)]
 
 
-def _write(rows: Rows, target: ChunkedArray, run: range) -> list[int]:
+def _write(rows: Rows, destination: ChunkedArray, run: range) -> list[int]:
     checksums = []
-    for start, values in _pages(rows, run, target.page):
-        target.write(start, values)
+    for start, values in _pages(rows, run, destination.page):
+        destination.write(start, values)
         checksums.append(zlib.crc32(values.data))
     return checksums
 
 
 def _read(rows: Rows, run: range, page: int, out: Array | None, check: Check | None) -> list[int]:
-    """What `check` sees overlaps by a row, so that it has every pair of neighbours."""
-    checksums, before = [], rows[run.start - bool(check and run.start) : run.start]
+    """Return each page's checksum. What `check` sees overlaps by a row, so that it has every pair of neighbours."""
+    overlap = 1 if check and run.start else 0
+    before = rows[run.start - overlap : run.start]
+    checksums = []
     for start, values in _pages(rows, run, page):
         checksums.append(zlib.crc32(values.data))
         if out is not None:
@@ -116,7 +124,7 @@ def _read(rows: Rows, run: range, page: int, out: Array | None, check: Check | N
 
 
 def _crc32s(tasks: dict[str, list[Delayed]], runner: Runner, phase: str) -> dict[str, int]:
-    """Of each array's pages' checksums. Zarr's own would not notice two chunks that changed places."""
+    """Run the tasks, and checksum each array's list of checksums. Zarr's own would miss two chunks that swapped."""
     results = iter(runner.compute(list(chain(*tasks.values())), phase))
     return {
         name: zlib.crc32(np.fromiter(chain(*islice(results, len(some))), "<u4").data) for name, some in tasks.items()

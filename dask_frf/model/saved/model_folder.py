@@ -1,4 +1,4 @@
-"""The saved model: JSON and Zarr, with no pickle. `docs/model-format.md` describes it."""
+"""Write and read a saved model, which is JSON and Zarr with no pickle. `docs/model-format.md` describes it."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.kernels.layouts import Array
+from dask_frf.kernels.layouts import LAST_BIN, Array
 from dask_frf.kernels.nodes import NODE, are_valid
 from dask_frf.model.forest import Forest
 from dask_frf.model.node_arrays import NodeArrays, fields
@@ -94,9 +94,10 @@ def _generations(folder: Folder) -> Generations:
 
 
 def _without_links(folder: Folder, runner: Runner) -> Folder:
-    """A link may later point elsewhere. It stays only if it is the workers' way to the folder."""
+    """Resolve links, which may later point elsewhere. One stays only if it is the workers' way to the folder."""
     real = folder.resolved()
-    return folder if real.path != folder.path and folder.kind() and workers_without_access(runner, real) else real
+    is_linked = real.path != folder.path and folder.kind() is not None
+    return folder if is_linked and workers_without_access(runner, real) else real
 
 
 def _generations_read_by(forest: Forest, folder: Folder) -> set[str]:
@@ -112,22 +113,22 @@ def _may_be_same(one: Folder, other: Folder) -> bool:
 
 
 def _checked_forest(folder: Folder, content: dict[str, Any], runner: Runner, fits: Callable[[int], bool]) -> Forest:
-    """The small arrays come first, since the nodes are checked against them."""
+    """Read the small arrays first, since the nodes are checked against them."""
     entries = content["arrays"]
     small = {name: open_array(folder / name, entry) for name, entry in entries.items()}
     large = {name: small.pop(name) for name in NODE_ARRAYS}
-    of_small = _room_for(small)
-    read_arrays(small, entries, runner, of_small, {})
-    of_large = _room_for(large) if fits(sum(rows.nbytes for rows in large.values())) else {}
-    forest = forest_of(facts_from_json(content["forest"]), {**of_small, **large, **of_large})
+    small_in_memory = _allocate(small)
+    read_arrays(small, entries, runner, small_in_memory, {})
+    large_in_memory = _allocate(large) if fits(sum(rows.nbytes for rows in large.values())) else {}
+    forest = forest_of(facts_from_json(content["forest"]), {**small_in_memory, **large, **large_in_memory})
     _check_shapes(forest)
     trees = forest.trees
     check = partial(_check_links, trees.bounds, trees.bin_mapper.schema.n_features, trees.vote_width)
-    read_arrays(large, entries, runner, of_large, {"nodes": check})
+    read_arrays(large, entries, runner, large_in_memory, {"nodes": check})
     return forest
 
 
-def _room_for(arrays: dict[str, ConcatArray]) -> dict[str, Array]:
+def _allocate(arrays: dict[str, ConcatArray]) -> dict[str, Array]:
     return {name: np.empty(rows.shape, rows.dtype) for name, rows in arrays.items()}
 
 
@@ -150,25 +151,25 @@ def _digest(content: dict[str, Any]) -> str:
 
 
 def _check_shapes(forest: Forest) -> None:
-    """Kernels check no bounds, so a model with correct checksums must still be checked before they walk it."""
+    """Kernels check no bounds, so a model with correct checksums must still be checked before they read it."""
     trees, bin_mapper = forest.trees, forest.bin_mapper
 
     def divides(bounds: Array, rows: Rows, least: int) -> bool:
         steps_ok = bounds.dtype == np.int64 and len(bounds) > 1 and np.diff(bounds).min() >= least
         return bool(steps_ok and bounds[0] == 0 and bounds[-1] == len(rows))
 
+    def is_like(rows: Rows, like: Array) -> bool:
+        return rows.dtype == like.dtype and rows.shape == (len(trees.nodes), *like.shape[1:])
+
+    like = NodeArrays.empty(0, forest.tree_params.target)
     consistent = (
         divides(trees.bounds, trees.nodes, 1)
         and divides(bin_mapper.edge_bounds, bin_mapper.edges, 0)
-        and all(
-            (rows.dtype, rows.shape) == (like.dtype, (len(trees.nodes), *like.shape[1:]))
-            for rows, like in zip(
-                (trees.nodes, forest.details), NodeArrays.empty(0, forest.tree_params.target), strict=True
-            )
-        )
+        and is_like(trees.nodes, like.nodes)
+        and is_like(forest.details, like.details)
         and trees.category_order.shape[1] in (0, bin_mapper.category_bounds[-1])
         and min(bin_mapper.category_names, default=0) >= 0
-        and bin_mapper.last_bins.max() < 2**16
+        and bin_mapper.last_bins.max() <= LAST_BIN
         and forest.tree_params.target.n_statistics == forest.target.compiled(0).n_statistics
         and len(forest.sampler.sampling.rates) in (1, trees.vote_width)
         and len(forest.sampler.sampling.factors) in (0, 1, trees.vote_width)
@@ -178,7 +179,6 @@ def _check_shapes(forest: Forest) -> None:
 
 
 def _check_links(bounds: Array, n_features: int, vote_width: int, nodes: Array, first: int) -> None:
-    if not are_valid(
-        fields(nodes, NODE), first, bounds[np.searchsorted(bounds, first, "right") :], n_features, vote_width
-    ):
+    tree_ends = bounds[np.searchsorted(bounds, first, "right") :]
+    if not are_valid(fields(nodes, NODE), first, tree_ends, n_features, vote_width):
         raise ValueError("a tree points outside itself")

@@ -30,6 +30,8 @@ class ClassificationTarget(Target):
     losses: ClassVar[dict[str, int]] = {"brier": BRIER, "error": ERROR, "balanced_error": ERROR}
     dtype = np.dtype(np.uint16)
     has_classes = True
+    records_per_row = 0.45
+    saved_record_bytes = 6
 
     classes: Array
 

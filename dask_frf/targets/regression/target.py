@@ -28,6 +28,8 @@ class RegressionTarget(Target):
     losses: ClassVar[dict[str, int]] = {"squared_error": SQUARED_ERROR}
     dtype = np.dtype(np.float64)
     has_classes = False
+    records_per_row = 2.0
+    saved_record_bytes = 14
 
     classes: None = None
 

@@ -1,4 +1,4 @@
-"""The second pass: bin the table, into memory or Zarr, and total its weights. The source is not read again."""
+"""The second pass: bin the table, into memory or into Zarr. The user's data is not read again."""
 
 import math
 from collections.abc import Sequence
@@ -9,107 +9,108 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.layouts import RARE, Array, BinnedChunk
+from dask_frf.kernels.layouts import BinnedChunk
 from dask_frf.model.bin_mapper import BinMapper
-from dask_frf.model.binned_table import BinnedTable, fingerprint
+from dask_frf.model.binned_table import BinnedTable
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
 from dask_frf.storage.chunked_array import ChunkedArray, ConcatArray, Stored, whole_pages
 from dask_frf.storage.folder import Folder
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table
-from dask_frf.training.binning.sparse_index import Pattern, entries_of, pattern_of
+from dask_frf.training.binning.sparse_index import SparseBins, join_sparse_bins, sparse_bins_of
 from dask_frf.training.binning.summarize import TableStats
+from dask_frf.training.binning.totals import ChunkTotals, TableTotals, chunk_totals, table_totals
+
+Dependency = Any  # A delayed value or a future, which a task gets as its result.
 
 _PAGE_BYTES = 4 << 20
-_EXTRAS = ("weights", "sample_weight"), ("groups", "groups")
-_ADDRESSES = 2**52  # pages that nobody writes take no space
-_HALF_WORD = 2**31
-_TINY_WEIGHT = 2.0**-300  # the rates and factors of smaller weights could overflow
-_ONE = _HALF_WORD**2
+_ADDRESSES = 2**52  # Pages that nobody writes take no space.
 
 
-class TableTotals(NamedTuple):
-    """Sums over the table, the same on any chunking."""
+class Binned(NamedTuple):
+    """The result of the pass."""
 
-    fingerprints: list[int]  # by block
-    weight_exponent: int  # the weights below were multiplied by 2 to this power, which is 0 unless they are tiny
-    weights: Array  # by class
-    magnitude: float  # at least the sum of the target's `magnitudes`
-    weighted_magnitude: float  # the same, with each times its row's weight
-    with_rare: frozenset[int]  # categorical columns that have a row in the RARE bin
+    rows: Dependency  # of the `BinnedTable`
+    totals: TableTotals
+    bin_mapper: BinMapper  # It now knows where an unseen value follows the nearest category.
 
 
-class _Sums(NamedTuple):
-    fingerprint: int
-    weights: Array  # Python integers, which cannot overflow
-    magnitudes: Array
-    with_rare: frozenset[int]
+class _BinnedBlock(NamedTuple):
+    chunk: BinnedChunk
+    totals: ChunkTotals
+    sparse_bins: SparseBins | None
 
 
-def bin_in_memory(table: Table, stats: TableStats, bin_mapper: BinMapper, runner: Runner) -> tuple[Any, TableTotals]:
-    """Return a dependency that gives the `BinnedTable`, and the totals."""
-    blocks = table.map("bin", _bin_to_keep, table.runner.share("encoding", bin_mapper), stats=stats)
-    whole = task("join-bins", _join, *blocks)
+def bin_in_memory(table: Table, stats: TableStats, bin_mapper: BinMapper, runner: Runner) -> Binned:
+    blocks = table.map("bin", _bin_block, table.runner.share("bin-mapper", bin_mapper), stats=stats)
+    whole = task("join-bins", _join_blocks, *blocks)
     if table.lazy and not table.unordered:
-        (binned,), (sums,) = runner.keep("binned-table", [whole], "Binning", blocks)
-    else:  # we keep it ourselves: if a worker lost it, the source could not give the same rows again
-        rows, sums = table.runner.compute([whole], "Binning", blocks)[0]
-        binned = runner.share("binned-table", rows)
-    return binned, _totals(sums, stats)
+        (rows,), (totals,) = runner.keep("binned-table", [whole], "Binning", blocks)
+    else:  # This process keeps it: if a worker lost it, the source could not give the same rows again.
+        binned_table, totals = table.runner.compute([whole], "Binning", blocks)[0]
+        rows = runner.share("binned-table", binned_table)
+    return _result(rows, totals, stats, bin_mapper)
 
 
 def bin_to_zarr(
     table: Table, stats: TableStats, bin_mapper: BinMapper, runner: Runner, folder: Folder, chunk_rows: int
-) -> tuple[Any, TableTotals]:
-    """As `bin_in_memory`. Each block gets pages of its own, because blocks come in any sizes."""
-    lengths = table.lengths or []
-    like = _no_rows(bin_mapper)
-    # No less than the mean, so that padding at most doubles the table.
-    usual_length = max(np.median(lengths), np.mean(lengths))
-    most = max(min(_PAGE_BYTES // (bin_mapper.schema.n_features * bin_mapper.dtype.itemsize), chunk_rows // 2), 1)
-    page = math.ceil(usual_length / math.ceil(usual_length / most))
-    places = [0, *accumulate(whole_pages(length, page) for length in lengths)]
-    used = [
-        "bins",
-        "y",
-        *(name for name, role in _EXTRAS if table.has(role)),
-    ]
+) -> Binned:
+    """Blocks come in any sizes, so each gets pages of its own."""
+    assert table.lengths is not None
+    page = _page_rows(table.lengths, bin_mapper, chunk_rows)
+    starts = [0, *accumulate(whole_pages(length, page) for length in table.lengths)]
+    empty = _empty_table(bin_mapper)
+    is_used = {"bins": True, "y": True, "weights": table.has("sample_weight"), "groups": table.has("groups")}
+    likes = {name: getattr(empty, name) for name in is_used if is_used[name]}
     arrays = {
-        name: ChunkedArray.create(folder / name, (_ADDRESSES, *part.shape[1:]), part.dtype, page)
-        for name, part in like._asdict().items()
-        if name in used
+        name: ChunkedArray.create(folder / name, (_ADDRESSES, *like.shape[1:]), like.dtype, page)
+        for name, like in likes.items()
     }
-    shared = table.runner.share("encoding", bin_mapper), table.runner.share("binned-arrays", arrays)
-    tasks = table.map("bin", _bin_and_store, *shared, by_block={"place": places}, stride=places[-1], stats=stats)
-    addresses, sums = zip(*table.runner.compute(tasks, "Binning"), strict=True)
+
+    shared = table.runner.share("bin-mapper", bin_mapper), table.runner.share("binned-arrays", arrays)
+    tasks = table.map("bin", _bin_and_store, *shared, by_block={"start": starts}, stride=starts[-1], stats=stats)
+    addresses, totals = zip(*table.runner.compute(tasks, "Binning"), strict=True)
     stored: dict[str, Any] = {
-        name: ConcatArray(map(partial(Stored, array), addresses, lengths), getattr(like, name))
+        name: ConcatArray(map(partial(Stored, array), addresses, table.lengths), likes[name])
         for name, array in arrays.items()
     }
-    return runner.share("binned-table", like._replace(**stored)), _totals(sums, stats)
+    return _result(runner.share("binned-table", empty._replace(**stored)), totals, stats, bin_mapper)
 
 
-def _no_rows(bin_mapper: BinMapper) -> BinnedTable:
-    return BinnedTable(*bin_mapper.bin_block(Block(np.empty((0, bin_mapper.schema.n_features)), {}), 0)[1:])
+def _result(rows: Dependency, chunks: Sequence[ChunkTotals], stats: TableStats, bin_mapper: BinMapper) -> Binned:
+    totals = table_totals(chunks, stats)
+    # Where no training row is rare, the trees have learnt nothing about the RARE bin.
+    return Binned(rows, totals, bin_mapper.with_nearest(stats.well_populated - totals.with_rare))
 
 
-def _bin(block: Block, first: int, bin_mapper: BinMapper, stats: TableStats) -> tuple[BinnedChunk, _Sums]:
+def _page_rows(lengths: list[int], bin_mapper: BinMapper, chunk_rows: int) -> int:
+    """Return the length of a page, which divides a usual block evenly."""
+    usual_length = max(np.median(lengths), np.mean(lengths))  # With the mean, padding at most doubles the table.
+    row_bytes = bin_mapper.schema.n_features * bin_mapper.dtype.itemsize
+    most_rows = max(min(_PAGE_BYTES // row_bytes, chunk_rows // 2), 1)
+    return math.ceil(usual_length / math.ceil(usual_length / most_rows))
+
+
+def _empty_table(bin_mapper: BinMapper) -> BinnedTable:
+    chunk = bin_mapper.bin_block(Block(np.empty((0, bin_mapper.schema.n_features)), {}), 0)
+    return BinnedTable(chunk.bins, chunk.y, chunk.weights, chunk.groups)
+
+
+def _bin_block(block: Block, first: int, bin_mapper: BinMapper, stats: TableStats) -> _BinnedBlock:
     chunk = bin_mapper.bin_block(block, first)
-    return chunk, _add_up(chunk, stats, bin_mapper)
+    return _BinnedBlock(chunk, chunk_totals(chunk, stats, bin_mapper), sparse_bins_of(block, chunk.bins, bin_mapper))
 
 
-def _bin_to_keep(
-    block: Block, first: int, bin_mapper: BinMapper, stats: TableStats
-) -> tuple[BinnedChunk, _Sums, Pattern | None]:
-    chunk, sums = _bin(block, first, bin_mapper, stats)
-    return chunk, sums, pattern_of(block, chunk.bins, bin_mapper)
-
-
-def _join(*blocks: tuple[BinnedChunk, _Sums, Pattern | None]) -> tuple[BinnedTable, Sequence[_Sums]]:
-    chunks, sums, patterns = zip(*blocks, strict=True)
-    parts: Any = map(np.concatenate, list(zip(*chunks, strict=True))[1:])
-    return BinnedTable(*parts)._replace(sparse_index=entries_of(patterns)), sums
+def _join_blocks(*blocks: _BinnedBlock) -> tuple[BinnedTable, list[ChunkTotals]]:
+    table = BinnedTable(
+        bins=np.concatenate([each.chunk.bins for each in blocks]),
+        y=np.concatenate([each.chunk.y for each in blocks]),
+        weights=np.concatenate([each.chunk.weights for each in blocks]),
+        groups=np.concatenate([each.chunk.groups for each in blocks]),
+        sparse_index=join_sparse_bins([each.sparse_bins for each in blocks]),
+    )
+    return table, [each.totals for each in blocks]
 
 
 def _bin_and_store(
@@ -117,59 +118,18 @@ def _bin_and_store(
     first: int,
     bin_mapper: BinMapper,
     arrays: dict[str, ChunkedArray],
-    place: int,
+    start: int,
     stride: int,
     stats: TableStats,
-) -> tuple[int, _Sums]:
-    """Each run has an address of its own: two runs may see the rows in different orders, and must not mix pages."""
-    chunk, sums = _bin(block, first, bin_mapper, stats)
-    address = place + stride * randbelow(_ADDRESSES // stride)
+) -> tuple[int, ChunkTotals]:
+    """Write a block's bins, and return their address.
+
+    Each run of this task takes an address of its own. Two runs may see the rows in different orders, and must not mix
+    their pages.
+    """
+    chunk = bin_mapper.bin_block(block, first)
+    totals = chunk_totals(chunk, stats, bin_mapper)
+    address = start + stride * randbelow(_ADDRESSES // stride)
     for name, array in arrays.items():
         array.write(address, getattr(chunk, name))
-    return address, sums
-
-
-def _weight_scale(stats: TableStats) -> float:
-    """Return a power of two above every weight."""
-    return math.ldexp(1.0, math.frexp(stats.heaviest)[1])
-
-
-def _add_up(chunk: BinnedChunk, stats: TableStats, bin_mapper: BinMapper) -> _Sums:
-    labels, n_classes = bin_mapper.target.class_numbers(chunk.y), len(stats.target.class_rows)
-    if len(chunk.weights):
-        weights = chunk.weights / _weight_scale(stats)
-        by_class = _exact_sums(weights, labels, n_classes)
-    else:
-        weights = np.full(1, 1 / _weight_scale(stats))
-        by_class = np.bincount(labels, minlength=n_classes).astype(object) * int(_ONE / _weight_scale(stats))
-    magnitudes = np.zeros(2, object)
-    if (sizes := stats.target.magnitudes(chunk.y)) is not None:
-        # A row without weight is in no bag, and so its target must not coarsen the others' fixed point.
-        sizes = np.where(weights > 0, sizes, 0.0)
-        magnitudes = np.concatenate([_exact_sums(term, labels, 1) for term in (sizes, weights * sizes)])
-    with_rare = frozenset(column for column in bin_mapper.category_names if (chunk.bins[:, column] == RARE).any())
-    return _Sums(fingerprint(chunk), by_class, magnitudes, with_rare)
-
-
-def _exact_sums(fractions: Array, groups: Array, n_groups: int) -> Array:
-    """Sum numbers between -1 and 1 by group, each rounded up to a whole number of `1 / _ONE`."""
-    high = np.floor(fractions * _HALF_WORD)
-    low = np.ceil((fractions * _HALF_WORD - high) * _HALF_WORD)
-    sums = np.zeros((2, n_groups), np.int64)
-    for total, digits in zip(sums, (high, low), strict=True):
-        np.add.at(total, groups, digits.astype(np.int64))
-    return sums[0].astype(object) * _HALF_WORD + sums[1].astype(object)
-
-
-def _totals(sums: Sequence[_Sums], stats: TableStats) -> TableTotals:
-    exponent = -math.frexp(_weight_scale(stats))[1] if _weight_scale(stats) < _TINY_WEIGHT else 0
-    unit = math.ldexp(_weight_scale(stats), exponent)
-    plain, weighted = np.sum([each.magnitudes for each in sums], axis=0) / _ONE
-    return TableTotals(
-        fingerprints=[each.fingerprint for each in sums],
-        weight_exponent=exponent,
-        weights=np.sum([each.weights for each in sums], axis=0).astype(np.float64) / _ONE * unit,
-        magnitude=plain,
-        weighted_magnitude=weighted * unit,
-        with_rare=frozenset().union(*(each.with_rare for each in sums)),
-    )
+    return address, totals

@@ -1,5 +1,6 @@
 """Split the nodes that are too large for one task, without moving rows. One pass serves many trees."""
 
+import math
 from itertools import count
 
 import numpy as np
@@ -14,126 +15,132 @@ from dask_frf.runtime.progress import Phase
 from dask_frf.runtime.tasks import batches, reduction, spans, task
 from dask_frf.training.context import FitContext
 from dask_frf.training.growing import combiner
-from dask_frf.training.growing.combiner import Answer, Questions
-from dask_frf.training.growing.trunk_nodes import Trunk, TrunkNode
-from dask_frf.training.planning.plan import Plan
-from dask_frf.training.planning.problem_shape import ProblemShape
-from dask_frf.training.spec import ForestSpec, Preparation, TreeSetup
+from dask_frf.training.growing.combiner import NodeResult, TreeRequests
+from dask_frf.training.growing.trunk_nodes import State, Trunk, TrunkNode
+from dask_frf.training.spec import ForestSpec, SetupStep, TreeSetup
 
-_WORTH_A_PARTIAL = 2_000_000  # rows
+# Every task's partial histograms must be merged, so a pass has few tasks.
+_MIN_TASK_ROWS, _USUAL_TASK_ROWS = 50_000, 2_000_000
+_MAX_TASKS_PER_CORE = 4
 
 
 def grow_trunks(context: FitContext, trees: list[int]) -> list[Trunk]:
     """Return trunks in which every node is a split, a leaf or a bucket."""
-    shape, plan = context.shape, context.plan
     setups = [TreeSetup(tree) for tree in trees]
-    for step in context.spec.preparations:
-        setups = _prepare(context, setups, step)
-    roots = (root_context(context.spec.sampler.root_key(each.tree)) for each in setups)
-    trunks = [
-        Trunk(each, [TrunkNode(root, shape.bag_rows, NodeArrays.empty(1, shape.tree_params.target))])
-        for each, root in zip(setups, roots, strict=True)
-    ]
+    for step in context.spec.setup_steps:
+        setups = _run_setup_step(context, setups, step)
+    trunks = [Trunk(setup, [_root(context, setup.tree)]) for setup in setups]
+
+    max_requests = max(context.plan.partial_bytes // context.shape.histogram_bytes, 1)
     passes = count(1)
-    while asked := _open_limbs(trunks, context.spec, max(plan.partial_bytes // shape.histogram_bytes, 1)):
-        questions = [
-            Questions(trunk.route(list(asks)), [trunk.limbs[place] for place in asks], list(asks.values()))
-            for trunk, asks in asked
-        ]
-        answers = _run_pass(context, questions, Phase.in_pass("Trunk", next(passes)))
-        for trunk, asks in reversed(asked):
+    while waiting := _collect_requests(trunks, context.spec, max_requests):
+        results = _run_pass(context, [requests for _, requests in waiting], Phase.in_pass("Trunk", next(passes)))
+        # This goes backwards, so that new nodes do not move those that are still to come.
+        for trunk, requests in reversed(waiting):
             features = context.spec.features_of(trunk.setup.tree)
-            for place in reversed(asks):  # backwards, so that new limbs do not move those still to come
-                trunk.limbs[place : place + 1] = _limbs_after(answers.pop(), features, context)
+            for position in reversed(requests.route.positions):
+                trunk.nodes[position : position + 1] = _node_and_children(results.pop(), features, context)
     return trunks
 
 
-def _shares(shape: ProblemShape, plan: Plan) -> list[range]:
-    """The rows of each task of a pass. Every task's partials must be merged, so there are few: 1 to 4 for a core."""
-    per_core = -(-shape.n_rows // plan.cores)
-    tasks = min(max(per_core // _WORTH_A_PARTIAL, 1), 4)
-    return spans(range(shape.n_rows), max(-(-per_core // tasks), min(plan.chunk_rows, 50_000)))
+def _root(context: FitContext, tree: int) -> TrunkNode:
+    records = NodeArrays.empty(1, context.spec.tree_params.target)
+    return TrunkNode(root_context(context.spec.sampler.root_key(tree)), context.shape.bag_rows, records)
 
 
-def _prepare(context: FitContext, setups: list[TreeSetup], step: Preparation) -> list[TreeSetup]:
-    shape, plan, prepared = context.shape, context.plan, []
-    size = max(plan.partial_bytes // max(shape.category_sum_bytes, shape.histogram_bytes), 1)
-    for number, some in enumerate(batches(setups, size), 1):
-        shared = *context.shared, context.runner.share("saplings", some)
+def _task_rows(context: FitContext) -> list[range]:
+    """Return the rows of each task of a pass."""
+    n_rows, plan = context.shape.n_rows, context.plan
+    per_core = math.ceil(n_rows / plan.cores)
+    tasks_per_core = min(max(per_core // _USUAL_TASK_ROWS, 1), _MAX_TASKS_PER_CORE)
+    return spans(range(n_rows), max(math.ceil(per_core / tasks_per_core), min(plan.chunk_rows, _MIN_TASK_ROWS)))
+
+
+def _run_setup_step(context: FitContext, setups: list[TreeSetup], step: SetupStep) -> list[TreeSetup]:
+    shape, plan = context.shape, context.plan
+    trees_per_pass = max(plan.partial_bytes // max(shape.category_sum_bytes, shape.histogram_bytes), 1)
+    done = []
+    for number, some in enumerate(batches(setups, trees_per_pass), 1):
+        shared = *context.shared, context.runner.share("tree-setups", some)
         parts = [
-            task(step.name, combiner.bag_sums, *shared, step=step, rows=rows, chunk_rows=plan.chunk_rows)
-            for rows in _shares(shape, plan)
+            task(step.name, combiner.partial_sums, *shared, step=step, rows=rows, chunk_rows=plan.chunk_rows)
+            for rows in _task_rows(context)
         ]
         merged = reduction("combine", combiner.combine_sums, parts)
-        sums = context.runner.compute([merged], Phase.in_pass("Summing bags", number), parts)[0]
-        prepared += [step.apply(context.spec, *pair) for pair in zip(some, sums, strict=True)]
-    return prepared
+        by_tree = context.runner.compute([merged], Phase.in_pass("Summing bags", number), parts)[0]
+        done += [step.apply(context.spec, setup, sums) for setup, sums in zip(some, by_tree, strict=True)]
+    return done
 
 
-def _open_limbs(trunks: list[Trunk], spec: ForestSpec, room: int) -> list[tuple[Trunk, dict[int, Array]]]:
-    """What the open limbs ask for, by place, up to `room` histograms. The others wait for a later pass."""
-    asked = []
+def _collect_requests(trunks: list[Trunk], spec: ForestSpec, limit: int) -> list[tuple[Trunk, TreeRequests]]:
+    """Return the histograms that open nodes need next, up to a `limit`. The other nodes wait for a later pass."""
+    waiting = []
     for trunk in trunks:
-        asks, features = {}, spec.features_of(trunk.setup.tree)
-        for place in trunk.places("open"):
-            if room:
-                asks[place] = _next_asks(trunk.limbs[place], features, spec, room)
-                room -= len(asks[place])
-        if asks:
-            asked.append((trunk, asks))
-    return asked
+        features = spec.features_of(trunk.setup.tree)
+        requests = {}
+        for position in trunk.positions(State.OPEN):
+            if limit:
+                requests[position] = _next_requests(trunk.nodes[position], features, spec, limit)
+                limit -= len(requests[position])
+        if requests:
+            nodes = [trunk.nodes[position] for position in requests]
+            waiting.append((trunk, TreeRequests(trunk.route(list(requests)), nodes, list(requests.values()))))
+    return waiting
 
 
-def _next_asks(limb: TrunkNode, features: Array, spec: ForestSpec, room: int) -> Array:
-    drawn, tried, n_features = int(limb.search["n_drawn"][0]), int(limb.search["n_tried"][0]), len(features)
-    # A pass costs more than a spare histogram, so ask for more each time that the last ones were not enough.
-    wanted = max(spec.tree_params.max_features - tried, 1) + drawn
-    stop = min(drawn + min(wanted, room), n_features)
-    order = np.arange(n_features, dtype=np.uint32)
-    draw_features(limb.root["key"][0], stop, order, np.empty_like(order))
-    picked = order[drawn:stop].tolist()
-    return np.array([(feature, *_range_of(feature, limb, features, spec)) for feature in picked], HISTOGRAM_REQUEST)
+def _next_requests(node: TrunkNode, features: Array, spec: ForestSpec, limit: int) -> Array:
+    n_drawn, n_tried = int(node.search["n_drawn"][0]), int(node.search["n_tried"][0])
+    # A pass costs more than a spare histogram, so a node requests more each time that the last ones were not enough.
+    n_wanted = max(spec.tree_params.max_features - n_tried, 1) + n_drawn
+    stop = min(n_drawn + min(n_wanted, limit), len(features))
+    order = np.arange(len(features), dtype=np.uint32)
+    draw_features(node.context["key"][0], stop, order, np.empty_like(order))
+    drawn = order[n_drawn:stop].tolist()
+    return np.array([(feature, *_bin_range(feature, node, features, spec)) for feature in drawn], HISTOGRAM_REQUEST)
 
 
-def _range_of(feature: int, limb: TrunkNode, features: Array, spec: ForestSpec) -> tuple[int, int]:
-    return limb.ranges.get(feature) or (MISSING + 1, int(spec.last_bins[features["number"][feature]]))
+def _bin_range(feature: int, node: TrunkNode, features: Array, spec: ForestSpec) -> tuple[int, int]:
+    return node.bin_ranges.get(feature) or (MISSING + 1, int(spec.last_bins[features["number"][feature]]))
 
 
-def _run_pass(context: FitContext, questions: list[Questions], phase: Phase) -> list[Answer]:
-    shared = context.runner.share("open-nodes", questions)
+def _run_pass(context: FitContext, trees: list[TreeRequests], phase: Phase) -> list[NodeResult]:
+    requests, chunk_rows = context.runner.share("open-nodes", trees), context.plan.chunk_rows
     parts = [
-        task("histograms", combiner.histograms, *context.shared, shared, rows=rows, chunk_rows=context.plan.chunk_rows)
-        for rows in _shares(context.shape, context.plan)
+        task("histograms", combiner.partial_histograms, *context.shared, requests, rows=rows, chunk_rows=chunk_rows)
+        for rows in _task_rows(context)
     ]
     merged = reduction("combine", combiner.combine, parts)
-    chosen = task("choose-splits", combiner.choose_splits, merged, context.shared[1], shared)
+    chosen = task("choose-splits", combiner.choose_splits, merged, context.shared_spec, requests)
     return list(context.runner.compute([chosen], phase, parts)[0])
 
 
-def _limbs_after(answer: Answer, features: Array, context: FitContext) -> list[TrunkNode]:
-    """The limb as the answer leaves it, followed by its children if it was split."""
+def _node_and_children(result: NodeResult, features: Array, context: FitContext) -> list[TrunkNode]:
+    """Return the node as a pass has left it, followed by its children if it was split."""
+    node, split = result
+    if not split.left_rows:
+        node.state = State.LEAF if split.n_records else _unsplit_state(node.n_rows, context)
+        return [node]
 
-    def kind_for(rows: int) -> str:
-        return "open" if rows > context.plan.bucket_rows else "bucket"
+    low, high = _bin_range(node.feature, node, features, context.spec)
+    threshold = int(last_left_bin(node.records.fields().nodes[0]))
+    # Where one category stands against the rest, the rest lie on both sides of it.
+    right_low = low if features["one_vs_rest"][node.feature] else max(threshold + 1, low)
+    left = _child(node, LEFT, split.left_rows, (low, max(threshold, low)), context)
+    right = _child(node, RIGHT, node.n_rows - split.left_rows, (right_low, high), context)
+    node.state = State.SPLIT
+    node.bin_ranges = {}
+    return [node, left, right]
 
-    limb, verdict = answer
-    limb.kind = "split" if verdict.left_rows else "leaf" if verdict.n_records else kind_for(limb.rows)
-    if limb.kind != "split":
-        return [limb]
-    split, (low, high) = limb.records.fields().nodes[0], _range_of(limb.feature, limb, features, context.spec)
-    cut = int(last_left_bin(split))
-    left = (low, max(cut, low)), verdict.left_rows, LEFT
-    right = (
-        (low if features["one_vs_rest"][limb.feature] else max(cut + 1, low), high),
-        limb.rows - verdict.left_rows,
-        RIGHT,
+
+def _child(parent: TrunkNode, side: int, n_rows: int, bin_range: tuple[int, int], context: FitContext) -> TrunkNode:
+    return TrunkNode(
+        context=child_context(parent.context, side),
+        n_rows=n_rows,
+        records=NodeArrays.empty(1, context.spec.tree_params.target),
+        bin_ranges=parent.bin_ranges | {parent.feature: bin_range},
+        state=_unsplit_state(n_rows, context),
     )
-    children = []
-    for bins, rows, side in left, right:
-        root = child_context(limb.root, side)
-        ranges = limb.ranges | {limb.feature: bins}
-        children.append(
-            TrunkNode(root, rows, NodeArrays.empty(1, context.shape.tree_params.target), ranges, kind_for(rows))
-        )
-    limb.ranges = {}
-    return [limb, *children]
+
+
+def _unsplit_state(n_rows: int, context: FitContext) -> State:
+    return State.OPEN if n_rows > context.plan.bucket_rows else State.BUCKET

@@ -1,89 +1,97 @@
-"""The one pass that cuts back a grown forest. A task takes whole trees, however large."""
+"""The one pass that prunes a grown forest. A task takes whole trees, however large."""
 
+from contextlib import nullcontext
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
-from dask_frf.kernels.tree_params import TreeParams
-from dask_frf.model.forest import Forest, Trees
+from dask_frf.kernels.targets.compiled_target import CompiledTarget
+from dask_frf.model.forest import Forest
 from dask_frf.model.node_arrays import record_bytes
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import packs, task
 from dask_frf.storage.chunked_array import Rows
 from dask_frf.storage.folder import Folder
-from dask_frf.training.pruning.prune_large_tree import cut_sections
+from dask_frf.training.pruning.prune_large_tree import prune_large_tree
 from dask_frf.training.pruning.prune_subtree import PRUNING_BYTES, PruneParams, prune_subtree
-from dask_frf.training.pruning.segments import Records, take_apart
-from dask_frf.training.scratch.tree_store import Part, Reservation, TreeStore, fits_in_memory, loaded_if_small
-from dask_frf.training.scratch.work_dir import scratch_space
+from dask_frf.training.pruning.segments import divide_tree
+from dask_frf.training.scratch.tree_store import Reservation, TreePart, TreeStore, fits_in_memory, loaded_if_small
+from dask_frf.training.scratch.work_dir import open_scratch
 
-_FEWEST_RECORDS, _MOST_RECORDS = 256, 2**30  # in a section, whose places are 32-bit
+_MIN_SEGMENT_RECORDS, _MAX_SEGMENT_RECORDS = 256, 2**30  # Positions in a segment have 32 bits.
+_RECORD_COPIES = 3  # as read, as written, and those of the segment before
 _WORTH_A_TASK = 200_000  # records
 
 
 def with_min_samples_split(
     forest: Forest, min_samples_split: int, runner: Runner, resources: Resources, work_dir: Folder | None = None
 ) -> Forest:
-    """A new forest, in which no node of fewer rows is split. It shares no files with the old one.
+    """Return a new forest, in which no node of fewer rows is split. It shares no files with the old one.
 
-    Its nodes are those of a refit with this `min_samples_split`, unless `max_leaf_nodes` or `ccp_alpha`
-    shaped the old one: a refit would apply those last.
+    Its nodes are those of a refit with this `min_samples_split`, unless `max_leaf_nodes` or `ccp_alpha` shaped the old
+    one: a refit would apply those last.
     """
-    if min_samples_split < forest.tree_params.min_samples_split:
+    params = forest.tree_params
+    if min_samples_split < params.min_samples_split:
         raise ValueError(
-            f"This forest was grown with min_samples_split={forest.tree_params.min_samples_split}, and cutting it back "
-            f"cannot lower that to {min_samples_split}. Ask for a larger size, or fit again."
+            f"This forest was grown with min_samples_split={params.min_samples_split}, and pruning it cannot lower "
+            f"that to {min_samples_split}. Ask for a larger size, or fit again."
         )
-    per_record = (
-        3 * record_bytes(forest.tree_params.target) + PRUNING_BYTES
-    )  # as read, as written, and the last section's
-    room = min(max(resources.budget // (2 * resources.threads * per_record), _FEWEST_RECORDS), _MOST_RECORDS)
-    with scratch_space(work_dir, _runner_for(forest.trees, runner), not fits_in_memory(forest, resources)) as scratch:
-        store = TreeStore(forest.tree_params, scratch, min(room, int(np.diff(forest.trees.bounds).max())))
-        pruning = PruneParams(min_rows=min_samples_split)
-        trees, details = prune_trees(forest.trees, forest.details, pruning, forest.tree_params, runner, store, room)
-    tree_params = forest.tree_params._replace(min_samples_split=int(min_samples_split))
-    return loaded_if_small(replace(forest, trees=trees, details=details, tree_params=tree_params), resources)
+    task_bytes = resources.budget // (2 * resources.threads)  # The other half is for the forests.
+    max_records = task_bytes // (_RECORD_COPIES * record_bytes(params.target) + PRUNING_BYTES)
+    max_records = min(max(max_records, _MIN_SEGMENT_RECORDS), _MAX_SEGMENT_RECORDS)
+    longest_tree = int(np.diff(forest.trees.bounds).max())
+
+    in_memory = fits_in_memory(forest, resources)
+    with nullcontext() if in_memory else open_scratch(work_dir, _runner_for(forest, runner)) as scratch:
+        store = TreeStore(params.target, scratch, min(max_records, longest_tree))
+        pruned = prune_trees(forest, PruneParams(min_rows=min_samples_split), runner, store, max_records)
+    pruned = replace(pruned, tree_params=params._replace(min_samples_split=int(min_samples_split)))
+    return loaded_if_small(pruned, resources)
 
 
-def prune_trees(
-    trees: Trees,
-    details: Rows,
-    pruning: PruneParams,
-    tree_params: TreeParams,
-    runner: Runner,
-    store: TreeStore,
-    room: int,
-) -> tuple[Trees, Rows]:
-    """The cut trees and their details, which go to the `store`. A task cuts at most `room` records at a time."""
-    runner, places = _runner_for(trees, runner), [range(*pair) for pair in pairwise(trees.bounds.tolist())]
-    source = runner.share("uncut-trees", Records(trees.nodes, details))
-    call = {"pruning": pruning, "tree_params": tree_params, "room": room}
+def prune_trees(forest: Forest, pruning: PruneParams, runner: Runner, store: TreeStore, max_records: int) -> Forest:
+    """Return the forest with pruned trees, which go to the `store`. A task holds at most `max_records` at a time."""
+    runner = _runner_for(forest, runner)
+    trees = [range(start, stop) for start, stop in pairwise(forest.trees.bounds.tolist())]
+    source = runner.share("unpruned-trees", (forest.trees.nodes, forest.details))
     tasks = [
-        task("cut-back", _cut_trees, source, slots={tree: store.slot(len(tree)) for tree in some}, **call)
-        for some in packs(places, map(len, places), min(room, _WORTH_A_TASK))
+        task(
+            "prune",
+            _prune_some,
+            source,
+            trees={tree: store.reserve(len(tree)) for tree in some},
+            pruning=pruning,
+            target=forest.tree_params.target,
+            max_records=max_records,
+        )
+        for some in packs(trees, map(len, trees), min(max_records, _WORTH_A_TASK))
     ]
-    parts = [part for some in runner.compute(tasks, "Cutting back") for part in some]
+    parts = list(chain.from_iterable(runner.compute(tasks, "Pruning")))
     nodes, details = store.join(parts, runner)
     bounds = np.cumsum([0, *(part.length for part in parts)])
-    return trees._replace(nodes=nodes, bounds=bounds), details
+    return replace(forest, trees=forest.trees._replace(nodes=nodes, bounds=bounds), details=details)
 
 
-def _runner_for(trees: Trees, runner: Runner) -> Runner:
-    """Trees that this process holds are cut sooner than they are sent."""
-    return runner.local if trees.in_memory else runner
+def _runner_for(forest: Forest, runner: Runner) -> Runner:
+    """Trees that this process holds are pruned sooner than they are sent."""
+    return runner.local if forest.trees.in_memory else runner
 
 
-def _cut_trees(
-    source: Records, slots: dict[range, Reservation], pruning: PruneParams, tree_params: TreeParams, room: int
-) -> list[Part]:
+def _prune_some(
+    source: tuple[Rows, Rows],
+    trees: dict[range, Reservation],
+    pruning: PruneParams,
+    target: CompiledTarget,
+    max_records: int,
+) -> list[TreePart]:
     parts = []
-    for tree, slot in slots.items():
-        sections = take_apart(source, tree, room)
-        if sections.splits:
-            parts.append(slot.put_runs(cut_sections(sections, pruning, tree_params)))
+    for tree, reservation in trees.items():
+        segments = divide_tree(*source, tree, max_records)
+        if segments.top_splits:
+            parts.append(reservation.put_runs(prune_large_tree(segments, pruning, target)))
         else:
-            parts.append(slot.put(prune_subtree(sections.read(0), pruning, tree_params).records))
+            parts.append(reservation.put(prune_subtree(segments.read(0), pruning, target).records))
     return parts

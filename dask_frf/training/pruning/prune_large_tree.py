@@ -1,84 +1,81 @@
-"""Cut back a tree that does not fit in memory, one section at a time."""
+"""Prune a tree that does not fit in memory, one segment at a time."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
 from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.pruning import DROPPED
-from dask_frf.kernels.tree_params import TreeParams
+from dask_frf.kernels.targets.compiled_target import CompiledTarget
 from dask_frf.model.node_arrays import NodeArrays
-from dask_frf.training.pruning.prune_subtree import PruneParams, Trimmed, prune_subtree, trim
-from dask_frf.training.pruning.segments import Sections
-from dask_frf.training.pruning.split_budget import split_quotas
-from dask_frf.training.scratch.tree_store import concatenated
+from dask_frf.training.pruning.prune_subtree import Pruned, PruneParams, finish_pruning, prune_subtree
+from dask_frf.training.pruning.segments import Segments
+from dask_frf.training.pruning.split_budget import split_budgets
+
+_TO_ONE_LEAF = PruneParams(max_splits=0)
 
 
-def cut_sections(sections: Sections, pruning: PruneParams, tree_params: TreeParams) -> Iterator[NodeArrays]:
-    """The cut tree's records, in runs.
+def prune_large_tree(segments: Segments, pruning: PruneParams, target: CompiledTarget) -> Iterator[NodeArrays]:
+    """Yield the pruned tree's records, a segment at a time.
 
-    Each subtree is cut twice, so that none has to be held: first to learn what it means for the top,
+    Each subtree is pruned twice, so that none has to be held: first to learn what it means for the top of the tree,
     and then, if the top still leads to it, for its records.
     """
-    quotas = np.diff(sections.bounds) if pruning.max_splits is None else split_quotas(sections, pruning.max_splits)
-    cut_section = partial(_cut_section, sections, quotas, pruning, tree_params)
-    top, lengths, profits = _summarise(sections, cut_section, tree_params)
-    top = _cut_top(sections, top, quotas, profits, pruning, tree_params)
-    for section in sections.numbers:
-        if section in sections.splits or section not in top:
-            lengths[section] = len(top[section].nodes) if section in top else 0
+    budgets = np.diff(segments.bounds) if pruning.max_splits is None else split_budgets(segments, pruning.max_splits)
+    bag_weight = int(segments.top_splits[0].fields().details["weight"][0])
 
+    def prune_segment(segment: int) -> Pruned:
+        own_rules = pruning._replace(max_splits=int(budgets[segment]))
+        return prune_subtree(segments.read(segment), own_rules, target, bag_weight)
+
+    # Make a small tree of the top splits, with one leaf for each subtree, and prune that.
+    top = {}
+    lengths = np.zeros(len(segments.ends), np.int64)
+    net_gains = np.zeros(len(segments.ends))
+    for segment in segments.numbers:
+        if segment in segments.top_splits:
+            top[segment] = segments.top_splits[segment]
+        else:
+            records, net_gains[segment], _ = prune_segment(segment)
+            lengths[segment] = records.length
+            top[segment] = prune_subtree(records, _TO_ONE_LEAF, target).records.copy()
+            del records  # before the next is read
+    top = _prune_top(segments, top, budgets, net_gains, pruning, target)
+
+    for segment in segments.numbers:
+        if segment not in top:
+            lengths[segment] = 0
+        elif segment in segments.top_splits:
+            lengths[segment] = top[segment].length
     bounds = np.cumsum([0, *lengths])
-    for section, records in top.items():
-        if section not in sections.splits:
-            yield cut_section(section).records
+    for segment in top:
+        if segment not in segments.top_splits:
+            yield prune_segment(segment).records
+        elif segment + 1 in top:  # Its children are left, so it is still a split.
+            yield segments.relinked(segment, bounds)
         else:
-            yield sections.linked(section, bounds) if section + 1 in top else records
+            yield top[segment]
 
 
-def _cut_section(
-    sections: Sections, quotas: Array, pruning: PruneParams, tree_params: TreeParams, section: int
-) -> Trimmed:
-    bag_weight = int(sections.splits[0].fields().details["weight"][0])
-    return prune_subtree(
-        sections.read(section), pruning._replace(max_splits=int(quotas[section])), tree_params, bag_weight
-    )
-
-
-def _summarise(
-    sections: Sections, cut_section: Callable[[int], Trimmed], tree_params: TreeParams
-) -> tuple[dict[int, NodeArrays], Array, Array]:
-    """The top with one leaf for each subtree, and the length and profit of those subtrees once cut."""
-    top, lengths, profits = {}, np.ones(len(sections.ends), np.int64), np.zeros(len(sections.ends))
-    for section in sections.numbers:
-        if section in sections.splits:
-            top[section] = sections.splits[section]
-        else:
-            records, profits[section], _ = cut_section(section)
-            lengths[section] = len(records.nodes)
-            top[section] = prune_subtree(records, PruneParams(max_splits=0), tree_params).records.copy()
-    return top, lengths, profits
-
-
-def _cut_top(
-    sections: Sections,
+def _prune_top(
+    segments: Segments,
     top: dict[int, NodeArrays],
-    quotas: Array,
-    profits: Array,
+    budgets: Array,
+    net_gains: Array,
     pruning: PruneParams,
-    tree_params: TreeParams,
+    target: CompiledTarget,
 ) -> dict[int, NodeArrays]:
-    """What is left of each section of the top, for those that are not dropped."""
-    bounds, splits = np.cumsum([0, *(len(records.nodes) for records in top.values())]), list(sections.splits)
-    tree = concatenated((top | {split: sections.linked(split, bounds) for split in splits}).values())
-    keep, leaf_profits = np.zeros(bounds[-1], bool), np.zeros(bounds[-1])
-    keep[bounds[splits]], leaf_profits[bounds[:-1]] = quotas[splits] > 0, profits
-    tree, _, moved = trim(tree, keep, leaf_profits, pruning, tree_params)
-    left = np.flatnonzero(moved[bounds[:-1]] != DROPPED)
-    places = pairwise([*moved[bounds[left]], len(tree.nodes)])
-    return {
-        section: NodeArrays(tree.nodes[start:stop], tree.details[start:stop])
-        for section, (start, stop) in zip(left.tolist(), places, strict=True)
-    }
+    """Return what is left of each segment of the small tree, for those that are not dropped."""
+    bounds = np.cumsum([0, *(records.length for records in top.values())])
+    starts, splits = bounds[:-1], list(segments.top_splits)
+    tree = NodeArrays.concatenate((top | {split: segments.relinked(split, bounds) for split in splits}).values())
+    keep = np.zeros(tree.length, bool)
+    keep[starts[splits]] = budgets[splits] > 0
+    leaf_gains = np.zeros(tree.length)
+    leaf_gains[starts] = net_gains
+
+    tree, _, new_positions = finish_pruning(tree, keep, leaf_gains, pruning, target)
+    remaining = np.flatnonzero(new_positions[starts] != DROPPED)
+    new_bounds = pairwise([*new_positions[starts[remaining]], tree.length])
+    return {segment: tree.part(*pair) for segment, pair in zip(remaining.tolist(), new_bounds, strict=True)}

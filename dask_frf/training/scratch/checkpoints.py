@@ -1,12 +1,12 @@
-"""Records of finished trees, so that a fit that is run again need not grow them again.
+"""Write a checkpoint for each finished tree, so that a fit that is run again can resume with those trees.
 
-A record's name has a digest of all that shaped the tree, down to the binned rows and our own code.
-A later fit copies the trees into its own folder, so no two fits ever share a file.
+A checkpoint's name has a digest of all that decided the tree, down to the binned rows and our own code. A later fit
+copies the trees into its own folder, so no two fits ever share a file.
 """
 
 import hashlib
 import io
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -15,84 +15,90 @@ from dask_frf.kernels.jit.compiler import source_code
 from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
-from dask_frf.storage.chunked_array import ChunkedArray, ConcatArray, Stored
+from dask_frf.storage.chunked_array import ChunkedArray
 from dask_frf.storage.folder import DamageError, Folder
-from dask_frf.training.scratch.tree_store import Grown, Part, Reservation, TreeStore
+from dask_frf.training.scratch.tree_store import GrownTree, Reservation, StoredNodes, TreePart, TreeStore, concat_parts
 
-DONE = "done"
-_IN_THE_RECORD = -1  # in place of a part's address
+DONE = "done"  # the subfolder of the checkpoints
+_INLINE = -1  # This stands for the address of a part that is in the checkpoint itself.
 
 
 class Checkpoints(NamedTuple):
+    """The checkpoints in one fit's scratch folder."""
+
     scratch: Folder
-    store: str  # the subfolder with the trees' stored parts
+    store: str  # the name of the `TreeStore` that has the trees' stored parts
     digest: str
 
-    def write(self, tree: int, grown: Grown) -> None:
-        stored = [isinstance(part.nodes, Stored) for part in grown.parts]
-        places = [(getattr(part.nodes, "address", _IN_THE_RECORD), part.length) for part in grown.parts]
-        held: list[Any] = [part for part, elsewhere in zip(grown.parts, stored, strict=True) if not elsewhere]
-        record = io.BytesIO()
-        np.savez(
-            record, self.store, np.array(places), grown.category_order, *map(np.concatenate, zip(*held, strict=True))
-        )
-        (self.scratch / DONE).write(f"{self.digest}-{tree}", record.getvalue())
+    def write(self, tree: int, grown: GrownTree) -> None:
+        addresses = [part.nodes.address if isinstance(part, StoredNodes) else _INLINE for part in grown.parts]
+        lengths = [part.length for part in grown.parts]
+        inline = [part for part in grown.parts if isinstance(part, NodeArrays)]
+        inline_arrays = NodeArrays.concatenate(inline) if inline else ()
+        content = io.BytesIO()
+        np.savez(content, self.store, addresses, lengths, grown.category_order, *inline_arrays)
+        (self.scratch / DONE).write(f"{self.digest}-{tree}", content.getvalue())
 
-    def finished(self) -> list[int]:
+    def read(self, tree: int) -> GrownTree:
+        content = io.BytesIO((self.scratch / DONE).read(f"{self.digest}-{tree}"))
+        store, addresses, lengths, category_order, *inline_arrays = np.load(content).values()
+        arrays = [ChunkedArray.open(self.scratch / str(store) / name) for name in NodeArrays._fields]
+        parts: list[TreePart] = []
+        start = 0
+        for address, length in zip(addresses.tolist(), lengths.tolist(), strict=True):
+            if address == _INLINE:
+                parts.append(NodeArrays(*inline_arrays).part(start, start + length))
+                start += length
+            else:
+                parts.append(StoredNodes.at(arrays, address, length))
+        return GrownTree(parts, category_order)
+
+    def finished_trees(self) -> list[int]:
         names = (name.partition("-") for name in (self.scratch / DONE).names())
         return [int(tree) for digest, _, tree in names if digest == self.digest and tree.isdigit()]
 
-    def read(self, tree: int) -> Grown:
-        store, places, category_order, *held = np.load(
-            io.BytesIO((self.scratch / DONE).read(f"{self.digest}-{tree}"))
-        ).values()
-        arrays, parts = [ChunkedArray.open(self.scratch / str(store) / name) for name in NodeArrays._fields], []
-        for address, length in places.tolist():
-            if address == _IN_THE_RECORD:
-                parts.append(Part(*(words[:length] for words in held)))
-                held = [words[length:] for words in held]
-            else:
-                parts.append(Part(*(Stored(array, address, length) for array in arrays)))
-        return Grown(parts, category_order)
 
-
-def digest_of(*shaping: Any) -> str:
-    """Of arrays and of values with a faithful `repr`, and of this package's source."""
+def digest_of(*values: object) -> str:
+    """Hash this package's source with some arrays and values. The values must have a faithful `repr`."""
     digest = hashlib.sha256(source_code("dask_frf"))
-    for value in shaping:
+    for value in values:
         digest.update(value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode())
     return digest.hexdigest()[:32]
 
 
-def take_over(
-    previous_runs: list[Folder], trees: range, ours: Checkpoints, store: TreeStore, most_records: int, runner: Runner
-) -> dict[int, Grown]:
+def resume_trees(
+    previous_runs: list[Folder], trees: range, ours: Checkpoints, store: TreeStore, max_records: int, runner: Runner
+) -> dict[int, GrownTree]:
     """Copy the finished trees of abandoned fits, and then remove what those have left."""
     (ours.scratch / DONE).make()
-    theirs = {ours._replace(scratch=folder): (folder / DONE).names() for folder in previous_runs}
-    sources = {tree: each for each in theirs for tree in each.finished() if tree in trees}
+    theirs = [ours._replace(scratch=folder) for folder in previous_runs]
+    sources = {tree: each for each in theirs for tree in each.finished_trees() if tree in trees}
     tasks = [
-        task("resume", _copy, tree=tree, source=source, ours=ours, like=store.like, slot=store.slot(most_records))
+        task("resume", _copy_tree, tree=tree, source=source, ours=ours, like=store.like, to=store.reserve(max_records))
         for tree, source in sources.items()
     ]
     copies = runner.compute(tasks, "Resuming") if tasks else []
-    for each, records in theirs.items():
-        if each.finished() or not records:  # else they are of other data, and someone may yet want them
+    for each in theirs:
+        is_of_other_data = (each.scratch / DONE).names() and not each.finished_trees()
+        if not is_of_other_data:  # which someone may yet want to resume
             each.scratch.remove()
     return {tree: grown for tree, grown in zip(sources, copies, strict=True) if grown}
 
 
-def _copy(tree: int, source: Checkpoints, ours: Checkpoints, like: NodeArrays, slot: Reservation) -> Grown | None:
-    """None if the tree is damaged or gone, and must be grown after all."""
+def _copy_tree(
+    tree: int, source: Checkpoints, ours: Checkpoints, like: NodeArrays, to: Reservation
+) -> GrownTree | None:
+    """Return the copy, or None if the tree is damaged or gone, and must be grown after all."""
     try:
         found = source.read(tree)
-        columns = list(map(ConcatArray, zip(*found.parts, strict=True), like))
-        page, length = slot.arrays[0].page, len(columns[0])
-        if length > slot.length:
+        if found.length > to.length:
             return None
-        runs = (NodeArrays(*(column[start : start + page] for column in columns)) for start in range(0, length, page))
-        grown = Grown([slot.put_runs(runs)], found.category_order)
+        nodes, details = concat_parts(found.parts, like)
+        page = to.arrays[0].page
+        pages = (slice(start, start + page) for start in range(0, found.length, page))
+        copy = to.put_runs(NodeArrays(nodes[rows], details[rows]) for rows in pages)
     except (FileNotFoundError, DamageError, BadZipFile, EOFError, ValueError):
         return None
+    grown = GrownTree([copy], found.category_order)
     ours.write(tree, grown)
     return grown

@@ -1,4 +1,4 @@
-"""Where grown branches wait to become a forest: in memory or, if they may not fit, in Zarr."""
+"""Where grown subtrees wait to become a forest: in memory or, if they may not fit, in Zarr."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.kernels.tree_params import TreeParams
+from dask_frf.kernels.targets.compiled_target import CompiledTarget
 from dask_frf.model.forest import Forest
 from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.runtime.budget import Resources
@@ -15,98 +15,121 @@ from dask_frf.runtime.tasks import spans, task
 from dask_frf.storage.chunked_array import ChunkedArray, ConcatArray, Rows, Stored, whole_pages
 from dask_frf.storage.folder import Scratch
 
-_ADDRESSES = 2**48  # pages that nobody writes take no space
+_ADDRESSES = 2**48  # Pages that nobody writes take no space.
 _JOINED_AT_ONCE = 1 << 20  # records
-_LARGEST_PAGE = 1 << 17
+_MIN_PAGE, _MAX_PAGE = 256, 1 << 17  # records
+_PAGES_PER_SUBTREE = 8  # roughly, so that the padding of its last page is small
 
 
-class Part(NamedTuple):
-    """Consecutive records of a tree."""
+class StoredNodes(NamedTuple):
+    """`NodeArrays` that are in a store."""
 
-    nodes: Array | Stored
-    details: Array | Stored
+    nodes: Stored
+    details: Stored
+
+    @classmethod
+    def at(cls, arrays: Iterable[ChunkedArray], address: int, length: int) -> "StoredNodes":
+        return cls(*(Stored(array, address, length) for array in arrays))
 
     @property
     def length(self) -> int:
-        return self.nodes.length if isinstance(self.nodes, Stored) else len(self.nodes)
+        return self.nodes.length
 
 
-class Grown(NamedTuple):
-    """A finished tree."""
+TreePart = NodeArrays | StoredNodes  # consecutive records of a tree
 
-    parts: list[Part]
+
+class GrownTree(NamedTuple):
+    parts: list[TreePart]
     category_order: Array
+
+    @property
+    def length(self) -> int:
+        return sum(part.length for part in self.parts)
 
 
 class Reservation(NamedTuple):
-    """Where a task leaves one branch."""
+    """The pages of a store that are set aside for one subtree."""
 
-    arrays: tuple[ChunkedArray, ...]  # none, if the task returns it
+    arrays: tuple[ChunkedArray, ...]  # for the nodes and the details, or none if the store is in memory
     address: int
     length: int
-    most_kept: int = 0  # records that the task returns all the same
+    max_kept: int = 0  # A subtree of up to so many records stays in memory even so.
 
-    def put(self, records: NodeArrays) -> Part:
-        too_long = len(records.nodes) > self.length  # a bag far above its expected size
-        if not self.arrays or too_long or len(records.nodes) <= self.most_kept:
-            return Part(*records.copy())
-        return self._write(0, records)
+    def put(self, records: NodeArrays) -> TreePart:
+        is_too_long = records.length > self.length  # Its bag was far above the expected size.
+        if not self.arrays or is_too_long or records.length <= self.max_kept:
+            return records.copy()
+        return self._append(0, records)
 
-    def put_runs(self, runs: Iterable[NodeArrays]) -> Part:
-        """As `put`, for records that come a run at a time and are known to fit."""
+    def put_runs(self, runs: Iterable[NodeArrays]) -> TreePart:
+        """Do as `put`, for records that come a run at a time and are known to fit."""
         if not self.arrays:
-            return Part(*concatenated(run.copy() for run in runs))  # a run may be the head of a far larger array
-        page, written = self.arrays[0].page, 0
-        waiting: list[NodeArrays] = []
+            return NodeArrays.concatenate(run.copy() for run in runs)  # A run may be the head of a far larger array.
+        page, n_written = self.arrays[0].page, 0
+        part_page: list[NodeArrays] = []
         for run in runs:
-            whole = concatenated([*waiting, run])
-            ready = len(whole.nodes) // page * page
-            written = self._write(written, whole.head(ready)).length
-            waiting = [NodeArrays(whole.nodes[ready:], whole.details[ready:]).copy()]
-            del whole  # before the next run is made
-        return self._write(written, waiting[0])
+            waiting = NodeArrays.concatenate([*part_page, run])
+            n_ready = waiting.length // page * page
+            n_written = self._append(n_written, waiting.head(n_ready)).length
+            part_page = [waiting.part(n_ready, waiting.length).copy()]
+            del waiting  # before the next run is made
+        return self._append(n_written, part_page[0])
 
-    def _write(self, after: int, records: NodeArrays) -> Part:
-        """Add records `after` some whole pages, and return all that the slot now holds."""
+    def _append(self, n_written: int, records: NodeArrays) -> StoredNodes:
+        """Write records after some whole pages, and return all that the reservation then holds."""
         for array, words in zip(self.arrays, records, strict=True):
-            array.write(self.address + after, words)
-        return Part(*(Stored(array, self.address, after + len(records.nodes)) for array in self.arrays))
+            array.write(self.address + n_written, words)
+        return StoredNodes.at(self.arrays, self.address, n_written + records.length)
 
 
 class TreeStore:
-    def __init__(
-        self, tree_params: TreeParams, scratch: Scratch | None, branch_rows: int, folder: str = "trees"
-    ) -> None:
-        self.like = NodeArrays.empty(0, tree_params.target)
-        self.scratch, self.page, self.next_address = scratch, min(max(branch_rows // 8, 256), _LARGEST_PAGE), 0
-        self.arrays = tuple(
-            ChunkedArray.create(scratch.folder / folder / name, (_ADDRESSES, words.shape[1]), words.dtype, self.page)
-            for name, words in self.like._asdict().items()
-            if scratch
-        )
+    """Hands out reservations in the subfolder `name` of the scratch folder or, without one, in memory."""
 
-    def slot(self, n_records: int, most_kept: int = 0) -> Reservation:
-        slot = Reservation(self.arrays, self.next_address, whole_pages(n_records, self.page), most_kept)
-        self.next_address += slot.length
-        return slot
+    def __init__(self, target: CompiledTarget, scratch: Scratch | None, subtree_rows: int, name: str = "trees") -> None:
+        self.scratch, self.name = scratch, name
+        self.like = NodeArrays.empty(0, target)
+        self.page = min(max(subtree_rows // _PAGES_PER_SUBTREE, _MIN_PAGE), _MAX_PAGE)
+        self.next_address = 0
+        self.arrays: tuple[ChunkedArray, ...] = ()
+        if scratch:
+            self.arrays = tuple(
+                ChunkedArray.create(scratch.folder / name / field, (_ADDRESSES, words.shape[1]), words.dtype, self.page)
+                for field, words in self.like._asdict().items()
+            )
 
-    def join(self, parts: list[Part], runner: Runner) -> tuple[Rows, Rows]:
-        """The parts' nodes and details, end to end. Prediction is fastest on nodes in one array."""
-        owner = self.scratch if any(isinstance(part.nodes, Stored) for part in parts) else None
-        columns = zip(zip(*parts, strict=True), self.like, strict=True)
-        nodes, details = (ConcatArray(column, like, owner) for column, like in columns)
-        if owner:
-            return nodes, details
-        joined, runs = np.empty(nodes.shape, nodes.dtype), spans(range(len(nodes)), _JOINED_AT_ONCE)
+    def reserve(self, n_records: int, max_kept: int = 0) -> Reservation:
+        reservation = Reservation(self.arrays, self.next_address, whole_pages(n_records, self.page), max_kept)
+        self.next_address += reservation.length
+        return reservation
+
+    def join(self, parts: list[TreePart], runner: Runner) -> tuple[Rows, Rows]:
+        """Return the parts' nodes and details, end to end."""
+        if any(isinstance(part, StoredNodes) for part in parts):
+            return concat_parts(parts, self.like, self.scratch)
+        # Prediction is fastest on nodes in one array.
+        nodes, details = concat_parts(parts, self.like)
+        joined = np.empty(nodes.shape, nodes.dtype)
         copies = [
-            task("join-trees", nodes.read_into, start=run.start, out=joined[run.start : run.stop]) for run in runs
+            task("join-trees", nodes.read_into, start=run.start, out=joined[run.start : run.stop])
+            for run in spans(range(len(nodes)), _JOINED_AT_ONCE)
         ]
         runner.local.compute(copies)
         return joined, details
 
+    def remove(self) -> None:
+        if self.scratch:
+            (self.scratch.folder / self.name).remove()
 
-def concatenated(runs: Iterable[NodeArrays]) -> NodeArrays:
-    return NodeArrays(*map(np.concatenate, zip(*runs, strict=True)))
+
+def concat_parts(
+    parts: list[TreePart], like: NodeArrays, owner: Scratch | None = None
+) -> tuple[ConcatArray, ConcatArray]:
+    """Return the parts' nodes and details as arrays that read them on demand."""
+    return (
+        ConcatArray([part.nodes for part in parts], like.nodes, owner),
+        ConcatArray([part.details for part in parts], like.details, owner),
+    )
 
 
 def fits_in_memory(forest: Forest, resources: Resources) -> bool:
@@ -114,5 +137,7 @@ def fits_in_memory(forest: Forest, resources: Resources) -> bool:
 
 
 def loaded_if_small(forest: Forest, resources: Resources) -> Forest:
-    """Trees go to Zarr whenever they might not fit, and often turn out to."""
-    return forest.loaded() if not forest.trees.in_memory and fits_in_memory(forest, resources) else forest
+    """Read a stored forest into memory if it fits. Trees go to Zarr whenever they might not, and often they do fit."""
+    if not forest.trees.in_memory and fits_in_memory(forest, resources):
+        return forest.loaded()
+    return forest

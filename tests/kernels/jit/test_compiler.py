@@ -5,13 +5,14 @@ import resource
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numba
 import numpy as np
 import pytest
 
 from dask_frf.kernels.jit import lanes
-from dask_frf.kernels.jit.compiler import inlined, kernel, uint64
+from dask_frf.kernels.jit.compiler import inlined, kernel, source_code, uint64
 
 pytestmark = [pytest.mark.quick, pytest.mark.skipif(numba.config.DISABLE_JIT, reason="Nothing is compiled.")]
 
@@ -130,3 +131,8 @@ def test_bounds_checks_catch_an_overrun_of_one_item(touch, cache, monkeypatch):
     compiled(values, 15)
     with pytest.raises(IndexError):
         compiled(values, 16)
+
+
+@pytest.mark.parametrize("package", ["dask_frf", "dask_frf.kernels"])
+def test_the_digests_of_kernels_and_checkpoints_cover_subfolders(package):
+    assert Path(lanes.__file__).read_bytes() in source_code(package)

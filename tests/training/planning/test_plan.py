@@ -9,18 +9,10 @@ import pytest
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
 from dask_frf.runtime.budget import BudgetError
 from dask_frf.storage.chunked_array import ChunkedArray
-from dask_frf.training import fit
 from tests.forests import assert_same_forest
 from tests.memory import peak_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
-
-
-@pytest.fixture
-def plans(monkeypatch):
-    made, make_plan = [], fit.make_plan
-    monkeypatch.setattr(fit, "make_plan", lambda *args: made.append(make_plan(*args)) or made[-1])
-    return made
 
 
 def noisy(n_rows, kind):
@@ -70,15 +62,16 @@ def test_a_budget_that_cannot_work_is_refused_with_one_that_can(chunk_rows):
     assert_same_forest(forest.fit(lazy if chunk_rows else X, y), RandomForestClassifier(2, random_state=0).fit(X, y))
 
 
-def test_a_table_that_fits_needs_no_files(plans):
-    RandomForestClassifier(8).fit(*noisy(5000, RandomForestClassifier))
-    assert not plans[0].trunk
-    assert not plans[0].needs_scratch
+def test_a_table_that_fits_needs_no_files():
+    plan = RandomForestClassifier(8).fit(*noisy(5000, RandomForestClassifier)).report_.plan
+    assert not plan.trunk
+    assert not plan.needs_scratch
 
 
-def test_a_short_trunk_gives_idle_cores_work(plans):
+def test_a_short_trunk_gives_idle_cores_work():
     X, y = noisy(200_000, RandomForestClassifier)
     forests = [RandomForestClassifier(1, random_state=0, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 4)]
+    plans = [forest.report_.plan for forest in forests]
     assert [(plan.trunk, plan.needs_scratch) for plan in plans] == [(False, False), (True, False)]
     assert_same_forest(*forests)
 

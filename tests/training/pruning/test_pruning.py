@@ -1,5 +1,4 @@
 import gc
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,17 +36,9 @@ def table_for(criterion, n_rows=600):
     return X, np.abs(y), weights
 
 
-def cut_in_sections(forest, cut, room, scratch=None):
-    trees, details = prune_trees(
-        forest.trees,
-        forest.details,
-        cut,
-        forest.tree_params,
-        Runner(1),
-        TreeStore(forest.tree_params, scratch, room),
-        room,
-    )
-    return replace(forest, trees=trees, details=details)
+def prune_in_segments(forest, pruning, max_records, scratch=None):
+    store = TreeStore(forest.tree_params.target, scratch, max_records)
+    return prune_trees(forest, pruning, Runner(1), store, max_records)
 
 
 def assert_same_records(a, b):
@@ -67,20 +58,20 @@ def splits_of(forest, tree):
     return found
 
 
-def slow_cut(forest, tree, cut):
+def slow_cut(forest, tree, pruning):
     """The paths of the splits that stay: best first, and then the weakest link, one at a time."""
     details, places = forest.tree(tree).fields().details, splits_of(forest, tree)
     gains = {path: float(details["gain"][at]) for path, at in places.items()}
     kept, frontier = set(), {""}
-    while frontier and len(kept) != cut.max_splits:
+    while frontier and len(kept) != pruning.max_splits:
         best = min(frontier, key=lambda path: (-gains[path], path))
         kept.add(best)
         frontier = (frontier - {best}) | ({best + "L", best + "R"} & gains.keys())
-    kept = {path for path in kept if details["rows"][places[path]] >= cut.min_rows}
-    while kept and cut.alpha:
+    kept = {path for path in kept if details["rows"][places[path]] >= pruning.min_rows}
+    while kept and pruning.alpha:
         below = {path: [each for each in kept if each.startswith(path)] for path in kept}
         strength, weakest = min((sum(map(gains.get, some)) / len(some), path) for path, some in below.items())
-        if strength / details["weight"][0] / forest.tree_params.target.gain_scale > cut.alpha:
+        if strength / details["weight"][0] / forest.tree_params.target.gain_scale > pruning.alpha:
             break
         kept -= set(below[weakest])
     return kept
@@ -106,7 +97,7 @@ def test_cuts_as_scikit_learn_does(criterion, weighted, limits):
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
-def test_cuts_as_the_slow_version_does_in_sections_of_any_size(criterion):
+def test_cuts_as_the_slow_version_does_in_segments_of_any_size(criterion):
     X, y, _ = table_for(criterion, 160)  # without weights, many gains tie
     full = forest_for(criterion, n_estimators=1).fit(X, y).forest_
     edges = [PruneParams(max_splits) for max_splits in (*range(1, len(splits_of(full, 0)), 4), 1000)]
@@ -114,11 +105,11 @@ def test_cuts_as_the_slow_version_does_in_sections_of_any_size(criterion):
         PruneParams(min_rows=9),
         PruneParams(25, 5, 0.0071),
     ]
-    for cut in edges:
-        whole = cut_in_sections(full, cut, room=10_000)
-        assert set(splits_of(whole, 0)) == slow_cut(full, 0, cut)
-        for room in 1, 25:
-            assert_same_records(cut_in_sections(full, cut, room), whole)
+    for pruning in edges:
+        whole = prune_in_segments(full, pruning, max_records=10_000)
+        assert set(splits_of(whole, 0)) == slow_cut(full, 0, pruning)
+        for max_records in 1, 25:
+            assert_same_records(prune_in_segments(full, pruning, max_records), whole)
 
 
 @pytest.mark.quick
@@ -142,13 +133,13 @@ def test_a_limit_that_is_never_reached_changes_nothing(planned):
     assert_same_forest(limited, forest_for("squared_error").fit(*table))
 
 
-def test_workers_cut_stored_trees(planned, client):
+def test_workers_prune_stored_trees(planned, client):
     table, estimator = table_for("squared_error"), forest_for("squared_error", max_leaf_nodes=200, ccp_alpha=1e-4)
     expected = clone(estimator).fit(*table)
     with planned():
         assert_same_forest(estimator.fit(*table), expected)
     done = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.task_prefixes))
-    assert "cut-back" in done
+    assert "prune" in done
 
     stored = with_min_samples_split(expected.forest_, 2, Runner(1), Resources(1000, 1, 1))
     assert_same_records(
@@ -164,26 +155,22 @@ def test_warm_start_equals_one_larger_fit(limits):
     assert_same_forest(grown, forest_for("gini", n_estimators=4, **limits).fit(*table))
 
 
-def test_the_out_of_bag_score_is_the_cut_forests(planned):
+def test_the_out_of_bag_score_is_the_pruned_forests(planned):
     X, y, _ = table_for("squared_error")
     stumps = forest_for("squared_error", n_estimators=25, oob_score=True, max_depth=1).fit(X, y)
     with planned(table_in_memory=True, forest_in_memory=True):
-        cut = clone(stumps).set_params(max_depth=3, ccp_alpha=100).fit(X, y)
-    assert cut.oob_score_ < 0.01 < stumps.oob_score_
+        pruned = clone(stumps).set_params(max_depth=3, ccp_alpha=100).fit(X, y)
+    assert pruned.oob_score_ < 0.01 < stumps.oob_score_
     assert clone(stumps).set_params(max_depth=None, max_leaf_nodes=2).fit(X, y).oob_score_ == stumps.oob_score_
 
 
-def test_few_leaves_need_no_scratch_space(monkeypatch):
-    plans, make_plan = [], fit.make_plan
-    monkeypatch.setattr(fit, "make_plan", lambda *args: plans.append(make_plan(*args)) or plans[-1])
-    for max_leaf_nodes in None, 20:
-        forest_for("gini", n_estimators=60, memory_budget="4MB", max_leaf_nodes=max_leaf_nodes).fit(
-            *table_for("gini", 1000)
-        )
+def test_few_leaves_need_no_scratch_space():
+    forests = (forest_for("gini", n_estimators=60, memory_budget="4MB", max_leaf_nodes=most) for most in (None, 20))
+    plans = [forest.fit(*table_for("gini", 1000)).report_.plan for forest in forests]
     assert [plan.needs_scratch for plan in plans] == [True, False]
 
 
-def test_uncut_trees_leave_no_files(planned, tmp_path, monkeypatch):
+def test_unpruned_trees_leave_no_files(planned, tmp_path, monkeypatch):
     monkeypatch.setattr(fit, "loaded_if_small", lambda forest, _: forest)
     with planned():
         estimator = forest_for("gini", ccp_alpha=0.001, work_dir=tmp_path).fit(*table_for("gini"))
@@ -198,19 +185,21 @@ def test_a_tree_thousands_of_levels_deep():
     assert max(map(len, splits_of(full, 0))) > 2000
     refit = clone(estimator).set_params(min_samples_split=300).fit(X, y).forest_
     np.testing.assert_array_equal(
-        cut_in_sections(full, PruneParams(min_rows=300), room=100).trees.nodes, refit.trees.nodes
+        prune_in_segments(full, PruneParams(min_rows=300), max_records=100).trees.nodes, refit.trees.nodes
     )
     limited = estimator.set_params(max_leaf_nodes=2000).fit(X, y).forest_
     assert len(splits_of(limited, 0)) == 1999
-    np.testing.assert_array_equal(cut_in_sections(full, PruneParams(1999), room=100).trees.nodes, limited.trees.nodes)
+    np.testing.assert_array_equal(
+        prune_in_segments(full, PruneParams(1999), max_records=100).trees.nodes, limited.trees.nodes
+    )
 
 
 @pytest.mark.parametrize("cut", [PruneParams(40_000, alpha=1e-16), PruneParams(min_rows=3)], ids=str)
-def test_a_large_tree_is_never_held_whole(tmp_path, cut):
+def test_a_large_tree_is_never_held_whole(tmp_path, pruning):
     X, y = np.random.default_rng(0).random((2, 100_000))
     full = forest_for("squared_error", n_estimators=1, bootstrap=False).fit(X[:, None], X + y / 1000).forest_
-    expected = cut_in_sections(full, cut, room=len(full.details))
-    stored, peak = peak_of(lambda: cut_in_sections(full, cut, 8000, Scratch(Folder.at(tmp_path))))
+    expected = prune_in_segments(full, pruning, max_records=len(full.details))
+    stored, peak = peak_of(lambda: prune_in_segments(full, pruning, 8000, Scratch(Folder.at(tmp_path))))
     assert peak < expected.nbytes
     assert_same_records(stored, expected)
 
@@ -221,15 +210,15 @@ def test_a_minimum_size_equals_a_refit(criterion, size):
     table = table_for(criterion)
     full = forest_for(criterion).fit(*table).forest_
     before = full.trees.nodes.copy()
-    cut = with_min_samples_split(full, size, Runner(1), ROOMY)
+    pruning = with_min_samples_split(full, size, Runner(1), ROOMY)
     refit = forest_for(criterion, min_samples_split=size).fit(*table).forest_
 
-    assert cut.tree_params == refit.tree_params
+    assert pruning.tree_params == refit.tree_params
     np.testing.assert_array_equal(full.trees.nodes, before)
-    np.testing.assert_array_equal(cut.trees.bounds, refit.trees.bounds)
-    np.testing.assert_array_equal(cut.trees.nodes, refit.trees.nodes)
+    np.testing.assert_array_equal(pruning.trees.bounds, refit.trees.bounds)
+    np.testing.assert_array_equal(pruning.trees.nodes, refit.trees.nodes)
     for tree in range(2):
-        ours, grown = cut.tree(tree).fields().details, refit.tree(tree).fields().details
+        ours, grown = pruning.tree(tree).fields().details, refit.tree(tree).fields().details
         for name in {"weight", "amount", "rows"} & {*ours.dtype.names}:
             np.testing.assert_array_equal(ours[name], grown[name])
         np.testing.assert_allclose(ours["gain"], grown["gain"], rtol=1e-4, atol=1e-9 * grown["gain"].max())

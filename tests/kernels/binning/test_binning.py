@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from dask_frf.kernels.binning.bin_edges import BinCount, find_bin_edges, find_extremes
+from dask_frf.kernels.binning.bin_edges import BinCount, find_bin_edges
+from dask_frf.kernels.binning.extremes import find_extremes
 from dask_frf.kernels.binning.map_to_bins import build_edge_index, is_single, to_bins
 
 COLUMNS = arrays(np.float64, st.tuples(st.integers(1, 200), st.just(2)), elements=st.floats(), fill=st.floats())
@@ -31,7 +32,7 @@ def test_bins_equal_a_plain_search(sample, others, most, dtype):
 
 @pytest.mark.quick
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "i8"])
-def test_a_wide_table_with_many_crowded_cuts(dtype):
+def test_a_wide_table_with_many_crowded_edges(dtype):
     random = np.random.default_rng(0)
     sample, values = (random.standard_cauchy((n_rows, 40)).clip(-3e3, 3e3) * 10 for n_rows in (20_000, 700))
     edges, sizes = find_bin_edges(sample, BinCount(65_535, False))

@@ -1,8 +1,8 @@
 """Run the growing kernel, with scratch arrays that last from tree to tree and from task to task."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from dask_frf.kernels.growing.gather import TreeInputs
 from dask_frf.kernels.growing.node_context import NodeContext
@@ -16,43 +16,43 @@ from dask_frf.training.spec import ForestSpec
 
 
 class Grower:
+    """Grows and prunes one subtree at a time."""
+
     def __init__(self, spec: ForestSpec, pruning: PruneParams) -> None:
         self.spec, self.pruning = spec, pruning
         self._allocate(0)
 
     def _allocate(self, capacity: int) -> None:
-        self.capacity, tree_params = capacity, self.spec.tree_params
-        self.work = new_workspace(capacity, len(self.spec.features), tree_params)
-        self.out = NodeArrays.empty(most_records(capacity), tree_params.target)
+        self.capacity = capacity
+        self.work = new_workspace(capacity, len(self.spec.features), self.spec.tree_params)
+        self.out = NodeArrays.empty(most_records(capacity), self.spec.tree_params.target)
         self.out_fields = self.out.fields()
 
-    def room_for(self, n_rows: int) -> Array:
-        """Where the next branch's rows go."""
+    def rows_for(self, n_rows: int) -> Array:
+        """Return the array that the next subtree's ROWs must be written to."""
         if n_rows > self.capacity:
             del self.work, self.out, self.out_fields  # before the larger ones are made
-            self._allocate(n_rows + 4 * int(n_rows**0.5))  # so that the next bag is likely to fit too
+            self._allocate(n_rows + 4 * math.isqrt(n_rows))  # The next bag is then likely to fit too.
         return self.work.rows[0]
 
-    def grow(self, bag: TreeInputs, n_rows: int, root: NodeContext) -> NodeArrays:
-        """The records last until the next call."""
+    def grow(self, inputs: TreeInputs, n_rows: int, root: NodeContext) -> NodeArrays:
+        """Return the subtree's records, which last until the next call."""
         tree_params = self.spec.tree_params
-        records = self.out.head(grow_subtree(bag, n_rows, root, tree_params, self.work, self.out_fields))
-        return (
-            prune_subtree(records, self.pruning, tree_params, int(root["bag_weight"][0])).records
-            if self.pruning.is_needed
-            else records
-        )
+        records = self.out.head(grow_subtree(inputs, n_rows, root, tree_params, self.work, self.out_fields))
+        if not self.pruning.is_needed:
+            return records
+        return prune_subtree(records, self.pruning, tree_params.target, int(root["bag_weight"][0])).records
 
 
-class Growers:
+class GrowerPool:
     """Lends growers to the tasks of one phase. Touching fresh memory would take a tenth of each task's time."""
 
     def __init__(self, pruning: PruneParams) -> None:
         self.pruning = pruning
         self.idle: list[Grower] = []
 
-    def __reduce__(self) -> Any:
-        return Growers, (self.pruning,)  # each process has its own
+    def __reduce__(self) -> tuple[type, tuple[PruneParams]]:
+        return GrowerPool, (self.pruning,)  # Each process has growers of its own.
 
     @contextmanager
     def lend(self, spec: ForestSpec) -> Iterator[Grower]:

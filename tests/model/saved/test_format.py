@@ -9,7 +9,7 @@ import pytest
 from dask_frf import inspection, load
 from dask_frf.files import read_table
 
-SAVED = Path(__file__).parent / "format_1"
+SAVED = Path(__file__).parents[1] / "format_1"
 
 
 @pytest.fixture(scope="module")

@@ -17,8 +17,8 @@ from dask_frf import RandomForestClassifier, load
 from dask_frf.storage import heartbeat
 from dask_frf.storage.chunked_array import ChunkedArray
 from dask_frf.storage.folder import StoreError
-from dask_frf.training.growing import subtrees as branches
 from dask_frf.training.scratch.checkpoints import Checkpoints
+from dask_frf.training.spec import ForestSpec
 from tests.forests import assert_same_forest, mixed_table
 
 X, Y, _ = mixed_table(2000)
@@ -51,8 +51,8 @@ def test_finished_trees_are_not_grown_again(first, second, parameters, planned, 
         interrupt(forest(tmp_path, **parameters), after_trees=4)  # two of them copied
     assert not list(tmp_path.glob("*/b[iu]*"))  # no bins or buckets
 
-    expected, grown, root_key = forest(**parameters).fit(X, Y), set(), branches.ForestSpec.bag
-    monkeypatch.setattr(branches.ForestSpec, "bag", lambda *args: grown.add(args[1].tree) or root_key(*args))
+    expected, grown, tree_inputs = forest(**parameters).fit(X, Y), set(), ForestSpec.tree_inputs
+    monkeypatch.setattr(ForestSpec, "tree_inputs", lambda *args: grown.add(args[1].tree) or tree_inputs(*args))
     with planned(wave_trees=2) if second else nullcontext():
         resumed = forest(tmp_path, **parameters).fit(X, Y)
     assert_same_forest(expected, resumed)
