@@ -123,7 +123,7 @@ class Tree:
         return left, [row for row in rows if not first <= row.bins[feature] <= last]
 
     def best(self, options):
-        """The first with the highest penalized gain, unless the `rival` tree chose one that ties with it up to rounding."""
+        """The first with the best penalized gain, unless the `rival` chose one that ties up to rounding."""
         best, rival = max(options, key=lambda option: option[0]), self.rival[self.grown : self.grown + 1]
         tied = [each for each in options if rival and each[2:] == rival[0][:3] and each[1] >= best[1] - self.slack]
         return tied[0] if tied else best
