@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo notebooks test test-cluster test-notebooks test-wheel lint
+.PHONY: demo notebooks docs test test-cluster test-notebooks test-wheel lint
 .PHONY: bench bench-latency bench-spark bench-cluster bench-memory bench-features
 
 demo: .venv/has-demo
@@ -9,6 +9,12 @@ demo: .venv/has-demo
 
 notebooks: .venv/has-notebooks
 	$(BIN)/jupyter lab --ip 127.0.0.1 notebooks
+
+# From scratch, since Sphinx repeats no warning for a page that it has already built.
+docs: .venv/has-docs
+	rm -rf build/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs/site --doctree-dir build/docs/doctrees . build/docs/html
+	@echo "Open build/docs/html/index.html"
 
 test: .venv/has-test
 	$(BIN)/pytest -n 2 --dist loadfile
