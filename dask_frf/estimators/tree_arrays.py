@@ -51,7 +51,11 @@ def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
     nodes["weighted_n_node_samples"] = weights / (_weight_unit(forest, class_weight) or mean_weight)
 
     kind = TreeWithCategories if np.isnan(nodes["threshold"]).any() else Tree
-    arrays = kind(encoding.schema.n_features, np.array([n_outputs], np.intp), 1)
+    layout: list[Any] = [encoding.schema.n_features, np.array([n_outputs], np.intp), 1]
+    if "split_kind" in NODE_DTYPE.names:  # From scikit-learn 1.10, -1 marks a leaf, and a feature with no categories.
+        nodes["split_kind"][sides[0] == NO_NODE] = -1
+        layout.append(np.full(layout[0], -1, np.intp))
+    arrays = kind(*layout)
     arrays.__setstate__({"max_depth": len(levels), "node_count": len(nodes), "nodes": nodes, "values": values[:, None]})
     return arrays
 
