@@ -1,7 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# The oldest Python that we support, and the newest that Numba does.
+OLDEST := 3.11
+NEWEST := 3.15
+
+# The files are named, so that pytest does not import what only the other tests need.
+QUICK = -m quick $(sort $(shell grep -rl --include='test_*.py' mark.quick tests))
+
 .PHONY: demo notebooks docs test test-cluster test-notebooks test-wheel lint
+.PHONY: test-lowest test-newest test-generic test-bounds
 .PHONY: bench bench-latency bench-spark bench-cluster bench-memory bench-features
 
 demo: .venv/has-demo
@@ -18,6 +26,20 @@ docs: .venv/has-docs
 
 test: .venv/has-test
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# With each dependency at its floor. QUICK= runs all the tests.
+test-lowest: build/lowest/installed
+	build/lowest/bin/pytest $(QUICK)
+
+test-newest: build/newest/installed
+	build/newest/bin/pytest $(QUICK)
+
+# Kernels compiled for the plainest processor of this architecture, which on x86 has no AVX.
+test-generic: .venv/has-test
+	NUMBA_CPU_NAME=generic $(BIN)/pytest $(QUICK)
+
+test-bounds: .venv/has-test
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(QUICK)
 
 # Needs root, for network namespaces.
 test-cluster: .venv/has-test-cluster
@@ -68,4 +90,15 @@ $(BIN)/python:
 # Installs the package with one of its extras.
 .venv/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+build/lowest/installed: pyproject.toml
+	.ci/make-env $(OLDEST) $(@D)
+	$(@D)/bin/python .ci/floors.py > $(@D)/floors.txt
+	$(@D)/bin/python -m pip install --quiet --no-compile --requirement $(@D)/floors.txt --editable '.[test]'
+	touch $@
+
+build/newest/installed: pyproject.toml
+	.ci/make-env $(NEWEST) $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile --editable '.[test-quick]'
 	touch $@
