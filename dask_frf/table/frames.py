@@ -49,9 +49,16 @@ def as_frame(X: Any, columns: tuple[Any, ...] | None = None) -> pd.DataFrame:
     return X[list(columns)]
 
 
+def _present(column: pd.Series) -> pd.Series:
+    """The values that are not missing. pandas 2 would leave eight bytes a row cached in the caller's own index."""
+    column = column.copy(deep=False)
+    column.index = pd.RangeIndex(len(column))
+    return column.dropna()
+
+
 def kinds_in(column: pd.Series) -> frozenset[str]:
     """What a column's values are, apart from the missing ones."""
-    column = column.dropna()
+    column = _present(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = pd.Series(column.cat.remove_unused_categories().cat.categories)
     if column.empty:
@@ -104,7 +111,7 @@ def numbers_of(values: Any, role: str) -> Array:
 
 def _numbers(column: pd.Series, kinds: frozenset[str], role: str) -> Array:
     numbers, present = np.full(len(column), np.nan), column.notna().to_numpy()
-    column = column[present]
+    column = _present(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(column.cat.categories.dtype)
     inferred = types.infer_dtype(column)
