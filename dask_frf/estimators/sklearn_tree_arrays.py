@@ -55,7 +55,11 @@ def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
     nodes["weighted_n_node_samples"] = weights / (_weight_unit(forest, class_weight) or mean_weight)
 
     kind = TreeWithCategories if np.isnan(nodes["threshold"]).any() else Tree
-    arrays = kind(bin_mapper.schema.n_features, np.array([vote_width], np.intp), 1)
+    layout: list[Any] = [bin_mapper.schema.n_features, np.array([vote_width], np.intp), 1]
+    if "split_kind" in NODE_DTYPE.names:  # From scikit-learn 1.10, -1 marks a leaf, and a feature with no categories.
+        nodes["split_kind"][sides[0] == NO_NODE] = -1
+        layout.append(np.full(bin_mapper.schema.n_features, -1, np.intp))
+    arrays = kind(*layout)
     state = {"max_depth": len(by_depth), "node_count": len(nodes), "nodes": nodes, "values": values[:, None]}
     arrays.__setstate__(state)
     return arrays
