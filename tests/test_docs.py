@@ -54,3 +54,9 @@ def test_links_lead_somewhere(page):
         if section:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert section in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_named_source_files_exist(page):
+    for path in re.findall(r"`(\w+/[\w/]+\.py)`", page.read_text()):
+        assert (ROOT / path).exists() or (ROOT / "dask_frf" / path).exists()

@@ -14,7 +14,17 @@ from sphinx.util import logging
 import dask_frf
 
 # The classes that the API reference shows after `load`, by their names in `dask_frf`.
-RESULT_CLASSES: list[str] = []
+RESULT_CLASSES = [
+    "ClassEvaluation",
+    "RegressionEvaluation",
+    "CostEstimate",
+    "Report",
+    "Plan",
+    "Summary",
+    "ClassifierTree",
+    "RegressorTree",
+    "LevelSplit",
+]
 
 project = "dask-frf"
 release = dask_frf.__version__
