@@ -1,4 +1,4 @@
-"""Users' files: read them as lazy frames, convert them to Zarr, and write predictions."""
+"""Read users' files as lazy frames, convert them to Zarr, and write predictions."""
 
 from dask_frf.files.options import ReadOptions
 from dask_frf.files.read import column_names, is_read_by, read_parts, read_table

@@ -1,4 +1,4 @@
-"""What a user can say to settle an ambiguous file."""
+"""The options of reading let a user settle what a file leaves ambiguous."""
 
 import codecs
 from collections.abc import Collection, Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 FORMATS = ("csv", "parquet", "arff", "zarr")
-MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
+DEFAULT_MARKERS = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ class ReadOptions:
     missing: Sequence[str] = ()
     encoding: str = "utf-8"
     text_columns: Sequence[str] = ()
-    levels: Mapping[str, Collection[str]] = field(default_factory=dict)  # A model's, which are never missing values.
+    # The categories that a model knows in each column. They are never read as missing values.
+    categories: Mapping[str, Collection[str]] = field(default_factory=dict)
     storage_options: dict[str, Any] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -29,8 +30,8 @@ class ReadOptions:
             object.__setattr__(self, "delimiter", "\t")
         if self.format not in (None, *FORMATS):
             raise ValueError(f"--format must be one of {', '.join(FORMATS)}, not {self.format!r}.")
-        if (mark := self.delimiter) is not None and (len(mark.encode()) != 1 or mark in '"\r\n'):
-            raise ValueError(f"--delimiter must be one ASCII character or 'tab', not {mark!r}.")
+        if self.delimiter is not None and (len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n'):
+            raise ValueError(f"--delimiter must be one ASCII character or 'tab', not {self.delimiter!r}.")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
         if self.skip_rows is not None and self.skip_rows < 0:
@@ -42,15 +43,17 @@ class ReadOptions:
 
     @property
     def codec(self) -> str:
+        """The codec to open text with. For UTF-8, it skips a byte order mark."""
         return "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
 
     @property
     def markers(self) -> list[str]:
-        return [*MISSING, *self.missing]
+        """All the cells that stand for a missing value."""
+        return [*DEFAULT_MARKERS, *self.missing]
 
-    def words(self, name: str) -> set[str]:
-        """The default markers, such as NA, that a model knows as levels of a column."""
-        return set(MISSING).intersection(self.levels.get(name, ())).difference(self.missing, [""])
+    def markers_as_categories(self, name: str) -> set[str]:
+        """Return the default markers, such as NA, that a model knows as categories of a column."""
+        return set(DEFAULT_MARKERS).intersection(self.categories.get(name, ())).difference(self.missing, [""])
 
     def check_applies_to(self, format: str) -> None:
         """Refuse the flags that this format would ignore."""

@@ -17,19 +17,22 @@ from dask_frf.storage.folder import Folder, Scratch
 if TYPE_CHECKING:  # Only a command that runs on a cluster should pay for importing distributed.
     from dask_frf.runtime.cluster import Cluster
 
-WINDOW = 4
+_PARTITIONS_PER_BATCH = 4
 
 
-def few_at_a_time(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFrame, None, None]:
-    """For a large table of independent partitions: needs no scratch space, but repeats tasks that they share."""
+def compute_in_batches(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFrame, None, None]:
+    """Yield the partitions, computing a few at a time. This needs no scratch space, but repeats tasks they share."""
     with progress(Phase("Converting"), len(parts), runner.verbose) as advance:
-        for some in batches(parts, WINDOW):
-            yield from runner.compute(some)
-            advance(len(some))
+        for batch in batches(parts, _PARTITIONS_PER_BATCH):
+            yield from runner.compute(batch)
+            advance(len(batch))
 
 
 def all_at_once(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFrame, None, None]:
-    """Runs every task once. Results wait on a cluster's workers, which spill, or else in a temporary folder."""
+    """Yield the partitions, running every task once.
+
+    The results wait on a cluster's workers, which spill, or else in a temporary folder.
+    """
     if runner.remote:
         futures = deque(cast("Cluster", runner).client.compute(parts))
         with progress(Phase("Computing"), len(parts), runner.verbose) as advance:
@@ -41,7 +44,8 @@ def all_at_once(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFr
     scratch = Scratch(Folder.at(temporary) if temporary else None, private=True)
     try:
         paths = [Path(scratch.folder.path, str(i)) for i in range(len(parts))]
-        runner.compute([task("set-aside", pd.to_pickle, *pair) for pair in zip(parts, paths, strict=True)], "Computing")
+        spills = [task("spill-partition", pd.to_pickle, part, path) for part, path in zip(parts, paths, strict=True)]
+        runner.compute(spills, "Computing")
         for path in paths:
             yield pd.read_pickle(path)
             path.unlink()

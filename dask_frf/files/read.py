@@ -1,30 +1,42 @@
-"""Send a location to the reader of its format."""
+"""Read a file, folder or glob with the reader of its format."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from fsspec.implementations.local import LocalFileSystem
 
-from dask_frf.files import hive
-from dask_frf.files.arff import read as arff
-from dask_frf.files.csv import read as csv
-from dask_frf.files.frames import Parts, select
+from dask_frf.files.arff.read import arff_column_names, read_arff
+from dask_frf.files.columns import select_columns
+from dask_frf.files.csv.read import csv_column_names, read_csv
+from dask_frf.files.hive import HiveKeys
 from dask_frf.files.options import ReadOptions
-from dask_frf.files.parquet import read as parquet
-from dask_frf.files.source import find, locate
-from dask_frf.files.zarr import read as zarr_store
+from dask_frf.files.parquet.read import parquet_column_names, read_parquet
+from dask_frf.files.parts import Parts
+from dask_frf.files.source import Source, find_source, split_location
+from dask_frf.files.zarr.read import read_zarr, zarr_column_names
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
 
-READERS = {"csv": csv, "parquet": parquet, "arff": arff, "zarr": zarr_store}
+
+class _FormatReader(NamedTuple):
+    column_names: Callable[[Source, ReadOptions], list[str]]
+    read: Callable[[Source, ReadOptions, Collection[str] | None], Parts]  # the given columns, or all for None
+
+
+_READERS = {
+    "csv": _FormatReader(csv_column_names, read_csv),
+    "parquet": _FormatReader(parquet_column_names, read_parquet),
+    "arff": _FormatReader(arff_column_names, read_arff),
+    "zarr": _FormatReader(zarr_column_names, read_zarr),
+}
 DEFAULTS = ReadOptions()
 
 
 def read_table(location: str, options: ReadOptions = DEFAULTS, columns: Iterable[str] | None = None) -> "dd.DataFrame":
-    """A lazy frame of the file, folder or glob at `location`, with rows and columns in the files' order.
+    """Return a lazy frame of the file, folder or glob at `location`, with rows and columns in the files' order.
 
     `columns` keeps the named columns that exist. A CSV is streamed once here, to settle its types.
     """
@@ -32,30 +44,36 @@ def read_table(location: str, options: ReadOptions = DEFAULTS, columns: Iterable
 
 
 def read_parts(location: str, options: ReadOptions = DEFAULTS, columns: Iterable[str] | None = None) -> Parts:
-    """What `read_table` makes its frame of."""
-    source = find(location, options)
-    reader, wanted = READERS[source.format], None if columns is None else set(columns)
-    if not hive.Keys(source).names:
+    """Do as `read_table`, but return `Parts`, which need no dask.dataframe and can give the columns' originals."""
+    source = find_source(location, options)
+    reader = _READERS[source.format]
+    wanted = None if columns is None else set(columns)
+    if not HiveKeys(source).names:
         return reader.read(source, options, wanted)
-    stored = reader.names(source, options)
-    keys = hive.Keys(source, stored)
-    chosen = select([*stored, *keys.names], wanted)
+    stored = reader.column_names(source, options)
+    keys = HiveKeys(source, stored)
+    chosen = select_columns([*stored, *keys.names], wanted)
     if set(chosen).isdisjoint(stored):  # Only a column of the files can tell how many rows each key has.
-        files = reader.read(source, replace(options, text_columns=stored[:1]), stored[:1]).without(stored[:1])
+        any_column = stored[:1]
+        files = reader.read(source, replace(options, text_columns=any_column), any_column).without(any_column)
     else:
         files = reader.read(source, options, wanted)
     return keys.add_to(files, [name for name in chosen if name in keys.names], options)
 
 
 def is_read_by(path: str, location: str, options: ReadOptions = DEFAULTS) -> bool:
-    """Whether `path` is one of the files or the store that `location` stands for."""
-    source, (fs, path) = find(location, options), locate(path, options.storage_options)
-    same = os.path.realpath if isinstance(fs, LocalFileSystem) else str
-    return fs.protocol == source.fs.protocol and same(path) in map(same, source.paths)
+    """Say whether `path` is one of the files, or the store, that `location` stands for."""
+    source = find_source(location, options)
+    fs, path = split_location(path, options.storage_options)
+    if fs.protocol != source.fs.protocol:
+        return False
+    if isinstance(fs, LocalFileSystem):
+        return os.path.realpath(path) in map(os.path.realpath, source.paths)
+    return path in source.paths
 
 
 def column_names(location: str, options: ReadOptions = DEFAULTS) -> list[str]:
-    """The names of the columns, also of those that only some of the files have."""
-    source = find(location, options)
-    stored = READERS[source.format].names(source, options)
-    return [*stored, *hive.Keys(source, stored).names]
+    """Return the names of the columns, also of those that only some of the files have."""
+    source = find_source(location, options)
+    stored = _READERS[source.format].column_names(source, options)
+    return [*stored, *HiveKeys(source, stored).names]

@@ -19,15 +19,15 @@ def check_no_log(paths: Iterable[str]) -> None:
     """Raise if one of the paths belongs to a table's log."""
     for path in paths:
         for kind, log in _LOGS.items():
-            if found := re.search(log, path):
+            if match := re.search(log, path):
                 raise ValueError(
-                    f"{path[: found.start()]} is {kind} table, whose files also hold rows that were deleted or "
+                    f"{path[: match.start()]} is {kind} table, whose files also hold rows that were deleted or "
                     "replaced. Export its current rows to plain Parquet, and pass that."
                 )
 
 
-def logs_around(fs: AbstractFileSystem, folders: Iterable[str]) -> Iterator[str]:
-    """Paths that show a table's log in one of the folders, or above one."""
+def find_logs(fs: AbstractFileSystem, folders: Iterable[str]) -> Iterator[str]:
+    """Yield the paths that may belong to a table's log, in one of the folders, or above one."""
     if isinstance(fs, LocalFileSystem):
         folders = [path for folder in folders for path in (folder, os.path.realpath(folder))]
     ancestors = set()

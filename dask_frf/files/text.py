@@ -1,4 +1,4 @@
-"""Text files, compressed or not, as spans that any worker can read again."""
+"""Read text files, compressed or not, in spans that any worker can read again."""
 
 import lzma
 import threading
@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,15 +20,17 @@ from fsspec.utils import infer_compression
 from dask_frf.storage.errors import accessing, is_from_storage
 
 SPAN_CHARS = 12 * 2**20
-MAX_PARKED = 4
+_MAX_OPEN_STREAMS = 4
 
 
 @dataclass(frozen=True)
 class TextFile:
+    """A text file that any process can open, with errors that name the flag to pass."""
+
     fs: AbstractFileSystem
     path: str
     codec: str
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)  # Tells this reading from one of an older file.
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells this reading from one of an older file
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
@@ -58,14 +60,16 @@ class TextFile:
 
 @dataclass(frozen=True)
 class Span:
+    """Some whole lines of a text file."""
+
     file: TextFile
-    cookie: int  # From tell(): where to seek in a file that is not compressed.
-    start: int  # In characters, as is the length.
+    cookie: int  # from `tell`: where to seek in a file that is not compressed
+    start: int  # in characters, as is the length
     length: int
 
     def read(self) -> str:
         if infer_compression(self.file.path):
-            text = _read_forward(self)
+            text = _read_compressed(self)
         else:
             with self.file.open() as stream:
                 stream.seek(self.cookie)
@@ -75,8 +79,8 @@ class Span:
         return text
 
 
-def composed(text: str) -> str:
-    """macOS can store an accent apart from its letter, which would make another name or level of the same word."""
+def compose_accents(text: str) -> str:
+    """Join accents to their letters. macOS can store them apart, which would make two categories of one word."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -86,32 +90,50 @@ def has_match(text: str, pattern: str) -> bool:
 
 
 def read_lines(stream: TextIO) -> str:
-    """About one span's worth of whole lines."""
+    """Read about one span's worth of whole lines."""
     return stream.read(SPAN_CHARS) + stream.readline()
 
 
-# A compressed file cannot seek. Streams are parked where a span ended, so that a later span need not start over.
-_parked: list[tuple[str, int, TextIO, ExitStack]] = []
+class _OpenStream(NamedTuple):
+    token: str  # of its `TextFile`
+    position: int  # in characters
+    stream: TextIO
+    closer: ExitStack
+
+
+# A compressed file cannot seek. A stream stays open where a span ended, so that a later span need not start over.
+_open_streams: list[_OpenStream] = []
 _lock = threading.Lock()
 
 
-def _read_forward(span: Span) -> str:
-    with _lock:
-        behind = [entry for entry in _parked if entry[0] == span.file.token and entry[1] <= span.start]
-        if nearest := max(behind, key=lambda entry: entry[1], default=None):
-            _parked.remove(nearest)
+def _read_compressed(span: Span) -> str:
+    nearest = _take_stream_before(span)
     with ExitStack() as stack:
         if nearest:
-            _, position, stream, opened = nearest
-            stack.enter_context(opened)
+            stack.enter_context(nearest.closer)
+            stream, position = nearest.stream, nearest.position
         else:
-            position, stream = 0, stack.enter_context(span.file.open())
+            stream, position = stack.enter_context(span.file.open()), 0
         for skipped in range(position, span.start, SPAN_CHARS):
             stream.read(min(SPAN_CHARS, span.start - skipped))
         text = stream.read(span.length)
         if span.length >= SPAN_CHARS:  # A shorter span is the last of its file.
-            with _lock:
-                _parked.append((span.file.token, span.start + span.length, stream, stack.pop_all()))
-                if len(_parked) > MAX_PARKED:
-                    _parked.pop(0)[-1].close()
+            _keep_open(_OpenStream(span.file.token, span.start + span.length, stream, stack.pop_all()))
     return text
+
+
+def _take_stream_before(span: Span) -> _OpenStream | None:
+    """Remove and return the open stream that has the least to skip to reach a span."""
+    with _lock:
+        usable = [each for each in _open_streams if each.token == span.file.token and each.position <= span.start]
+        nearest = max(usable, key=lambda each: each.position, default=None)
+        if nearest:
+            _open_streams.remove(nearest)
+    return nearest
+
+
+def _keep_open(stream: _OpenStream) -> None:
+    with _lock:
+        _open_streams.append(stream)
+        if len(_open_streams) > _MAX_OPEN_STREAMS:
+            _open_streams.pop(0).closer.close()

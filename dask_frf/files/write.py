@@ -7,11 +7,12 @@ import pandas as pd
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
-from dask_frf.files.arrow_writer import arrow_tables, write_csv, write_parquet
-from dask_frf.files.frames import Parts, select
-from dask_frf.files.partitions import all_at_once, few_at_a_time
-from dask_frf.files.source import locate, suffix
-from dask_frf.files.zarr.replace import write_zarr
+from dask_frf.files.arrow.write import arrow_tables, write_csv, write_parquet
+from dask_frf.files.columns import select_columns
+from dask_frf.files.partitions import all_at_once, compute_in_batches
+from dask_frf.files.parts import Parts
+from dask_frf.files.source import format_suffix, split_location
+from dask_frf.files.zarr.write import write_zarr
 from dask_frf.runtime.dask_internals import meta_of
 from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.storage.folder import Folder
@@ -31,37 +32,46 @@ def convert(
     if isinstance(table, Parts) and table.lossy:  # A key such as 007 must still reach the predictions.
         table = table.with_originals(sorted(table.lossy))
     meta = table.meta if isinstance(table, Parts) else meta_of(table)
-    destination = _destination(meta, output, storage_options)
-    return write_zarr(few_at_a_time(table.to_delayed(), runner or current_runner()), meta, destination)
+    _check_column_names(meta)
+    destination = _destination(output, storage_options)
+    return write_zarr(compute_in_batches(table.to_delayed(), runner or current_runner()), meta, destination)
 
 
 def output_format(output: str) -> tuple[str, str | None]:
-    """The suffix and the compression of a name that `write_table` takes."""
+    """Return the suffix and the compression of an output's name, and refuse one that `write_table` cannot write."""
     name = str(output).rstrip("/")
-    kind, compression = suffix(name), infer_compression(name)
-    if kind != ".csv" and (compression or kind not in (".parquet", ".zarr")):
+    suffix = format_suffix(name)
+    compression = infer_compression(name)
+    if suffix != ".csv" and (compression or suffix not in (".parquet", ".zarr")):
         raise ValueError(f"--output must end in .parquet, .csv, .csv.gz or .zarr, and {output} does not.")
-    return kind, compression
+    return suffix, compression
 
 
 def write_table(
     frame: "dd.DataFrame", output: str, storage_options: dict[str, Any] | None = None, runner: Runner | None = None
 ) -> None:
     """Compute `frame` once and write its rows in order, in the format that the suffix of `output` names."""
-    kind, compression = output_format(output)
-    destination = _destination(meta_of(frame), output, storage_options)
+    suffix, compression = output_format(output)
+    meta = meta_of(frame)
+    _check_column_names(meta)
+    destination = _destination(output, storage_options)
     with closing(all_at_once(frame.to_delayed(), runner or current_runner())) as parts:
-        if kind == ".zarr":
-            write_zarr(parts, meta_of(frame), destination)
+        if suffix == ".zarr":
+            write_zarr(parts, meta, destination)
             return
+        write = write_csv if suffix == ".csv" else write_parquet
         with replacing_file(destination) as file, _compressing(file, compression) as stream:
-            (write_csv if kind == ".csv" else write_parquet)(arrow_tables(parts, meta_of(frame)), stream)
+            write(arrow_tables(parts, meta), stream)
 
 
-def _destination(meta: pd.DataFrame, output: str, options: dict[str, Any] | None) -> Folder:
-    if not all(isinstance(name, str) for name in select(meta.columns, None)):
+def _check_column_names(meta: pd.DataFrame) -> None:
+    names = select_columns(meta.columns, None)  # This refuses a name that occurs twice.
+    if not all(isinstance(name, str) for name in names):
         raise ValueError("Column names must be text.")
-    return Folder(*locate(output, options)).resolved()
+
+
+def _destination(output: str, storage_options: dict[str, Any] | None) -> Folder:
+    return Folder(*split_location(output, storage_options)).resolved()
 
 
 def _compressing(file: IO[bytes], compression: str | None) -> AbstractContextManager[IO[bytes]]:

@@ -1,13 +1,13 @@
 import pytest
 
-from dask_frf.files import ReadOptions, frames, read_table, text
+from dask_frf.files import ReadOptions, parts, read_table, text
 
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    """Cut tiny files into many partitions."""
+    """Divide tiny files into many partitions."""
     monkeypatch.setattr(text, "SPAN_CHARS", 200)
-    monkeypatch.setattr(frames, "PARTITION_BYTES", 2000)
+    monkeypatch.setattr(parts, "PARTITION_BYTES", 2000)
 
 
 @pytest.fixture

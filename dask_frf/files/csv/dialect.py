@@ -1,4 +1,4 @@
-"""The layout of a CSV file: DuckDB's sniffer proposes it, and an implausible proposal is refused."""
+"""Find the dialect of a CSV file. DuckDB's sniffer proposes it, and an implausible proposal is refused."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dask_frf.files.options import ReadOptions
-from dask_frf.files.text import TextFile, composed
+from dask_frf.files.text import TextFile, compose_accents
 from dask_frf.table.numerals import NUMBER_LIKE
 
 HEAD_LINES = 200
@@ -23,23 +23,27 @@ SNIFFED_COLUMNS = 200
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
+    """How a CSV file is written, and where its data starts."""
+
     delimiter: str
     decimal: str
     header: bool
     names: list[str]
     lines_before_data: int
-    ends_in_delimiter: bool  # On every line, which makes a last column with no name and no values.
+    ends_in_delimiter: bool  # on every line, which makes a last column with no name and no values
 
 
 class Row(NamedTuple):
+    """A row's cells, with the numbers of the file's lines that come before its start and before its end."""
+
     lines_before: int
     lines_through: int
     cells: list[str]
 
 
 class Proposal(NamedTuple):
-    """The defaults stand where the sniffer gives up."""
+    """What the sniffer proposes. The defaults stand where it gives up."""
 
     delimiter: str = ","
     skip: int = 0
@@ -47,18 +51,20 @@ class Proposal(NamedTuple):
     types: tuple[str, ...] = ()
 
 
-def sniff(file: TextFile, options: ReadOptions) -> Layout:
-    lines = _head(file, options.skip_rows or 0)
-    delimiter = options.delimiter or _delimiter(lines)
-    rows = _rows(file.path, lines, delimiter, options.skip_rows or 0)
+def sniff(file: TextFile, options: ReadOptions) -> Dialect:
+    """Work out from a file's first lines whatever the options leave open."""
+    lines = _read_head(file, options.skip_rows or 0)
+    delimiter = options.delimiter or _sniff_delimiter(lines)
+    rows = _parse_rows(file.path, lines, delimiter, options.skip_rows or 0)
     if options.skip_rows is None:
-        rows = rows[_title_rows(file.path, rows, options) :]
+        rows = rows[_count_title_rows(file.path, rows, options) :]
     first = rows[0]
     if len(first.cells) == 1 and not options.delimiter and len(rows) > 1:
         _check_one_column(file.path, rows)
     rows = [row for row in rows if len(row.cells) == len(first.cells)]  # Reading reports the others.
-    marks = options.decimal or ("." if delimiter == "," else ".,")
-    proposals = {mark: _propose_for(rows, options, decimal_separator=mark, skip=0) for mark in marks}
+    possible_marks = ["."] if delimiter == "," else [".", ","]
+    marks = [options.decimal] if options.decimal else possible_marks
+    proposals = {mark: _propose_for_rows(rows, options, decimal_separator=mark, skip=0) for mark in marks}
     decimal = max(marks, key=lambda mark: proposals[mark].types.count("DOUBLE"))
     header = proposals[decimal].header if options.header is None else options.header
     if decimal == "," and not options.decimal:
@@ -67,25 +73,31 @@ def sniff(file: TextFile, options: ReadOptions) -> Layout:
         _check_header(file.path, rows, header)
     names = [(cell if header else "") or f"column{i}" for i, cell in enumerate(first.cells, 1)]
     ends_in_delimiter = header and not any(row.cells[-1] for row in rows)
-    start = first.lines_through if header else first.lines_before
-    return Layout(delimiter, decimal, header, names[:-1] if ends_in_delimiter else names, start, ends_in_delimiter)
+    return Dialect(
+        delimiter=delimiter,
+        decimal=decimal,
+        header=header,
+        names=names[:-1] if ends_in_delimiter else names,
+        lines_before_data=first.lines_through if header else first.lines_before,
+        ends_in_delimiter=ends_in_delimiter,
+    )
 
 
-def has_same_names(file: TextFile, layout: Layout, options: ReadOptions) -> bool:
-    """Whether a file plainly has another's columns. This is much quicker than sniffing it."""
+def has_same_names(file: TextFile, dialect: Dialect, options: ReadOptions) -> bool:
+    """Say whether a file plainly has another's columns. This is much quicker than sniffing it."""
     skip = options.skip_rows or 0
-    rows = _rows(file.path, _head(file, skip), layout.delimiter, skip)
-    if layout.header:
-        return any(row.cells == layout.names for row in rows[: MAX_TITLE_LINES + 1])
-    return len(rows[0].cells) == len(layout.names)
+    rows = _parse_rows(file.path, _read_head(file, skip), dialect.delimiter, skip)
+    if dialect.header:
+        return any(row.cells == dialect.names for row in rows[: MAX_TITLE_LINES + 1])
+    return len(rows[0].cells) == len(dialect.names)
 
 
-def _head(file: TextFile, skip: int) -> list[str]:
+def _read_head(file: TextFile, skip: int) -> list[str]:
     lines: list[str] = []
     size = 0
     with file.open() as stream:
         for line in islice(stream, skip, skip + HEAD_LINES):
-            lines.append(composed(line))
+            lines.append(compose_accents(line))
             size += len(line)
             if size > HEAD_CHARS and len(lines) > 5:
                 break
@@ -94,10 +106,11 @@ def _head(file: TextFile, skip: int) -> list[str]:
     return lines
 
 
-def _rows(path: str, lines: list[str], delimiter: str, skipped: int) -> list[Row]:
-    """The rows that are not blank."""
+def _parse_rows(path: str, lines: list[str], delimiter: str, skipped: int) -> list[Row]:
+    """Parse the rows that are not blank."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    rows, before = [], skipped
+    rows = []
+    before = skipped
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells):
@@ -113,7 +126,7 @@ def _rows(path: str, lines: list[str], delimiter: str, skipped: int) -> list[Row
 
 @lru_cache(maxsize=8)  # A command asks for a file's names and then for its rows.
 def _propose(sample: str, **settings: Any) -> Proposal:
-    import duckdb  # Here, so that workers do not hold it.
+    import duckdb  # Workers need not hold it.
 
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
     settings = {"quote": '"', "escape": '"', "comment": "", **settings}
@@ -129,7 +142,8 @@ def _propose(sample: str, **settings: Any) -> Proposal:
     return Proposal(delimiter, skip, header, tuple(column["type"] for column in columns))
 
 
-def _propose_for(rows: list[Row], options: ReadOptions, **settings: Any) -> Proposal:
+def _propose_for_rows(rows: list[Row], options: ReadOptions, **settings: Any) -> Proposal:
+    """Ask the sniffer about rows that are already split into cells. Of wide rows, it sees the two ends."""
     sample = io.StringIO()
     half = SNIFFED_COLUMNS // 2
     narrow = (row.cells[:half] + row.cells[half:][-half:] for row in rows)
@@ -137,11 +151,13 @@ def _propose_for(rows: list[Row], options: ReadOptions, **settings: Any) -> Prop
     return _propose(sample.getvalue(), delim=";", nullstr=tuple(options.markers), **settings)
 
 
-def _delimiter(lines: list[str]) -> str:
+def _sniff_delimiter(lines: list[str]) -> str:
     lines = [line for line in lines if line.strip()]
     longest = max(lines, key=len, default="")
     if max(map(longest.count, ",;|\t")) > SNIFFED_COLUMNS:
-        lines = [re.sub(r'"[^"]*"?', "x", lines[0] if len(lines[0]) > SNIFFED_COLUMNS else longest)[:SNIFFED_CHARS]]
+        wide_line = lines[0] if len(lines[0]) > SNIFFED_COLUMNS else longest
+        without_quotes = re.sub(r'"[^"]*"?', "x", wide_line)
+        lines = [without_quotes[:SNIFFED_CHARS]]
     # A ragged row hides the delimiter from the strict sniffer, and a title hides it from the lenient one.
     for lenient in (False, True):
         proposal = _propose("".join(lines), ignore_errors=lenient)
@@ -159,8 +175,9 @@ def _check_decimal_commas(path: str, rows: list[Row]) -> None:
         )
 
 
-def _title_rows(path: str, rows: list[Row], options: ReadOptions) -> int:
-    skip = _propose_for(rows, options).skip
+def _count_title_rows(path: str, rows: list[Row], options: ReadOptions) -> int:
+    """Count the rows of title above the table, and refuse a file in which that is in doubt."""
+    skip = _propose_for_rows(rows, options).skip
     if skip > min(MAX_TITLE_LINES, len(rows) - 1):
         return 0
     width = len(rows[skip].cells)
@@ -192,6 +209,7 @@ def _check_one_column(path: str, rows: list[Row]) -> None:
 
 
 def _check_header(path: str, rows: list[Row], header: bool) -> None:
+    """Refuse a first row that may be either names or data, whatever the sniffer took it for."""
     first = rows[0].cells
     if header:  # The sniffer says so of any table of text, and of a first row with one odd cell.
         numbers = sum(map(_is_number, first))

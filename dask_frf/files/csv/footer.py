@@ -1,4 +1,4 @@
-"""The rows that spreadsheets and reports put below a table: totals, averages and notes."""
+"""Leave out the rows that spreadsheets and reports put below a table: totals, averages and notes."""
 
 import csv
 import re
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dask_frf.files.csv.dialect import Layout
+from dask_frf.files.csv.dialect import Dialect
 
 MAX_ROWS = 20
 _TOTAL = re.compile(
@@ -25,10 +25,11 @@ _NOTE = re.compile(
 
 
 class Footer:
-    """Adds up the rows of one file as they pass, to tell whether its last rows are data."""
+    """The running sums of one file's columns, which tell whether its last rows are data."""
 
-    def __init__(self, path: str, layout: Layout) -> None:
-        self.path, self.layout = path, layout
+    def __init__(self, path: str, dialect: Dialect) -> None:
+        self.path = path
+        self.dialect = dialect
         self.sums: Counter[str] = Counter()
         self.counts: Counter[str] = Counter()
         self.n_nonzero: Counter[str] = Counter()
@@ -45,31 +46,34 @@ class Footer:
                 self.n_nonzero[name] += int(np.count_nonzero(numbers))
 
     def without_notes(self, text: str) -> str:
-        """Cut lines such as "Source: ..." from a file's last span."""
-        if len(self.layout.names) == 1:
+        """Remove lines such as "Source: ..." from a file's last span."""
+        if len(self.dialect.names) == 1:
             return text
-        body, notes = self._split(text, lambda filled: len(filled) == 1 and bool(_NOTE.match(filled[0])))
+        body, notes = self._take_last_rows(text, lambda filled: len(filled) == 1 and bool(_NOTE.match(filled[0])))
         return body if notes else text
 
     def without_totals(self, text: str, table: pa.Table) -> str:
-        """Cut totals and averages from a file's last span, which is parsed as `table` and has not been added."""
-        body, rows = self._split(text, lambda filled: len(filled) > 1 and bool(_LABEL.fullmatch(filled[0])))
+        """Remove totals and averages from a file's last span, which is parsed as `table` and has not been added."""
+        body, rows = self._take_last_rows(text, lambda filled: len(filled) > 1 and bool(_LABEL.fullmatch(filled[0])))
         if not rows:
-            body, rows = self._split(text, lambda filled: True, max_rows=1)
-            return body if rows and self._are_bare_totals(rows[0], table) else text
+            body, rows = self._take_last_rows(text, lambda filled: True, max_rows=1)
+            return body if rows and self._are_unlabelled_totals(rows[0], table) else text
         if self._are_like_data(body, rows):
             return text
-        self.add(table.slice(0, len(table) - len(rows)))
-        labels = [next(filter(None, row)) for row in rows]
+        n_data_rows = len(table) - len(rows)
+        self.add(table.slice(0, n_data_rows))
         doubtful = None
-        for label, numbers in zip(labels, map(_numbers, table.slice(len(table) - len(rows)).to_pylist()), strict=True):
+        for cells, parsed in zip(rows, table.slice(n_data_rows).to_pylist(), strict=True):
+            label = _first_filled(cells)
+            numbers = _numbers(parsed)
             is_total = bool(_TOTAL.fullmatch(label))
             agreeing = [value for name, value in numbers.items() if self._agrees(name, value, is_total)]
             agrees = 0 < len(numbers) <= 2 * len(agreeing)
             # "Average" is also a grade, and a small whole number is often near its column's mean.
             if agrees and (is_total or (len(agreeing) == len(numbers) and any(value % 1 for value in agreeing))):
                 return body
-            doubtful = doubtful or (label if is_total or agrees else None)
+            if not doubtful and (is_total or agrees):
+                doubtful = label
         if doubtful:
             raise ValueError(
                 f"The row {doubtful!r} at the end of {self.path} may be data or a row of totals: its numbers do not "
@@ -78,18 +82,20 @@ class Footer:
         return text
 
     def _are_like_data(self, body: str, rows: list[list[str]]) -> bool:
-        """Whether the label is a value of its column, as in a column of "Partial" and "Total" losses."""
-        label, mark = next(filter(None, rows[-1])), re.escape(self.layout.delimiter)
+        """Say whether the label is a value of its column, as in a column of "Partial" and "Total" losses."""
+        label = _first_filled(rows[-1])
+        mark = re.escape(self.dialect.delimiter)
         is_above = re.search(rf'(?m)(^|{mark}) *"?{re.escape(label)}"? *{mark}', body)
         if not (is_above or any(label in row for row in rows[:-1])):
             return False
         # The totals of groups also recur, but they have empty cells where no row of data has one.
-        others = [row for row in self._split(body, lambda filled: True)[1] if label not in row]
-        gaps = [j for j, cell in enumerate(rows[-1]) if not cell]
-        return not others or all(any(not row[j] for row in others) for j in gaps)
+        _, rows_above = self._take_last_rows(body, lambda filled: True)
+        others = [row for row in rows_above if label not in row]
+        empty_columns = [j for j, cell in enumerate(rows[-1]) if not cell]
+        return not others or all(any(not row[j] for row in others) for j in empty_columns)
 
-    def _are_bare_totals(self, cells: list[str], table: pa.Table) -> bool:
-        """With no label that we know, every number must be the sum of its column, and not by chance."""
+    def _are_unlabelled_totals(self, cells: list[str], table: pa.Table) -> bool:
+        """Say whether a last row with no known label has the sum of each column, and not by chance."""
         numbers = _numbers(table.slice(len(table) - 1).to_pylist()[0])
         if len(numbers) < (2 if all(cells) else 1):
             return False
@@ -107,7 +113,7 @@ class Footer:
         expected = self.sums[name] / (1 if is_total else self.counts[name])
         return isclose(value, expected, rel_tol=1e-4, abs_tol=0.5 / 10**decimals)
 
-    def _split(
+    def _take_last_rows(
         self, text: str, accept: Callable[[list[str]], bool], max_rows: int = MAX_ROWS
     ) -> tuple[str, list[list[str]]]:
         """Take rows from the end while their filled cells are accepted. Return the text above, and those rows."""
@@ -118,15 +124,19 @@ class Footer:
             line = text[start:end]
             if line.count('"') % 2 or len(line) > csv.field_size_limit():  # A cell of several lines, or a huge row.
                 break
-            delimiter = self.layout.delimiter
+            delimiter = self.dialect.delimiter
             read = csv.reader([line], delimiter=delimiter, skipinitialspace=delimiter != " ")
-            cells = [cell.strip() for cell in next(read)][: len(self.layout.names)]
+            cells = [cell.strip() for cell in next(read)][: len(self.dialect.names)]
             if any(cells):
                 if not accept([cell for cell in cells if cell]):
                     break
-                rows.insert(0, cells + [""] * (len(self.layout.names) - len(cells)))
+                rows.insert(0, cells + [""] * (len(self.dialect.names) - len(cells)))
             end = start
         return text[:end], rows
+
+
+def _first_filled(cells: list[str]) -> str:
+    return next(filter(None, cells))
 
 
 def _numbers(row: dict[str, Any]) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Cut a CSV file into spans of whole rows, and parse a span strictly."""
+"""Divide a CSV file into spans of whole rows, and parse a span strictly."""
 
 import re
 from collections.abc import Iterator
@@ -7,8 +7,8 @@ from typing import Any, TextIO
 import pyarrow as pa
 import pyarrow.csv
 
-from dask_frf.files.csv.dialect import Layout
-from dask_frf.files.text import Span, TextFile, composed, read_lines
+from dask_frf.files.csv.dialect import Dialect
+from dask_frf.files.text import Span, TextFile, compose_accents, read_lines
 
 MAX_CELL_CHARS = 2**24
 QUOTED = r'"(?:[^"]++|"")*+"'
@@ -16,24 +16,26 @@ OPEN_CELL = re.compile(QUOTED[:-1])
 
 
 def _quoted_cell(delimiter: str) -> str:
+    """Return a pattern for a whole cell in quotes."""
     mark = re.escape(delimiter)
     return rf"(?<![^{mark}\n]){QUOTED}(?= *(?:[{mark}\n]|\Z))"
 
 
-def spans_of(file: TextFile, layout: Layout) -> Iterator[tuple[Span, str]]:
-    """Cut the file at line ends that are not inside quotes."""
+def read_spans(file: TextFile, dialect: Dialect) -> Iterator[tuple[Span, str]]:
+    """Yield each span with its text. Spans end at line ends that are not inside quotes."""
     # As in pyarrow, a quote in the middle of a cell is an ordinary character.
-    closed = re.compile(rf'(?:[^"]++|{_quoted_cell(layout.delimiter)}|(?<=[^{re.escape(layout.delimiter)}\n])")*+')
+    closed = re.compile(rf'(?:[^"]++|{_quoted_cell(dialect.delimiter)}|(?<=[^{re.escape(dialect.delimiter)}\n])")*+')
     with file.open() as stream:
-        line = layout.lines_before_data
+        line = dialect.lines_before_data
         start = sum(len(stream.readline()) for _ in range(line))
         while True:
-            cookie, text = stream.tell(), read_lines(stream)
+            cookie = stream.tell()
+            text = read_lines(stream)
             if not text:
                 return
             end = 0 if '"' in text else len(text)
             while (end := closed.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-                more = _through_next_quote(stream) if OPEN_CELL.fullmatch(text, end) else ""
+                more = _read_through_next_quote(stream) if OPEN_CELL.fullmatch(text, end) else ""
                 if not more or len(text) - end > MAX_CELL_CHARS:
                     line += text.count("\n", 0, end) + 1
                     raise ValueError(
@@ -46,9 +48,10 @@ def spans_of(file: TextFile, layout: Layout) -> Iterator[tuple[Span, str]]:
             line += text.count("\n")
 
 
-def _through_next_quote(stream: TextIO) -> str:
-    """The lines up to one with a quote, or nothing if there is none within reach."""
-    lines, size = [], 0
+def _read_through_next_quote(stream: TextIO) -> str:
+    """Read the lines up to one with a quote, or nothing if there is none within reach."""
+    lines = []
+    size = 0
     while size < MAX_CELL_CHARS and (line := stream.readline()):
         lines.append(line)
         size += len(line)
@@ -57,12 +60,13 @@ def _through_next_quote(stream: TextIO) -> str:
     return ""
 
 
-def tidy(text: str, delimiter: str, strip: bool = True) -> str:
+def _tidy(text: str, delimiter: str, strip: bool = True) -> str:
     """Remove the lines of delimiters that spreadsheets write for empty rows, and spaces around cells.
 
     Without `strip`, only spaces outside a cell's quotes are removed.
     """
-    mark, quoted = re.escape(delimiter), _quoted_cell(delimiter)
+    mark = re.escape(delimiter)
+    quoted = _quoted_cell(delimiter)
     text = f"\n{text}\n"
     if (
         delimiter != " "
@@ -76,32 +80,32 @@ def tidy(text: str, delimiter: str, strip: bool = True) -> str:
 
 
 def parse_values(
-    text: str, path: str, layout: Layout, chosen: list[str], types: pa.Schema, markers: list[str]
+    text: str, path: str, dialect: Dialect, chosen: list[str], types: pa.Schema, markers: list[str]
 ) -> pa.Table:
-    """Parse the cells as values. A column of text keeps its markers, since NA may be a word there."""
-    spare = [""] if layout.ends_in_delimiter else []
+    """Parse the cells as values. A column of text keeps its markers, since NA may be a category there."""
+    unnamed = [""] if dialect.ends_in_delimiter else []
     table = _read_csv(
-        tidy(composed(text), layout.delimiter),
+        _tidy(compose_accents(text), dialect.delimiter),
         path,
-        layout,
-        chosen + spare,
+        dialect,
+        chosen + unnamed,
         column_types=types,
         null_values=markers,
         true_values=["true", "True", "TRUE"],
         false_values=["false", "False", "FALSE"],
-        decimal_point=layout.decimal,
+        decimal_point=dialect.decimal,
     )
-    if spare and table[""].null_count < len(table):
+    if unnamed and table[""].null_count < len(table):
         raise ValueError(f"{path} has values in its last column, which has no name. Name it in the header.")
-    return table.drop_columns(spare)
+    return table.drop_columns(unnamed)
 
 
-def parse_cells(text: str, path: str, layout: Layout, chosen: list[str]) -> pa.Table:
+def parse_cells(text: str, path: str, dialect: Dialect, chosen: list[str]) -> pa.Table:
     """Parse the cells as the text that they are. Only an empty one with no quotes is missing."""
     return _read_csv(
-        tidy(text, layout.delimiter, strip=False),
+        _tidy(text, dialect.delimiter, strip=False),
         path,
-        layout,
+        dialect,
         chosen,
         column_types=dict.fromkeys(chosen, pa.string()),
         null_values=[""],
@@ -110,8 +114,9 @@ def parse_cells(text: str, path: str, layout: Layout, chosen: list[str]) -> pa.T
     )
 
 
-def _read_csv(text: str, path: str, layout: Layout, chosen: list[str], **conversion: Any) -> pa.Table:
-    data, names = text.encode(), [*layout.names, ""] if layout.ends_in_delimiter else layout.names
+def _read_csv(text: str, path: str, dialect: Dialect, chosen: list[str], **conversion: Any) -> pa.Table:
+    data = text.encode()
+    names = [*dialect.names, ""] if dialect.ends_in_delimiter else dialect.names
     ragged = []
 
     def refuse(row: pyarrow.csv.InvalidRow) -> str:
@@ -122,7 +127,7 @@ def _read_csv(text: str, path: str, layout: Layout, chosen: list[str], **convers
         return pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=refuse),
+            pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=refuse),
             pyarrow.csv.ConvertOptions(include_columns=chosen, include_missing_columns=True, **conversion),
         )
     except pa.ArrowInvalid as error:

@@ -1,137 +1,188 @@
-"""Write a converted table. One process writes each chunk whole and in order, so no chunk has two writers."""
+"""Write a converted table, safely in the place of an earlier one.
 
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import Any
+The manifest names arrays in a generation, as a model's does, and those are what we read. Other programs look for a
+column at the top of the group, so each is given an *alias* there: a link or, where there are no links, a copy.
+"""
 
-import numpy as np
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
 import pandas as pd
-import zarr
-from fsspec import AbstractFileSystem
-from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from dask_frf.files.arrow_types import has_numpy_form, is_restorable, to_text, value_type
-from dask_frf.files.frames import ORIGINAL, rows_per_partition
-from dask_frf.files.zarr.converted_table import ARRAY_KEY, VERSION, named_dtype, store_at
-from dask_frf.table.frames import TEXT_DTYPE
+from dask_frf.files.zarr.manifest import ARRAY_KEY, ARRAY_ROLES, MANIFEST_KEY, Manifest, table_generations
+from dask_frf.files.zarr.write_arrays import write_arrays
+from dask_frf.storage.chunked_array import METADATA
+from dask_frf.storage.errors import accessing
+from dask_frf.storage.folder import Folder
+from dask_frf.storage.replace import GENERATION
 
-MAX_SEPARATE_COLUMNS = 64  # More columns of one dtype than this share a 2-D array, so that wide tables stay fast.
-
-
-def write_arrays(parts: Iterator[pd.DataFrame], meta: pd.DataFrame, fs: AbstractFileSystem, root: str) -> dict:
-    parts = map(_without_arrow, parts)
-    first = next((part for part in parts if len(part)), _without_arrow(meta))
-    blocks = _plan(first, meta)
-    sample = first.iloc[:1000]
-    step = rows_per_partition(sample.memory_usage(index=False, deep=True).sum() / max(len(sample), 1))
-    arrays: dict[str, zarr.Array] = {}
-
-    def append(name: str, values: np.ndarray) -> None:
-        values = values[:, 0] if values.shape[1] == 1 else values
-        if name not in arrays:
-            arrays[name] = zarr.create_array(
-                store_at(fs, f"{root}/{name}"),  # A store of its own, or Zarr would write the group's metadata now.
-                shape=(0, *values.shape[1:]),
-                chunks=(max(len(values), 1), *values.shape[1:]),
-                dtype=str if values.dtype == object else values.dtype,
-                compressors=[ZstdCodec(level=1), Crc32cCodec()],
-                attributes={ARRAY_KEY: name},
-                config={"write_empty_chunks": True},
-            )
-        if len(values):
-            arrays[name].append(values)
-
-    n_rows = 0
-    for chunk in _rechunk(chain([first], parts), step):
-        n_rows += len(chunk)
-        for block in blocks:
-            columns = chunk[block["columns"]]
-            append(block["values"], _encode(columns, block["dtype"]))
-            if "missing" in block:
-                append(block["missing"], columns.isna().to_numpy(dtype=bool))
-    for block in blocks:
-        if block.get("categories"):
-            levels = meta[block["columns"][0]].cat.categories
-            append(block["categories"], _encode(levels.to_frame(index=False), block["dtype"]))
-    names = [name for name in first.columns if not name.startswith(ORIGINAL)]
-    return {"version": VERSION, "rows": n_rows, "chunk_rows": step, "columns": names, "blocks": blocks}
+# While a writer changes aliases, this file in its generation lists them, so that none is taken for a user's array.
+_PENDING_ALIASES = "aliases.json"
+_REQUESTS_AT_ONCE = 16
 
 
-def _without_arrow(part: pd.DataFrame) -> pd.DataFrame:
-    """Give Arrow columns a dtype that Zarr can hold. Those that NumPy has no form for become text."""
-    part = part.copy(deep=False)
-    for name, dtype in part.dtypes.items():
-        if isinstance(dtype, pd.ArrowDtype):
-            values = part[name].array.__arrow_array__()
-            values = values if has_numpy_form(values.type) else to_text(values)
-            part[name] = values.to_pandas().array
-    return part
+def write_zarr(parts: Iterable[pd.DataFrame], meta: pd.DataFrame, root: Folder) -> int:
+    """Write a converted table, and return its number of rows."""
+    _check_replaceable(root)
+    with table_generations(root).replacing() as draft:
+        with accessing(root.path):
+            manifest = write_arrays(iter(parts), meta, root.fs, draft.folder.path)
+        manifest["folder"] = draft.folder.name
+        for group in manifest["blocks"]:
+            group |= {role: f"{draft.folder.name}/{group[role]}" for role in ARRAY_ROLES if group.get(role)}
+        _check_replaceable(root)  # Writing may have taken hours.
+        draft.folder.write(_PENDING_ALIASES, json.dumps(sorted(_our_arrays(root))).encode())
+        metadata = {"zarr_format": 3, "node_type": "group", "attributes": {MANIFEST_KEY: manifest}}
+        try:
+            draft.commit(json.dumps(metadata).encode())
+            _update_aliases(root, draft.folder)
+        except BaseException:
+            with suppress(OSError):  # The first error is the one to report.
+                # Other programs should find the new table too.
+                if table_generations(root).named() == draft.folder.name:
+                    _update_aliases(root, draft.folder)
+            raise
+    return int(manifest["rows"])
 
 
-def _rechunk(parts: Iterable[pd.DataFrame], step: int) -> Iterator[pd.DataFrame]:
-    """Frames of `step` rows, then the rest, which may be empty."""
-    held: list[pd.DataFrame] = []
-    n_held = 0
-    for part in parts:
-        while n_held + len(part) >= step:
-            yield pd.concat([*held, part.iloc[: step - n_held]], ignore_index=True)
-            part, held, n_held = part.iloc[step - n_held :], [], 0
-        if len(part):
-            held.append(part)
-            n_held += len(part)
-    yield pd.concat(held, ignore_index=True) if held else part
+def _parse_manifest(metadata: bytes | None) -> Manifest:
+    """Take the manifest from a group's metadata. It is empty if that is not a converted table's."""
+    with suppress(ValueError, KeyError, TypeError):
+        return dict(json.loads(metadata or b"")["attributes"][MANIFEST_KEY])
+    return {}
 
 
-def _plan(first: pd.DataFrame, meta: pd.DataFrame) -> list[dict[str, Any]]:
-    """Which arrays hold which columns."""
-    by_dtype = defaultdict(list)
-    blocks: list[dict[str, Any]] = []
-    for (name, dtype), exact in zip(first.dtypes.items(), meta.dtypes, strict=True):
-        if isinstance(dtype, pd.CategoricalDtype):
-            from dask.dataframe.utils import has_known_categories
-
-            levels = (
-                pd.Series(dtype.categories).convert_dtypes() if len(dtype.categories) else pd.Series(dtype=TEXT_DTYPE)
-            )
-            is_known = isinstance(meta[name].dtype, pd.CategoricalDtype) and has_known_categories(meta[name])
-            kind = "float64" if dtype.categories.dtype.kind == "f" else str(levels.dtype).replace("string", "str")
-            blocks.append({"columns": [name], "dtype": kind, "categories": is_known, "ordered": bool(dtype.ordered)})
-        elif isinstance(exact, pd.ArrowDtype) and is_restorable(value_type(exact.pyarrow_dtype)):
-            blocks.append({"columns": [name], "dtype": "str", "arrow_type": str(value_type(exact.pyarrow_dtype))})
-        elif pd.api.types.is_object_dtype(dtype):
-            inferred = str(first[name].convert_dtypes(convert_string=False).dtype)
-            by_dtype["str" if inferred == "object" else inferred].append(name)
-        else:
-            by_dtype[str(dtype)].append(name)
-    for kind, names in by_dtype.items():
-        groups = [names] if len(names) > MAX_SEPARATE_COLUMNS else [[name] for name in names]
-        blocks += [{"columns": group, "dtype": kind} for group in groups]
-    taken = set()
-    for i, block in enumerate(blocks):
-        name = block["columns"][0]
-        is_safe = re.fullmatch(r"[A-Za-z0-9][\w-]{0,99}", name, re.ASCII) and name.lower() not in taken
-        taken.add(name.lower())  # Some file systems ignore case.
-        block["values"] = name if is_safe and len(block["columns"]) == 1 else f"_values{i}"
-        if not isinstance(named_dtype(block["dtype"]), np.dtype):
-            block["missing"] = f"_missing{i}"
-        if "categories" in block:
-            block["categories"] = f"_categories{i}" if block["categories"] else None
-    return blocks
+def _array_paths(manifest: Manifest) -> dict[str, str]:
+    """Map each array's own name to its path in the group."""
+    paths = (group[role] for group in manifest.get("blocks", ()) for role in ARRAY_ROLES if group.get(role))
+    return {path.rpartition("/")[2]: path for path in paths}
 
 
-def _encode(columns: pd.DataFrame, name: str) -> np.ndarray:
-    """A 2-D array, with a blank where a dtype that NumPy lacks has a missing value."""
-    dtype = named_dtype(name)
-    if isinstance(dtype, np.dtype):
-        if dtype.kind in "biu" and not all(np.can_cast(own, dtype) for own in set(columns.dtypes)):
-            raise ValueError(f"Column {columns.columns[0]!r} is {dtype} in some partitions only. Give it one dtype.")
-        return columns.to_numpy(dtype=dtype)
-    columns = columns.astype(dtype)
-    if isinstance(dtype, pd.DatetimeTZDtype):
-        return np.column_stack([column.dt.tz_convert(None) for _, column in columns.items()])
-    plain = np.dtype(getattr(dtype, "numpy_dtype", object))
-    blank = "" if plain.kind in "OU" else np.zeros((), plain)[()]
-    plain = np.dtype(object) if plain.kind == "U" else plain
-    return np.column_stack([column.to_numpy(dtype=plain, na_value=blank) for _, column in columns.items()])
+def _our_arrays(root: Folder) -> set[str]:
+    """Name the arrays that we have put at the top of the group, or are about to."""
+    names = set(_array_paths(_parse_manifest(root.read_if_there(METADATA))))
+    for generation in filter(GENERATION.fullmatch, root.names()):
+        names.update(json.loads((root / generation).read_if_there(_PENDING_ALIASES) or "[]"))
+        names.update(_array_paths(_parse_manifest((root / generation).read_if_there(METADATA))))
+    return names
+
+
+def _aliases(root: Folder) -> set[str]:
+    """Name the entries at the top of the group that are ours."""
+    entries = _entries(root)
+    ours = entries & _our_arrays(root)
+    return ours | {name for name in entries - ours - {METADATA} if _is_marked_as_alias(root / name)}
+
+
+def _is_marked_as_alias(entry: Folder) -> bool:
+    """Recognise an alias whose generation another writer has removed, with the files that named it."""
+    if entry.is_local:
+        with suppress(OSError):  # It is not a link.
+            return bool(GENERATION.fullmatch(os.readlink(entry.path).partition("/")[0]))
+    with suppress(ValueError, KeyError, TypeError):
+        return bool(json.loads(entry.read_if_there(METADATA) or b"")["attributes"][ARRAY_KEY] == entry.name)
+    return False
+
+
+def _entries(root: Folder) -> set[str]:
+    return {name for name in root.names() if not table_generations(root).owns(name)} - {".DS_Store"}
+
+
+def _check_replaceable(root: Folder) -> None:
+    """Refuse a path that holds anything but a table, or what writes that failed have left."""
+    has_entries = not all((root / name).is_only_marked() for name in _entries(root))
+    holds_other_data = has_entries and not _parse_manifest(root.read_if_there(METADATA))
+    if holds_other_data or root.kind() not in (None, "directory"):
+        raise ValueError(f"{root.path} exists and is not a converted table. Remove it, or choose another output.")
+    if others := _foreign_entries(root):
+        raise ValueError(f"{root.path} holds {min(others)!r}, which is not part of the table. Choose another output.")
+
+
+def _foreign_entries(root: Folder) -> set[str]:
+    """Name what the user has put in the group.
+
+    The files that name our arrays are read one by one, and another writer can move a name from one to the next
+    meanwhile. So an entry is the user's only if the group did not change while we looked.
+    """
+    while True:
+        before = _snapshot(root)
+        unknown = _entries(root) - _aliases(root) - {METADATA}
+        others = {name for name in unknown if not (root / name).is_only_marked()}
+        if not others or _snapshot(root) == before:
+            listing, _ = before
+            return others & listing
+
+
+def _snapshot(root: Folder) -> tuple[set[str], list[bytes | None]]:
+    """Return the group's entries, and the files that say which of them are ours."""
+    names = root.names()
+    contents = [
+        (root / generation).read_if_there(file)
+        for generation in filter(GENERATION.fullmatch, names)
+        for file in (_PENDING_ALIASES, METADATA)
+    ]
+    return set(names), [*contents, root.read_if_there(METADATA)]
+
+
+def _update_aliases(root: Folder, generation: Folder) -> None:
+    """Make the aliases match the manifest, and start again if another writer has changed it meanwhile."""
+    applied = None
+    while (metadata := table_generations(root).current()) != applied:
+        paths = _array_paths(_parse_manifest(metadata))
+        aliases = {name: path for name, path in paths.items() if name[0] != "_" and not GENERATION.fullmatch(name)}
+        outdated = _aliases(root)
+        generation.write(_PENDING_ALIASES, json.dumps([*outdated, *aliases]).encode())
+        try:
+            if root.is_local:
+                _link_arrays(root, aliases, outdated, generation / ".spare")
+            else:
+                _copy_arrays(root, aliases, outdated)
+        except OSError:
+            if table_generations(root).current() == metadata:
+                raise
+        applied = metadata
+    with suppress(OSError):  # A first write needs no right to delete.
+        (generation / _PENDING_ALIASES).remove_file()
+
+
+def _link_arrays(root: Folder, aliases: dict[str, str], outdated: set[str], spare: Folder) -> None:
+    """Replace the aliases on a local disk, by renaming alone. A path into one might lead through another's link."""
+    spare.make()
+    try:
+        for name in outdated:
+            with suppress(FileNotFoundError):
+                os.rename((root / name).path, (spare / f"{name}.old").path)
+        for name, path in aliases.items():
+            try:
+                os.symlink(path, (spare / name).path, target_is_directory=True)
+            except OSError:  # Not every disk has links.
+                shutil.copytree((root / path).path, (spare / name).path)
+            os.replace((spare / name).path, (root / name).path)
+    finally:
+        spare.remove()
+
+
+def _copy_arrays(root: Folder, aliases: dict[str, str], outdated: set[str]) -> None:
+    """Replace the aliases by copies. Zarr reads a missing chunk as zeros, so metadata goes first and comes last."""
+    root.overlap([(root / name / METADATA).remove_file for name in outdated], _REQUESTS_AT_ONCE)
+    root.overlap([(root / name).remove for name in outdated], _REQUESTS_AT_ONCE)
+    chunks: list[partial[None]] = []
+    metadata: list[partial[None]] = []
+    for name, path in aliases.items():
+        for file in (root / path).files():
+            copy = partial(_copy, file, root / f"{name}{file.path.removeprefix((root / path).path)}")
+            if file.name == METADATA:
+                metadata.append(copy)
+            else:
+                chunks.append(copy)
+    root.overlap(chunks, _REQUESTS_AT_ONCE)
+    root.overlap(metadata, _REQUESTS_AT_ONCE)
+
+
+def _copy(source: Folder, target: Folder) -> None:
+    target.parent.make()
+    source.copy_to(target)

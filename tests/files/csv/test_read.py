@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from dask_frf.files import ReadOptions, column_names, frames, read_parts, read_table
-from dask_frf.files.csv import read as csv
+from dask_frf.files import ReadOptions, column_names, parts, read_parts, read_table
+from dask_frf.files.csv.parse import parse_values
 from dask_frf.table.frames import TEXT_DTYPE
 
 HEADER = "size,count,kind\n"
@@ -114,7 +114,7 @@ def test_encodings(save, load, small_parts, encoding):
 
 @pytest.mark.parametrize("limit", [0, 10**6])
 def test_types_that_show_late(save, load, small_parts, monkeypatch, limit):
-    monkeypatch.setattr(frames, "PARTITION_BYTES", limit)  # whether the first pass keeps what it parsed
+    monkeypatch.setattr(parts, "PARTITION_BYTES", limit)  # whether the first pass keeps what it parsed
     early = "1,,1,true,2020-01-02\n" * 250
     frame = load(save("a,b,c,d,e\n" + early + "0.4,word,?,,2020-01-02 10:30:00\n"))
     assert frame.dtypes.astype(str).tolist() == ["float64", "str", "Int64", "boolean", "datetime64[us]"]
@@ -123,16 +123,21 @@ def test_types_that_show_late(save, load, small_parts, monkeypatch, limit):
 
 @pytest.mark.parametrize(("limit", "passes"), [(10**6, 1), (1000, 2)])
 def test_a_small_table_is_parsed_once_and_never_travels(save, small_parts, monkeypatch, limit, passes):
-    calls, parse = [], csv.parse_values
-    monkeypatch.setattr(csv, "parse_values", lambda *given, **named: calls.append(1) or parse(*given, **named))
-    monkeypatch.setattr(frames, "PARTITION_BYTES", limit)
+    calls = []
+
+    def counting_parse(*args, **kwargs):
+        calls.append(1)
+        return parse_values(*args, **kwargs)
+
+    monkeypatch.setattr("dask_frf.files.csv.read.parse_values", counting_parse)
+    monkeypatch.setattr(parts, "PARTITION_BYTES", limit)
     table = read_parts(save(HEADER + BODY.replace(",a", ",secret") * 50))
     expected = pd.concat([EXPECTED.replace("a", "secret")] * 50, ignore_index=True)
     assert_frame_equal(table.to_frame().compute().reset_index(drop=True), expected)
-    assert len(calls) == passes * len(table.places)
-    sent = pickle.dumps(table.read)
+    assert len(calls) == passes * len(table.extents)
+    sent = pickle.dumps(table.read_part)
     assert b"secret" not in sent
-    assert_frame_equal(pd.concat(map(pickle.loads(sent), table.places), ignore_index=True), expected)
+    assert_frame_equal(pd.concat(map(pickle.loads(sent), table.extents), ignore_index=True), expected)
 
 
 @pytest.mark.parametrize("name", ["data.csv", "data.csv.gz", "data.csv.bz2", "data.csv.xz", "data.csv.zip"])

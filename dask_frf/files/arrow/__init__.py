@@ -1,0 +1,1 @@
+"""Convert and write the Arrow tables that the readers and writers share."""
