@@ -2,35 +2,38 @@
 
 import re
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 # "EPSG:4326" and its variants, or the identifier that closes a WKT.
 _EPSG = re.compile(r'(?:(?:\+init=|urn:ogc:def:crs:)?epsg:+)?(\d+)|.*\["EPSG", ?"?(\d+)"?\]\s*\]', re.I | re.S)
 
 
-def grid_mapping_of(raster: Any, variable: Any) -> str | None:
+def grid_mapping_of(raster: "xr.DataArray | xr.Dataset", variable: "xr.DataArray") -> str | None:
     """Return the name of the raster's CF grid mapping, the variable whose attributes describe its CRS."""
     names = variable.attrs.get("grid_mapping"), variable.encoding.get("grid_mapping"), "spatial_ref", "crs"
     present = getattr(raster, "variables", raster.coords)
     return next((name for name in names if name in present), None)
 
 
-def check_same_crs(layer: Any, grid: Any, role: str) -> None:
+def check_same_crs(layer: "xr.DataArray", grid: "xr.DataArray", role: str) -> None:
     """Refuse a layer in another CRS than the cube's. One that states none is taken to be in the cube's."""
-    theirs, ours = _crs_of(layer), _crs_of(grid)
-    if theirs is None or ours is None or _spelling(theirs) == _spelling(ours):
+    layer_crs, cube_crs = _crs_of(layer), _crs_of(grid)
+    if layer_crs is None or cube_crs is None or _crs_name(layer_crs) == _crs_name(cube_crs):
         return
     can_compare = find_spec("pyproj") is not None
-    if can_compare and _are_equivalent(theirs, ours):
+    if can_compare and _are_equivalent(layer_crs, cube_crs):
         return
+    hint = "" if can_compare else " If these are two spellings of one CRS, install pyproj, which can tell."
     raise ValueError(
-        f"The {role}s' CRS is {_spelling(theirs)}, but the cube's is {_spelling(ours)}. Reproject the {role}s, as with "
-        "rioxarray's `.rio.reproject_match(cube)`."
-        + ("" if can_compare else " If these are two spellings of one CRS, install pyproj, which can tell.")
+        f"The {role}s' CRS is {_crs_name(layer_crs)}, but the cube's is {_crs_name(cube_crs)}. "
+        f"Reproject the {role}s, as with rioxarray's `.rio.reproject_match(cube)`.{hint}"
     )
 
 
-def _crs_of(raster: Any) -> Any:
+def _crs_of(raster: "xr.DataArray") -> Any:
     """Return the CRS as the raster states it, or None. As in rioxarray, a grid mapping comes before an attribute."""
     name = grid_mapping_of(raster, raster)
     mapping = raster[name].attrs if name else {}
@@ -45,20 +48,25 @@ def _crs_of(raster: Any) -> Any:
     return next(filter(None, stated), None)
 
 
-def _spelling(crs: Any) -> str:
+def _crs_name(crs: object) -> str:
+    """Return a CRS as text, which is "EPSG:<code>" if it has such a code."""
     text = str(crs).strip()
     code = _EPSG.fullmatch(text)
     return f"EPSG:{code[1] or code[2]}" if code else text
 
 
-def _are_equivalent(*stated: Any) -> bool:
-    """Heights and the order of the axes make no difference to where a pixel lies."""
+def _are_equivalent(*stated: object) -> bool:
+    """Compare two CRSs with pyproj. Heights and the order of the axes make no difference to where a pixel lies."""
     from pyproj import CRS
     from pyproj.exceptions import CRSError
 
     try:
-        parsed = [CRS(CRS.from_cf(each) if isinstance(each, dict) else _spelling(each)) for each in stated]
+        parsed = [CRS(CRS.from_cf(each) if isinstance(each, dict) else _crs_name(each)) for each in stated]
     except CRSError:
         return False
-    first, second = ((crs.source_crs or crs if crs.is_bound else crs).to_2d() for crs in parsed)
-    return first.equals(second, ignore_axis_order=True) or first.to_epsg() == (second.to_epsg() or 0)
+    unbound = [crs.source_crs if crs.is_bound and crs.source_crs else crs for crs in parsed]
+    first, second = (crs.to_2d() for crs in unbound)
+    if first.equals(second, ignore_axis_order=True):
+        return True
+    code = first.to_epsg()
+    return code is not None and code == second.to_epsg()

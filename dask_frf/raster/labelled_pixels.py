@@ -1,24 +1,37 @@
-"""A cube's labelled pixels, as a table to train on."""
+"""Gather a cube's labelled pixels into a table to train on."""
 
 from collections.abc import Iterable
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import dask
 import numpy as np
+from dask.delayed import Delayed
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.raster.cube import EmptyIf, is_empty, stack
-from dask_frf.raster.placing import on_grid
+from dask_frf.raster.align import align_layer
+from dask_frf.raster.cube import EmptyIf, is_empty, stack_cube
 from dask_frf.runtime.tasks import task
 from dask_frf.table.roles import GROUPS_ATTRIBUTE
 from dask_frf.table.schema import names_of
 
+if TYPE_CHECKING:
+    import dask.array as da
+    import dask.dataframe as dd
+    import pandas as pd
+    import xarray as xr
+
 
 def training_table(
-    cube: Any, labels: Any, feature_dims: str | Iterable[str] = (), *, groups: Any = None, empty_if: EmptyIf = "all"
-) -> Any:
-    """The labelled pixels, for `forest.fit(table, "label")`. Only chunks that have some are ever read.
+    cube: "xr.DataArray | xr.Dataset",
+    labels: "xr.DataArray",
+    feature_dims: str | Iterable[str] = (),
+    *,
+    groups: "xr.DataArray | None" = None,
+    empty_if: EmptyIf = "all",
+) -> "dd.DataFrame | pd.DataFrame":
+    """Return the labelled pixels, for `forest.fit(table, "label")`. Only chunks that have some are ever read.
 
     Parameters
     ----------
@@ -34,67 +47,71 @@ def training_table(
 
     Returns
     -------
-    A Dask frame for a Dask-backed cube, else a pandas frame, with a column for each feature, then "label" and
-    "group". The index is the pixel's position in the flattened grid, and rows come in that order on any chunking.
+    table : Dask or pandas DataFrame
+        It is lazy if the cube is. It has a column for each feature, then "label" and "group". The index is the pixel's
+        position in the flattened grid, and rows come in that order on any chunking.
     """
     import dask.dataframe as dd
 
-    stacked = stack(cube, feature_dims, empty_if)
-    layers = {"label": labels} | ({} if groups is None else {"group": groups})
-    names_of([*stacked.names, *layers])  # refuses a feature that is called "label"
-    placed = [on_grid(layer, stacked, role) for role, layer in layers.items()]
-    labelled = placed[0][1]
-    counts = _count_by_chunk(labelled, *(labelled & ~present for _, present in placed[1:]))
-    if not counts[0].any():
+    stacked = stack_cube(cube, feature_dims, empty_if)
+    given = {"label": labels} if groups is None else {"label": labels, "group": groups}
+    names_of([*stacked.names, *given])  # This refuses a feature that is called "label".
+    layers = {role: align_layer(layer, stacked, role) for role, layer in given.items()}
+    labelled = layers["label"].has_data
+    masks = [labelled] if groups is None else [labelled, labelled & ~layers["group"].has_data]
+    n_labelled, *n_without_group = _count_by_chunk(masks)
+    if not n_labelled.any():
         raise ValueError("No labelled pixel lies in the cube. Check that both use one coordinate system.")
-    if counts[1:].any():
-        raise ValueError(f"groups has no data for {counts[1:].sum():,} labelled pixels. Give each of them a group.")
+    if n_ungrouped := int(np.sum(n_without_group)):
+        raise ValueError(f"groups has no data for {n_ungrouped:,} labelled pixels. Give each of them a group.")
 
-    arrays = [stacked.values, labelled, *(values for values, _ in placed)]
-    chunks = [array.to_delayed().reshape(labelled.numblocks) for array in arrays]
-    starts = [np.cumsum([0, *sizes]) for sizes in labelled.chunks]
-    pick = _Picker(labelled.shape, stacked.names, list(layers), empty_if).pick
+    gatherer = _PixelGatherer(labelled.shape, stacked.names, list(layers), empty_if)
+    arrays = [stacked.values, labelled, *(layer.values for layer in layers.values())]
+    chunk_grids = [array.to_delayed().reshape(labelled.numblocks) for array in arrays]
+    chunk_starts = [np.cumsum([0, *sizes]) for sizes in labelled.chunks]
 
-    def picked(place: tuple[int, ...]) -> Any:
-        corner = [each[k] for each, k in zip(starts, place, strict=True)]
-        return task("labelled-pixels", pick, *(each[place] for each in chunks), corner=corner)
+    def gather_task(index: tuple[int, ...]) -> Delayed:
+        corner = [starts[k] for starts, k in zip(chunk_starts, index, strict=True)]
+        return task("labelled-pixels", gatherer.gather, *(chunks[index] for chunks in chunk_grids), corner=corner)
 
-    # A partition for each row of chunks, since only those can be put in the grid's order on their own.
-    rows = groupby(map(tuple, np.argwhere(counts[0])), key=lambda place: place[0])
-    partitions = [task("pixel-rows", _in_order, *map(picked, places)) for _, places in rows]
-    nothing = [np.empty((0,) * labelled.ndim + array.shape[labelled.ndim :], array.dtype) for array in arrays]
-    table = dd.from_delayed(partitions, meta=pick(*nothing, corner=[0] * labelled.ndim), verify_meta=False)
-    return table if stacked.lazy else table.compute(scheduler="threads")
+    # Each row of chunks makes a partition, since only a whole row can be put in the grid's order on its own.
+    chunk_rows = groupby(map(tuple, np.argwhere(n_labelled)), key=lambda index: index[0])
+    partitions = [task("pixel-rows", _concat_in_order, *map(gather_task, indexes)) for _, indexes in chunk_rows]
+    no_pixels = [np.empty((0,) * labelled.ndim + array.shape[labelled.ndim :], array.dtype) for array in arrays]
+    meta = gatherer.gather(*no_pixels, corner=[0] * labelled.ndim)
+    table = dd.from_delayed(partitions, meta=meta, verify_meta=False)
+    return table if stacked.is_lazy else table.compute(scheduler="threads")
 
 
-def _count_by_chunk(*masks: Any) -> Array:
-    """How many pixels each mask has in each chunk, as [mask, *chunk's place]."""
-    import dask
-
+def _count_by_chunk(masks: list["da.Array"]) -> tuple[Array, ...]:
+    """Count the true pixels of each mask, in an array with one element for each chunk."""
     count = partial(np.sum, keepdims=True)
-    return np.array(dask.compute(*(mask.map_blocks(count, chunks=(1,) * mask.ndim, dtype=int) for mask in masks)))
+    return dask.compute(*(mask.map_blocks(count, chunks=(1,) * mask.ndim, dtype=int) for mask in masks))
 
 
-class _Picker(NamedTuple):
-    shape: tuple[int, ...]  # of the grid
-    names: list[str]  # of the features
+class _PixelGatherer(NamedTuple):
+    """What a task needs to turn a chunk's labelled pixels into rows."""
+
+    grid_shape: tuple[int, ...]
+    feature_names: list[str]
     roles: list[str]  # of the layers
     empty_if: EmptyIf
 
-    def pick(self, values: Array, labelled: Array, *layers: Array, corner: list[int]) -> Any:
-        """The rows of the chunk that starts at `corner`."""
+    def gather(self, values: Array, labelled: Array, *layers: Array, corner: list[int]) -> "pd.DataFrame":
+        """Return the rows of the chunk whose first pixel is at `corner`."""
         import pandas as pd
 
-        chosen = np.nonzero(labelled & ~is_empty(values, self.empty_if))
-        pixels = np.ravel_multi_index(tuple(np.add(chosen, np.array(corner)[:, None])), self.shape)
-        frame = pd.DataFrame(values[chosen], pd.Index(pixels, name="pixel"), self.names)
-        frame = frame.assign(**{role: layer[chosen] for role, layer in zip(self.roles, layers, strict=True)})
+        in_chunk = np.nonzero(labelled & ~is_empty(values, self.empty_if))
+        in_grid = tuple(positions + start for positions, start in zip(in_chunk, corner, strict=True))
+        pixels = pd.Index(np.ravel_multi_index(in_grid, self.grid_shape), name="pixel")
+        frame = pd.DataFrame(values[in_chunk], index=pixels, columns=self.feature_names)
+        frame = frame.assign(**{role: layer[in_chunk] for role, layer in zip(self.roles, layers, strict=True)})
         if "group" in self.roles:
-            frame.attrs[GROUPS_ATTRIBUTE] = "group"  # `fit` takes the column as its groups, and not as a feature
+            frame.attrs[GROUPS_ATTRIBUTE] = "group"  # `fit` takes the column as its groups, and not as a feature.
         return frame
 
 
-def _in_order(*frames: Any) -> Any:
+def _concat_in_order(*frames: "pd.DataFrame") -> "pd.DataFrame":
     import pandas as pd
 
     return pd.concat(frames).sort_index()

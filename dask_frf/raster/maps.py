@@ -1,8 +1,8 @@
-"""A forest's predictions for each pixel of a cube."""
+"""Predict each pixel of a cube, as a map."""
 
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,51 +11,78 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.predict import NO_BLOCK, best, check_proba
 from dask_frf.prediction.votes import BatchLimits, mean_votes
-from dask_frf.raster.cube import Cube, EmptyIf, is_empty, stack
+from dask_frf.raster.cube import EmptyIf, StackedCube, is_empty, stack_cube
 from dask_frf.runtime.tasks import spans, unique
 from dask_frf.table.block import Reader
 from dask_frf.table.schema import Schema, some
 
+if TYPE_CHECKING:
+    import dask.array as da
+    import xarray as xr
+
+    from dask_frf import RandomForestClassifier, RandomForestRegressor
+
 
 def predict_map(
-    forest: Any, cube: Any, feature_dims: str | Iterable[str] = (), *, proba: bool = False, empty_if: EmptyIf = "all"
-) -> Any:
-    """A lazy DataArray of predictions, with the cube's coordinates and chunks, and NaN where it has no data.
+    forest: "RandomForestClassifier | RandomForestRegressor",
+    cube: "xr.DataArray | xr.Dataset",
+    feature_dims: str | Iterable[str] = (),
+    *,
+    proba: bool = False,
+    empty_if: EmptyIf = "all",
+) -> "xr.DataArray":
+    """Return a lazy DataArray of predictions, with the cube's coordinates and chunks, and NaN where it has no data.
 
     `cube`, `feature_dims` and `empty_if` are as for `training_table`. With `proba`, the map has each class's
     probability along a last dimension, "class", and smaller chunks if the cube's would not fit the memory budget.
     """
     import dask.array as da
 
-    stacked = stack(cube, feature_dims, empty_if)
+    stacked = stack_cube(cube, feature_dims, empty_if)
     predictor = predictor_of(forest)
-    trees, values = predictor.forest.trees, stacked.values
+    trees = predictor.forest.trees
     check_proba(trees, proba)
     # A table of no rows gives the reader and the runner. A batch of pixels holds copies of its features, and its votes.
-    table, limits = predictor.read(da.empty((0, forest.n_features_in_)), {}, trees.vote_width + forest.n_features_in_)
-    width, dtype = trees.vote_width if proba else 1, _map_dtype(trees, proba)
-    is_wide = width * dtype.itemsize > 2 * values.shape[-1] * values.dtype.itemsize
-    if not stacked.lazy or (proba and is_wide):
-        values = _in_chunks_of(values, limits.rows)
-    columns = _columns(table.schema, stacked)
-    # The first release read a mask's False as missing, so its forests have no cut between False and True.
-    blanked = stacked.masks[columns] & (trees.bin_mapper.last_bins == 1)
-    painted = values.map_blocks(
-        _Painter(table.reader, columns, blanked, limits, proba, empty_if, dtype, trees.owner).paint,
+    n_features = forest.n_features_in_
+    table, limits = predictor.read(da.empty((0, n_features)), {}, trees.vote_width + n_features)
+
+    values = stacked.values
+    width = trees.vote_width if proba else 1
+    dtype = _map_dtype(trees, proba)
+    outgrows_cube = proba and width * dtype.itemsize > 2 * values.shape[-1] * values.dtype.itemsize
+    if outgrows_cube or not stacked.is_lazy:
+        values = _limit_chunks(values, limits.rows)
+    columns = _find_features(table.schema, stacked)
+    chunk_predictor = _ChunkPredictor(
+        reader=table.reader,
+        columns=columns,
+        # The first release read a mask's False as missing, so its forests have no bin edge between False and True.
+        false_is_missing=stacked.is_mask[columns] & (trees.bin_mapper.last_bins == 1),
+        limits=limits,
+        proba=proba,
+        empty_if=empty_if,
+        dtype=dtype,
+        owner=trees.owner,
+    )
+    predictions = values.map_blocks(
+        chunk_predictor.predict,
         table.runner.share("forest", trees),
         name=unique("map"),
         chunks=(*values.chunks[:-1], (width,)),
         meta=np.empty((0,) * values.ndim, dtype),
     )
-    grid = stacked.grid.expand_dims({"class": forest.classes_}, -1) if proba else stacked.grid
-    found = grid.copy(deep=False, data=painted if proba else painted[..., 0])
-    found.encoding = stacked.grid.encoding | _no_data_encoding(trees.target.classes, dtype)
-    return found.rename("probability" if proba else "prediction")
+
+    if proba:
+        result = stacked.grid.expand_dims({"class": forest.classes_}, -1).copy(deep=False, data=predictions)
+    else:
+        result = stacked.grid.copy(deep=False, data=predictions[..., 0])
+    result.encoding = stacked.grid.encoding | _no_data_encoding(trees.target.classes, dtype)
+    return result.rename("probability" if proba else "prediction")
 
 
-def _columns(schema: Schema, cube: Cube) -> list[int]:
+def _find_features(schema: Schema, cube: StackedCube) -> list[int]:
     """Find the forest's features among the cube's. A forest that knows the bands by number takes them by number."""
-    for names in cube.names, cube.numbered:
+    for names in cube.names, cube.numbered_names:
         if set(schema.names or ()) <= set(names):
             return schema.find(names)
     absent = [name for name in schema.names or () if name not in cube.names]
@@ -65,43 +92,48 @@ def _columns(schema: Schema, cube: Cube) -> list[int]:
     )
 
 
-def _in_chunks_of(values: Any, most_pixels: int) -> Any:
+def _limit_chunks(values: "da.Array", max_pixels: int) -> "da.Array":
     """Halve the chunks until they are small enough. They stay equal in size, as Zarr needs."""
     shape = list(values.chunksize[:-1])
-    if math.prod(shape) <= most_pixels:
+    if math.prod(shape) <= max_pixels:
         return values
-    while math.prod(shape) > most_pixels:
+    while math.prod(shape) > max_pixels:
         shape[np.argmax(shape)] = math.ceil(max(shape) / 2)
     return values.rechunk((*shape, -1))
 
 
-class _Painter(NamedTuple):
+class _ChunkPredictor(NamedTuple):
+    """What a task needs, beside the trees, to predict one chunk of a cube."""
+
     reader: Reader
     columns: list[int]  # of the forest's features, among the cube's
-    blanked: Array  # whether, in each of those, 0 is missing
+    false_is_missing: Array  # for each of those
     limits: BatchLimits
     proba: bool
     empty_if: EmptyIf
     dtype: np.dtype[Any]
-    owner: Any  # see `Trees.owner`
+    owner: object  # see `Trees.owner`
 
-    def paint(self, values: Array, trees: Trees) -> Array:
+    def predict(self, values: Array, trees: Trees) -> Array:
+        """Turn `[*pixel dimensions, feature]` into `[*pixel dimensions, class]`, or into one column of predictions."""
         pixels = values.reshape(-1, values.shape[-1])
-        painted = np.full((len(pixels), trees.vote_width if self.proba else 1), np.nan, self.dtype)
+        predictions = np.full((len(pixels), trees.vote_width if self.proba else 1), np.nan, self.dtype)
         for span in spans(range(len(pixels)), self.limits.rows):
-            self._paint_batch(pixels[span.start : span.stop], trees, painted[span.start : span.stop])
-        return painted.reshape(*values.shape[:-1], painted.shape[1])
+            batch = slice(span.start, span.stop)
+            self._predict_batch(pixels[batch], trees, out=predictions[batch])
+        return predictions.reshape(*values.shape[:-1], predictions.shape[1])
 
-    def _paint_batch(self, pixels: Array, trees: Trees, painted: Array) -> None:
+    def _predict_batch(self, pixels: Array, trees: Trees, out: Array) -> None:
         pixels = pixels[:, self.columns]
-        filled = ~is_empty(pixels, self.empty_if)
-        pixels[:, self.blanked] = np.where(pixels[:, self.blanked] == 1, 1, np.nan)
-        votes = mean_votes(trees, trees.bins(self.reader.read(pixels[filled], {})), self.limits.window)
-        painted[filled] = votes if self.proba else best(trees, votes, NO_BLOCK)[:, None]
+        has_data = ~is_empty(pixels, self.empty_if)
+        pixels[:, self.false_is_missing] = np.where(pixels[:, self.false_is_missing] == 1, 1, np.nan)
+        bins = trees.bins(self.reader.read(pixels[has_data], {}))
+        votes = mean_votes(trees, bins, self.limits.window)
+        out[has_data] = votes if self.proba else best(trees, votes, NO_BLOCK)[:, None]
 
 
 def _no_data_encoding(classes: Array | None, dtype: np.dtype[Any]) -> dict[str, Any]:
-    """Say what a file holds for the map's NaN. As an attribute, it would outlive a cast to integers."""
+    """Return xarray's `encoding` for the map's NaN in a file. As an attribute, it would outlive a cast to integers."""
     if classes is None or dtype.kind == "f":
         return {"_FillValue": np.nan}
     labels = classes.tolist()
@@ -113,11 +145,12 @@ def _no_data_encoding(classes: Array | None, dtype: np.dtype[Any]) -> dict[str, 
 
 
 def _map_dtype(trees: Trees, proba: bool) -> np.dtype[Any]:
-    """The smallest that holds NaN and every prediction."""
+    """Return the smallest dtype that holds NaN and every prediction."""
     classes = trees.target.classes
     if proba or classes is None:
         return np.dtype(np.float64)
-    for dtype in (np.float32, np.float64) if classes.dtype.kind in "biuf" else ():
-        if classes.astype(dtype).tolist() == classes.tolist():
-            return np.dtype(dtype)
+    if classes.dtype.kind in "biuf":
+        for dtype in (np.float32, np.float64):
+            if classes.astype(dtype).tolist() == classes.tolist():
+                return np.dtype(dtype)
     return np.dtype(object)
