@@ -1,3 +1,5 @@
+"""Run the command line as `python -m dask_frf`."""
+
 from dask_frf.cli import main
 
 if __name__ == "__main__":

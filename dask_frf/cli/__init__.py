@@ -1,4 +1,4 @@
-"""The `dask-frf` command. Each command imports the heavy libraries only once it runs, so `--help` is quick."""
+"""Run the `dask-frf` command. Each subcommand imports heavy libraries only once it runs, so `--help` is quick."""
 
 import atexit
 import gc
@@ -26,8 +26,8 @@ class _Commands(click.Group):
             except BrokenPipeError:
                 raise
             except Exception as error:
-                # S3's errors, such as for missing credentials, are of classes of their own.
-                if not (isinstance(error, ValueError | OSError) or type(error).__module__.startswith("botocore")):
+                is_from_s3 = type(error).__module__.startswith("botocore")  # such as for missing credentials
+                if not (isinstance(error, ValueError | OSError) or is_from_s3):
                     raise
                 raise click.ClickException(str(error)) from error
 
@@ -39,7 +39,7 @@ def commands() -> None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's stop cleans up as Ctrl-C does
-    gc.set_threshold(50_000)  # else a fifth of a short command goes on looking for garbage among the imports
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A batch system's stop cleans up as Ctrl-C does.
+    gc.set_threshold(50_000)  # By default, a short command spends a fifth of its time on garbage among the imports.
     atexit.register(gc.freeze)
     commands(max_content_width=110)

@@ -1,8 +1,9 @@
-"""dask-frf describe"""
+"""`dask-frf describe` prints the summary of a saved model."""
 
 import click
 
-from dask_frf.cli.options import MEMORY_BUDGET, STORAGE_OPTIONS, json_object
+from dask_frf.cli.run_options import MEMORY_BUDGET
+from dask_frf.cli.shared_flags import STORAGE_OPTIONS, parse_storage_options
 
 
 @click.command()
@@ -13,6 +14,6 @@ def describe(model: str, storage_options: str | None, memory_budget: str | None)
     """Show MODEL's training data, quality, size and top features."""
     from dask_frf import load
 
-    forest = load(model, memory_budget=memory_budget, storage_options=json_object(storage_options))
-    forest.set_params(memory_budget=None)  # it would show as one of the model's parameters
-    click.echo(forest.describe(read_all=True))  # loading has read it all, to check it
+    estimator = load(model, memory_budget=memory_budget, storage_options=parse_storage_options(storage_options))
+    estimator.set_params(memory_budget=None)  # It would show as one of the model's parameters.
+    click.echo(estimator.describe(read_all=True))  # Loading has read it all, to check it.

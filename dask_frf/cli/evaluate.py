@@ -1,12 +1,14 @@
-"""dask-frf evaluate"""
+"""`dask-frf evaluate` scores a saved model on labelled data."""
 
 import json
 
 import click
 
-from dask_frf.cli.model import open_model, read_for, target_of, text_labels
-from dask_frf.cli.options import TARGET, Data, Machine, with_data_and_machine
-from dask_frf.cli.pos_label import POS_LABEL, class_named
+from dask_frf.cli.data import Data
+from dask_frf.cli.model_input import load_estimator, read_with_target, target_name
+from dask_frf.cli.pos_label import POS_LABEL, parse_pos_label
+from dask_frf.cli.run_options import RunOptions
+from dask_frf.cli.shared_flags import TARGET, with_shared_flags
 
 
 @click.command()
@@ -16,21 +18,23 @@ from dask_frf.cli.pos_label import POS_LABEL, class_named
 @click.option("--weight", metavar="NAME", help="A column of row weights.")
 @POS_LABEL
 @click.option("--json", "as_json", is_flag=True, help="Print every figure, as JSON.")
-@with_data_and_machine
+@with_shared_flags
 def evaluate(
     model: str,
     data: Data,
-    machine: Machine,
+    run: RunOptions,
     target: str | None,
     weight: str | None,
     pos_label: str | None,
     as_json: bool,
 ) -> None:
     """Score MODEL on DATA."""
-    forest = open_model(model, data, machine)
-    target = target_of(forest, target)
+    estimator = load_estimator(model, data, run)
+    forest = estimator.forest_
+    target = target_name(forest, target)
     if pos_label is not None:
-        pos_label = class_named(pos_label, forest.classes_.tolist() if hasattr(forest, "classes_") else None)
-    frame = read_for(forest, data, {"--target": [target], "--weight": [weight]}, text_labels(forest, target))
-    evaluation = forest.evaluate(frame, target, sample_weight=weight, pos_label=pos_label)
+        classes = forest.target.classes
+        pos_label = parse_pos_label(pos_label, None if classes is None else classes.tolist())
+    frame = read_with_target(forest, data, target, {"--weight": [weight]})
+    evaluation = estimator.evaluate(frame, target, sample_weight=weight, pos_label=pos_label)
     click.echo(json.dumps(evaluation.to_dict(), indent=2) if as_json else evaluation)

@@ -1,11 +1,11 @@
-"""dask-frf importance"""
-
-from typing import Any
+"""`dask-frf importance` measures a saved model's features, singly or in pairs."""
 
 import click
 
-from dask_frf.cli.model import open_model, read_for, target_of, text_labels
-from dask_frf.cli.options import TARGET, Data, Machine, with_data_and_machine
+from dask_frf.cli.data import Data
+from dask_frf.cli.model_input import load_estimator, read_with_target, target_name
+from dask_frf.cli.run_options import RunOptions
+from dask_frf.cli.shared_flags import TARGET, with_shared_flags
 
 
 @click.command()
@@ -19,11 +19,11 @@ from dask_frf.cli.options import TARGET, Data, Machine, with_data_and_machine
 @click.option("--unadjusted", is_flag=True, help="For dropout only: FastRandomForest's plain difference.")
 @TARGET
 @click.option("--output", metavar="PATH", help="Write a .csv, .parquet or .zarr file in place of a table.")
-@with_data_and_machine
+@with_shared_flags
 def importance(
     model: str,
     data: Data,
-    machine: Machine,
+    run: RunOptions,
     method: str,
     interactions: bool,
     features: tuple[str, ...],
@@ -47,16 +47,26 @@ def importance(
         raise click.UsageError("--unadjusted is for --method dropout. Add that, or leave it out.")
     if output:
         data.check_output(output)
-    forest = open_model(model, data, machine)
-    target, trained = target_of(forest, target), {} if held_out else forest.forest_.extras
-    others: dict[str, Any] = {"--target": [target], "Training": [trained.get("sample_weight"), trained.get("groups")]}
-    frame = read_for(forest, data, others, [*text_labels(forest, target), *filter(None, [trained.get("groups")])])
+    estimator = load_estimator(model, data, run)
+    forest = estimator.forest_
+    target = target_name(forest, target)
+    # To find each tree's bag again, the measures need the columns of weights and groups that the fit had.
+    weight = None if held_out else forest.extras.get("sample_weight")
+    group = None if held_out else forest.extras.get("groups")
+    frame = read_with_target(forest, data, target, {"Training": [weight, group]}, as_text=[group] if group else [])
 
-    given: dict[str, Any] = {"features": list(features), "scoring": scoring, "held_out": held_out}
-    measure = getattr(inspection, f"{method}_{'interactions' if interactions else 'importance'}")
-    given = {name: value for name, value in given.items() if value} | ({"adjusted": False} if unadjusted else {})
-    found = measure(forest, frame, target, **given)
+    options: dict[str, object] = {}
+    if features:
+        options["features"] = list(features)
+    if scoring:
+        options["scoring"] = scoring
+    if held_out:
+        options["held_out"] = True
+    if unadjusted:
+        options["adjusted"] = False
+    measure = getattr(inspection, f"{method}_interactions" if interactions else f"{method}_importance")
+    result = measure(estimator, frame, target, **options)
     if output:
-        write_table(dd.from_pandas(found.reset_index(), npartitions=1), output, data.options.storage_options)
+        write_table(dd.from_pandas(result.reset_index(), npartitions=1), output, data.options.storage_options)
     else:
-        click.echo(found.to_string(float_format="{:.6g}".format, sparsify=False))
+        click.echo(result.to_string(float_format="{:.6g}".format, sparsify=False))

@@ -1,15 +1,23 @@
-"""dask-frf predict"""
+"""`dask-frf predict` writes a saved model's predictions to a file."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
 
-from dask_frf.cli.model import check_has, features_among, in_order, open_model, read_typed
-from dask_frf.cli.options import Data, Machine, with_data_and_machine
+from dask_frf.cli.data import Data
+from dask_frf.cli.model_input import (
+    checked_column_names,
+    feature_columns,
+    frame_of,
+    load_estimator,
+    read_as_in_training,
+)
+from dask_frf.cli.run_options import RunOptions
+from dask_frf.cli.shared_flags import with_shared_flags
 
 if TYPE_CHECKING:
-    from dask_frf.files.frames import Parts
+    from dask_frf.files.parts import Parts
 
 
 @click.command()
@@ -18,36 +26,40 @@ if TYPE_CHECKING:
 @click.option("--output", required=True, metavar="PATH", help="A .parquet, .csv or .zarr file.")
 @click.option("--proba", is_flag=True, help="Add each class's probability.")
 @click.option("--keep", multiple=True, metavar="NAME", help="A column to carry through, such as an ID.")
-@with_data_and_machine
-def predict(model: str, data: Data, machine: Machine, output: str, proba: bool, keep: tuple[str, ...]) -> None:
+@with_shared_flags
+def predict(model: str, data: Data, run: RunOptions, output: str, proba: bool, keep: tuple[str, ...]) -> None:
     """Write MODEL's predictions for DATA, in the order of its rows."""
     from dask_frf.files import output_format, write_table
-    from dask_frf.files.frames import original_name
+    from dask_frf.files.parts import original_name
     from dask_frf.table.schema import some
 
     data.check_output(output)
-    forest, keep = open_model(model, data, machine), tuple(dict.fromkeys(keep))
-    if proba and not hasattr(forest, "classes_"):
+    estimator = load_estimator(model, data, run)
+    forest = estimator.forest_
+    if proba and not forest.target.has_classes:
         raise click.UsageError("--proba needs a classifier, and this model is a regressor.")
-    names = check_has(forest, data, {"--keep": keep})
-    features = features_among(forest, names, keep if len(names) > forest.n_features_in_ else ())
-    table = read_typed(forest, data, features).with_originals(keep)
-    originals = list(map(original_name, keep))
-    frame = in_order(table, [*features, *originals])
-    if output_format(output)[0] != ".csv" and (typed := _typed_by_reading(table, keep)):
+    keep = tuple(dict.fromkeys(keep))
+    names = checked_column_names(forest, data, {"--keep": keep})
+    has_spare_columns = len(names) > estimator.n_features_in_  # Without any, the kept columns are features too.
+    features = feature_columns(forest, names, not_features=keep if has_spare_columns else ())
+    table = read_as_in_training(forest, data, features).with_originals(keep)
+    originals = [original_name(name) for name in keep]
+    frame = frame_of(table, [*features, *originals])
+    suffix, _ = output_format(output)
+    if suffix != ".csv" and (typed := _features_typed_by_reading(table, keep)):
         frame = frame.assign(**{original_name(name): frame[name] for name in typed})
 
-    rows = forest.predict_frame(frame, originals, proba)
-    rows.columns = [*keep, *rows.columns[len(keep) :]]
-    write_table(rows, output, data.options.storage_options, machine.runner)
-    machine.say(f"Wrote the columns {some(list(rows.columns))}")
+    predictions = estimator.predict_frame(frame, originals, proba)
+    predictions.columns = [*keep, *predictions.columns[len(keep) :]]
+    write_table(predictions, output, data.options.storage_options, run.runner)
+    run.log(f"Wrote the columns {some(list(predictions.columns))}")
 
 
-def _typed_by_reading(table: "Parts", keep: Sequence[str]) -> list[str]:
-    """A CSV's cells have no types. A kept feature takes the one that it was read in, if that loses nothing."""
+def _features_typed_by_reading(table: "Parts", keep: Sequence[str]) -> list[str]:
+    """Name the kept features that are text in the file, as a CSV's cells are, and that lose nothing in their type."""
     from pandas.api.types import is_string_dtype
 
-    from dask_frf.files.frames import original_name
+    from dask_frf.files.parts import original_name
 
     features = [name for name in keep if name in table.meta and name not in table.lossy]
     text = {name for name, dtype in table.meta.dtypes.items() if is_string_dtype(dtype)}

@@ -1,16 +1,25 @@
-"""dask-frf train"""
+"""`dask-frf train` fits a forest and saves it."""
 
-from decimal import Decimal
+from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from dask_frf.cli.options import Data, Machine, with_data_and_machine
-from dask_frf.cli.pos_label import POS_LABEL, class_named
+from dask_frf.cli.data import Data
+from dask_frf.cli.model_input import Estimator
+from dask_frf.cli.pos_label import POS_LABEL, parse_pos_label
+from dask_frf.cli.run_options import RunOptions
+from dask_frf.cli.shared_flags import with_shared_flags
+from dask_frf.cli.target_column import infer_task, read_classes
 from dask_frf.printing import two_columns
 
 if TYPE_CHECKING:
-    from dask_frf.files.frames import Parts
+    from dask_frf.training.planning.cost_estimate import Report
+
+# Importing these from the targets would bring in Numba and slow `--help`. A test checks that none is missing.
+CRITERIA = ["gini", "entropy", "log_loss", "squared_error", "poisson"]
+_CATEGORICAL_FEATURES_SHOWN = 30
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
@@ -25,7 +34,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def _amount(text: str) -> int | float | str:
-    """A count, a share or the name of a rule, which the estimator checks."""
+    """Parse a count, a share or the name of a rule, which the estimator checks."""
     if text == "all":
         return 1.0
     try:
@@ -34,9 +43,17 @@ def _amount(text: str) -> int | float | str:
         return text
 
 
-def _parameter(flag: str, kind: Any, help: str, name: str | None = None) -> Any:
-    kind = click.Choice(kind) if isinstance(kind, list) else kind
-    return click.option(flag, *([name] if name else []), type=kind, help=help, metavar="N" if kind is _amount else None)
+def _parameter(
+    flag: str, kind: list[str] | Callable[[str], object], help: str, name: str | None = None
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Make a flag for the estimator's parameter of the same name, or else of `name`. A list gives its choices."""
+    return click.option(
+        flag,
+        name or flag.removeprefix("--").replace("-", "_"),
+        type=click.Choice(kind) if isinstance(kind, list) else kind,
+        help=help,
+        metavar="N" if kind is _amount else None,
+    )
 
 
 @click.command()
@@ -50,7 +67,7 @@ def _parameter(flag: str, kind: Any, help: str, name: str | None = None) -> Any:
 @click.option("--preset", type=click.Choice(list(PRESETS)), help="A source system's settings. Other flags win.")
 @_parameter("--trees", int, "[default: 100]", "n_estimators")
 @_parameter("--seed", int, "[default: drawn, and shown]", "random_state")
-@_parameter("--criterion", ["gini", "entropy", "log_loss", "squared_error", "poisson"], "How splits are scored.")
+@_parameter("--criterion", CRITERIA, "How splits are scored.")
 @_parameter("--max-depth", int, "[default: no limit]")
 @_parameter("--max-features", _amount, "Tried at a node: a count, a share, sqrt, log2, fastrf or all.")
 @_parameter("--features-per-tree", _amount, "A count, a share, fastrf, dropout or all.")
@@ -70,13 +87,13 @@ def _parameter(flag: str, kind: Any, help: str, name: str | None = None) -> Any:
 @click.option("--bootstrap/--no-bootstrap", default=None, help="Draw rows for each tree. [default: yes]")
 @click.option("--oob/--no-oob", "oob_score", default=None, help="Score out of bag. [default: with a bootstrap]")
 @POS_LABEL
-@click.option("--prune", is_flag=True, help="Cut the trees back to the node size that scores best out of bag.")
+@click.option("--prune", is_flag=True, help="Prune the trees to the node size that scores best out of bag.")
 @click.option("--work-dir", metavar="PATH", help="Scratch space that all workers reach. It makes a run resumable.")
 @click.option("--dry-run", is_flag=True, help="Say what the fit would take, and stop.")
-@with_data_and_machine
+@with_shared_flags
 def train(
     data: Data,
-    machine: Machine,
+    run: RunOptions,
     target: str,
     model: str,
     task: str | None,
@@ -93,113 +110,82 @@ def train(
     from dask_frf.model.saved.model_folder import check_replaceable, check_writable
     from dask_frf.storage.folder import Folder
 
-    given = PRESETS.get(preset or "", {}) | {name: value for name, value in flags.items() if value is not None}
-    if prune and (not given.get("bootstrap", True) or "max_leaf_nodes" in given or given.get("ccp_alpha")):
+    params = dict(PRESETS[preset]) if preset else {}
+    params |= {name: value for name, value in flags.items() if value is not None}
+    bootstrap = params.get("bootstrap", True)
+    oob_score = params.setdefault("oob_score", bootstrap)
+    if prune and (not bootstrap or "max_leaf_nodes" in params or params.get("ccp_alpha")):
         raise click.UsageError("--prune cannot follow --no-bootstrap, --max-leaf-nodes or --ccp-alpha. Leave one out.")
-    scored = given.get("oob_score", given.get("bootstrap", True))
-    if pos_label is not None and not scored:
+    if pos_label is not None and not oob_score:
         raise click.UsageError("--pos-label is for the out-of-bag scores, which --no-oob and --no-bootstrap leave out.")
     folder = Folder.at(model, data.options.storage_options)
-    check_replaceable(folder)  # now, and not after hours of work
-    names = data.check_has({"--target": [target], "--drop": drop, "--weight": [weight], "--group": [group]})
+    check_replaceable(folder)  # Refuse it at the start, and not after hours of work.
+
+    names = data.checked_column_names({"--target": [target], "--drop": drop, "--weight": [weight], "--group": [group]})
     roles = {target, weight, group}
-    table = data.read([name for name in names if name in roles or name not in drop], [group] if group else [])
-    task = task or ("classification" if target in data.options.text_columns else _task_of(table, target, machine))
-    if pos_label is not None:  # also checked before the work
-        pos_label = class_named(pos_label, _classes_of(table, target, machine) if task == "classification" else None)
+    columns = [name for name in names if name in roles or name not in drop]
+    table = data.read(columns, as_text=[group] if group else [])
+    if task is None:
+        task = "classification" if target in data.options.text_columns else infer_task(table, target, run)
+    if pos_label is not None:
+        pos_label = parse_pos_label(pos_label, read_classes(table, target, run) if task == "classification" else None)
     frame = table.to_frame()
 
-    forest = _estimator(task, given | {"oob_score": scored}).set_params(
-        **machine.parameters,
-        categorical_features=[name for name in data.options.text_columns if name not in {*roles, *drop}] or None,
-        storage_options=data.options.storage_options if "work_dir" in given else None,
+    categorical = [name for name in data.options.text_columns if name not in roles and name not in drop]
+    estimator = _make_estimator(task, params).set_params(
+        **run.estimator_params,
+        categorical_features=categorical or None,
+        storage_options=data.options.storage_options if "work_dir" in params else None,
     )
     if dry_run:
-        estimate = forest.plan(frame, target, sample_weight=weight, groups=group)
+        estimate = estimator.plan(frame, target, sample_weight=weight, groups=group)
         click.echo(two_columns([("task", task)]))
         click.echo(estimate)
         return
+
     check_writable(folder)
-    # Only the forest that is saved needs its score.
-    forest.set_params(oob_score=scored and not prune).fit(frame, target, sample_weight=weight, groups=group)
-    report = forest.report_
+    estimator.set_params(oob_score=oob_score and not prune)  # Only the forest that is saved needs its score.
+    report = estimator.fit(frame, target, sample_weight=weight, groups=group).report_
     if prune:
-        forest = forest.set_params(oob_score=scored).prune(frame, target)
+        estimator = estimator.set_params(oob_score=oob_score).prune(frame, target)
     if pos_label is not None:
-        forest.oob_evaluation_ = forest.oob_evaluation_.with_pos_label(pos_label)
-    forest.save(model, data.options.storage_options)
-    click.echo(_summary(forest, report, task, target))
+        estimator.oob_evaluation_ = estimator.oob_evaluation_.with_pos_label(pos_label)
+    estimator.save(model, data.options.storage_options)
+    _print_summary(estimator, report)
     click.echo(f"\nSaved to {folder.path}")
 
 
-def _task_of(table: "Parts", target: str, machine: Machine) -> str:
-    """Only whole numbers leave a doubt, and only if there are more than two."""
-    import numpy as np
-
-    from dask_frf.runtime.tasks import task
-
-    kind = "i" if table.meta[target].dtype.type is Decimal else table.meta[target].dtype.kind  # beyond 64 bits
-    if kind not in "iuf":
-        return "regression" if kind in "Mm" else "classification"
-    tasks = [task("read-target", _telling_values, part, target=target) for part in table.to_delayed()]
-    found = np.empty(0)
-    for some in tasks[:1], tasks[1:]:  # a fraction in the first part saves a pass
-        found = np.unique(np.concatenate([found, *machine.runner.compute(some)]))
-        if (found % 1).any():
-            return "regression"
-    if len(found) > 2:
-        raise click.UsageError(
-            f"The target {target!r} holds whole numbers ({', '.join(f'{value:g}' for value in found[:3])}, ...), "
-            "which may be classes or a quantity. Pass --task classification or --task regression."
-        )
-    return "classification"
-
-
-def _telling_values(part: Any, target: str) -> Any:
-    values = part[target].dropna().drop_duplicates().astype("f8")
-    fractions = values[values % 1 > 0]
-    return (fractions if len(fractions) else values).to_numpy()[:3]
-
-
-def _classes_of(table: "Parts", target: str, machine: Machine) -> list[Any]:
-    from dask_frf.runtime.tasks import task
-
-    tasks = [task("read-target", _distinct_values, part, target=target) for part in table.to_delayed()]
-    return sorted(set().union(*machine.runner.compute(tasks)))
-
-
-def _distinct_values(part: Any, target: str) -> Any:
-    return part[target].dropna().drop_duplicates().tolist()
-
-
-def _estimator(task: str, parameters: dict[str, Any]) -> Any:
+def _make_estimator(task: str, params: dict[str, Any]) -> Estimator:
     from dask_frf import RandomForestClassifier, RandomForestRegressor
 
-    forest = RandomForestClassifier() if task == "classification" else RandomForestRegressor()
-    if foreign := [f"--{name.replace('_', '-')}" for name in parameters if name not in forest.get_params()]:
-        raise click.UsageError(f"{', '.join(foreign)} (given directly or by --preset) cannot be used for {task}.")
-    return forest.set_params(**parameters)
+    estimator = RandomForestClassifier() if task == "classification" else RandomForestRegressor()
+    if unknown := [f"--{name.replace('_', '-')}" for name in params if name not in estimator.get_params()]:
+        raise click.UsageError(f"{', '.join(unknown)} (given directly or by --preset) cannot be used for {task}.")
+    return estimator.set_params(**params)
 
 
-def _summary(forest: Any, report: Any, task: str, target: str) -> str:
-    from dask.utils import format_bytes
-
+def _print_summary(estimator: Estimator, report: "Report") -> None:
+    """Print what `describe` does, with the facts that only this fit knows, and with every out-of-bag score."""
     from dask_frf.table.schema import some
 
-    model, schema = forest.forest_, forest.forest_.bin_mapper.schema
-    classes = f", {forest.n_classes_} classes: {some(forest.classes_.tolist())}" if task == "classification" else ""
-    categorical = [schema.label(j) for j in schema.categorical]
-    numeric = [schema.label(j) for j in sorted(set(range(schema.n_features)) - set(schema.categorical))]
-    resumed = f" ({report.resumed_trees} from an earlier run)" if report.resumed_trees else ""
-    lines = {
-        "task": f"{task} of {target!r}{classes}",
-        "trained on": f"{model.n_rows:,} rows in {report.total_seconds:.1f} s, with seed {forest.seed_}",
-        "numeric": f"{len(numeric):,} features: {some(numeric)}" if numeric else "none",
-        "categorical": f"{len(categorical):,} features: {some(categorical, 30)}" if categorical else "none",
-        "forest": f"{model.trees.n_trees} trees{resumed}, {format_bytes(model.nbytes)} in memory",
-    }
-    if hasattr(forest, "pruning_curve_"):
-        losses, size = forest.pruning_curve_, forest.min_samples_split
-        lines["pruned"] = f"to --min-samples-split {size}: a loss of {losses[size]:.4g}, from {losses.iloc[0]:.4g}"
-    text = two_columns(lines.items())
-    return f"{text}\n\nOut of bag:\n{forest.oob_evaluation_}" if forest.oob_score else text
+    summary = estimator.describe()
+    sections = {heading: facts for heading, facts in summary.sections.items() if heading != "Out of bag"}
+    schema = estimator.forest_.bin_mapper.schema
+    # Show more of these, since a column of numbers that was read as text would be among them.
+    if categorical := [schema.label(j) for j in schema.categorical]:
+        listed = some(categorical, _CATEGORICAL_FEATURES_SHOWN)
+        sections["Trained on"]["categorical features"] = f"{len(categorical):,} ({listed})"
+    sections["This fit"] = _fit_facts(estimator, report)
+    click.echo(replace(summary, sections=sections))
+    if estimator.oob_score:
+        click.echo(f"\nOut of bag:\n{estimator.oob_evaluation_}")
+
+
+def _fit_facts(estimator: Estimator, report: "Report") -> dict[str, str]:
+    facts = {"time": f"{report.total_seconds:.1f} s"}
+    if report.resumed_trees:
+        facts["resumed"] = f"{report.resumed_trees:,} trees from an earlier run"
+    if hasattr(estimator, "pruning_curve_"):
+        losses, size = estimator.pruning_curve_, estimator.min_samples_split
+        facts["pruned"] = f"to --min-samples-split {size}: a loss of {losses[size]:.4g}, from {losses.iloc[0]:.4g}"
+    return facts

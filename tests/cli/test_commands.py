@@ -40,8 +40,11 @@ def test_train_predict_and_evaluate_agree_with_python(data):
     summary = run(f"train {data} {TRAIN}")
     forest = RandomForestClassifier(20, oob_score=True, random_state=0).fit(X, LABELS)
     assert_same_forest(load("model"), forest)
-    for fact in "classification of 'label', 3 classes", "2 features: 'colour', 'town'", f"{forest.oob_score_:.4f}":
+    for fact in "classification of label", "3 (high, low, mid)", "2 ('colour', 'town')", "20, from seed 0", "This fit":
         assert fact in summary
+    assert summary.count("Out of bag") == 1
+    assert str(forest.oob_evaluation_) in summary
+    assert f"{forest.oob_score_:.4f}" in summary
 
     run(f"predict model {data} --output out.parquet --proba --keep id")
     found = pd.read_parquet("out.parquet")
@@ -61,7 +64,7 @@ def test_regression_from_a_users_own_zarr(output):
     group = zarr.open_group("own.zarr", mode="w")
     group.create_array("X", data=features, chunks=(200, 3))
     group.create_array("y", data=WEIGHTS, chunks=(300,))
-    assert "regression of 'y'" in run("train own.zarr --target y --model model --trees 3 --seed 0 --no-oob")
+    assert "regression of y" in run("train own.zarr --target y --model model --trees 3 --seed 0 --no-oob")
     run(f"predict model own.zarr --output {output}")
     expected = RandomForestRegressor(3, random_state=0).fit(features, WEIGHTS).predict(features)
     np.testing.assert_array_equal(read_table(output).compute()["prediction"], expected)

@@ -206,7 +206,7 @@ def test_a_kept_feature_of_a_model_without_names():
 
 
 @pytest.mark.parametrize("data", ["new.csv", "new.zarr"])
-def test_levels_that_look_like_markers_or_numbers(data):
+def test_categories_that_look_like_markers_or_numbers(data):
     known = pd.DataFrame({"land": ["NA", None, "Chad", "Chad"] * 9, "zip": ["7", "7", "007", "7"] * 9})
     fit(known.astype("category"), ["NA", "b", "c", "d"] * 9)
     Path("new.csv").write_text("land,zip,x,y\nNA,7,1,NA\n,7,2,b\nChad,007,3,c\nChad,7,4,d\n")
