@@ -12,7 +12,7 @@ from dask_frf.cli.pos_label import POS_LABEL, parse_pos_label
 from dask_frf.cli.run_options import RunOptions
 from dask_frf.cli.shared_flags import with_shared_flags
 from dask_frf.cli.target_column import infer_task, read_classes
-from dask_frf.printing import two_columns
+from dask_frf.printing import printable, two_columns
 
 if TYPE_CHECKING:
     from dask_frf.training.planning.cost_estimate import Report
@@ -166,15 +166,14 @@ def _make_estimator(task: str, params: dict[str, Any]) -> Estimator:
 
 def _print_summary(estimator: Estimator, report: "Report") -> None:
     """Print what `describe` does, with the facts that only this fit knows, and with every out-of-bag score."""
-    from dask_frf.table.schema import some
-
     summary = estimator.describe()
     sections = {heading: facts for heading, facts in summary.sections.items() if heading != "Out of bag"}
     schema = estimator.forest_.bin_mapper.schema
     # Show more of these, since a column of numbers that was read as text would be among them.
     if categorical := [schema.label(j) for j in schema.categorical]:
-        listed = some(categorical, _CATEGORICAL_FEATURES_SHOWN)
-        sections["Trained on"]["categorical features"] = f"{len(categorical):,} ({listed})"
+        shown = ", ".join(map(printable, categorical[:_CATEGORICAL_FEATURES_SHOWN]))
+        more = ", ..." if len(categorical) > _CATEGORICAL_FEATURES_SHOWN else ""
+        sections["Trained on"]["categorical features"] = f"{len(categorical):,} ({shown}{more})"
     sections["This fit"] = _fit_facts(estimator, report)
     click.echo(replace(summary, sections=sections))
     if estimator.oob_score:

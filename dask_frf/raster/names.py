@@ -33,7 +33,7 @@ def feature_names(
 
 
 def _name_suffixes(cube: "xr.DataArray | xr.Dataset", dim: Hashable) -> list[str]:
-    """Return what each step feature_dims a dimension adds to a feature's name."""
+    """Return what each step along a dimension adds to a feature's name."""
     index = cube.get_index(dim)
     return list(index) if index.inferred_type == "string" else [f"{dim}_{label}" for label in index.astype(str)]
 

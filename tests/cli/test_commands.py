@@ -40,7 +40,7 @@ def test_train_predict_and_evaluate_agree_with_python(data):
     summary = run(f"train {data} {TRAIN}")
     forest = RandomForestClassifier(20, oob_score=True, random_state=0).fit(X, LABELS)
     assert_same_forest(load("model"), forest)
-    for fact in "classification of label", "3 (high, low, mid)", "2 ('colour', 'town')", "20, from seed 0", "This fit":
+    for fact in "classification of label", "3 (high, low, mid)", "2 (colour, town)", "20, from seed 0", "This fit":
         assert fact in summary
     assert summary.count("Out of bag") == 1
     assert str(forest.oob_evaluation_) in summary
@@ -98,6 +98,11 @@ def test_a_model_trained_on_an_array_takes_the_columns_in_order():
 def test_flags_become_parameters(flags, expected):
     run(f"train table.csv --target label --drop id --model model {flags}")
     assert load("model").get_params().items() >= expected.items()
+
+
+def test_train_lists_more_categorical_features_than_describe_does():
+    TABLE.assign(**{f"c{k}": X["colour"] for k in range(8)}).to_parquet("table.parquet")
+    assert "10 (colour, town, c0, c1, c2, c3, c4, c5, c6, c7)" in run(f"train table.parquet {TRAIN} --no-oob")
 
 
 def test_weights_and_groups():
