@@ -1,7 +1,6 @@
-"""The first pass: the table's fingerprint, its weights and mean target, and a sample to draw shuffled values from."""
+"""Summarize the rows to evaluate in a first pass: their fingerprint, their weights, and a replacement sample."""
 
 from functools import partial
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -17,46 +16,69 @@ from dask_frf.table.table import Table
 
 
 class EvalSummary(NamedTuple):
-    fingerprints: list[int]  # of the blocks
-    class_weights: Array  # with a last entry for unknown classes
-    target_sum: float  # weighted
-    replacements: Array  # [donor, feature]: of the rows that have a weight, those with the lowest hashes, in that order
-    hashes: Array
-    kept: list[BinnedChunk]  # the blocks, if they were to be kept for the next pass
+    """What the first pass has learnt about some rows.
+
+    The replacement sample supplies the values of permuted features. Of the rows that have a weight, it has those whose
+    numbers have the lowest hashes, in the order of the hashes. So it does not depend on the blocks.
+    """
+
+    fingerprints: list[int]  # [block]
+    class_weights: Array  # [class], with a last entry for unseen classes
+    weighted_y: float  # the sum of each row's weight times its y
+    replacements: Array  # [sampled row, feature]: the bins of the replacement sample
+    hashes: Array  # [sampled row]
+    chunks: list[BinnedChunk]  # [block], if they are kept for the next pass, and else empty
 
 
 def summarize_eval_set(
-    table: Table, bin_mapper: BinMapper, scorer: Scorer, n_replacements: int, keep: bool
+    table: Table, bin_mapper: BinMapper, scorer: Scorer, n_replacements: int, keep_chunks: bool
 ) -> EvalSummary:
-    shared = table.runner.share("encoding", bin_mapper)
-    blocks = table.map("check-rows", _count, shared, scorer=scorer, n_replacements=n_replacements, keep=keep)
-    whole = reduction("merge-checks", partial(_merge, n_replacements=n_replacements), blocks)
-    summary: EvalSummary = table.runner.compute([whole], "Checking the rows", blocks)[0]
+    by_block = table.map(
+        "check-rows",
+        _summarize_block,
+        table.runner.share("bin-mapper", bin_mapper),
+        scorer=scorer,
+        n_replacements=n_replacements,
+        keep_chunk=keep_chunks,
+    )
+    merged = reduction("merge-checks", partial(_merge, n_replacements=n_replacements), by_block)
+    summary: EvalSummary = table.runner.compute([merged], "Checking the rows", by_block)[0]
     return summary
 
 
-def _count(
-    block: Block, first: int, bin_mapper: BinMapper, scorer: Scorer, n_replacements: int, keep: bool
+def _summarize_block(
+    block: Block, first: int, bin_mapper: BinMapper, scorer: Scorer, n_replacements: int, keep_chunk: bool
 ) -> EvalSummary:
-    chunk = scorer.binned(block, first, bin_mapper)
+    target = bin_mapper.target
+    chunk = scorer.bin_block(block, first, bin_mapper)
     weights = weights_of(chunk)
     hashes = derive_range(stream_key(scorer.seed, REPLACEMENTS), first, len(weights))
-    weighted = np.flatnonzero(weights)
-    chosen = weighted[_lowest(hashes[weighted], n_replacements)]
-    class_weights = np.bincount(bin_mapper.target.class_numbers(chunk.y), weights, bin_mapper.target.vote_width + 1)
-    target_sum = float((weights * chunk.y).sum())
-    kept = [chunk] if keep else []
-    return EvalSummary([fingerprint(chunk)], class_weights, target_sum, chunk.bins[chosen], hashes[chosen], kept)
+    weighted_rows = np.flatnonzero(weights)
+    sampled_rows = weighted_rows[_lowest(hashes[weighted_rows], n_replacements)]
+    return EvalSummary(
+        fingerprints=[fingerprint(chunk)],
+        class_weights=np.bincount(target.class_numbers(chunk.y), weights, minlength=target.vote_width + 1),
+        weighted_y=float((weights * chunk.y).sum()),
+        replacements=chunk.bins[sampled_rows],
+        hashes=hashes[sampled_rows],
+        chunks=[chunk] if keep_chunk else [],
+    )
 
 
 def _merge(*parts: EvalSummary, n_replacements: int) -> EvalSummary:
-    fingerprints, class_weights, target_sums, replacements, hashes, kept = zip(*parts, strict=True)
-    chosen = _lowest(np.concatenate(hashes), n_replacements)
-    sample = np.concatenate(replacements)[chosen], np.concatenate(hashes)[chosen]
-    totals = np.sum(class_weights, axis=0), sum(target_sums)
-    return EvalSummary(list(chain(*fingerprints)), *totals, *sample, list(chain(*kept)))
+    hashes = np.concatenate([part.hashes for part in parts])
+    sampled_rows = _lowest(hashes, n_replacements)
+    return EvalSummary(
+        fingerprints=[each for part in parts for each in part.fingerprints],
+        class_weights=np.sum([part.class_weights for part in parts], axis=0),
+        weighted_y=sum(part.weighted_y for part in parts),
+        replacements=np.concatenate([part.replacements for part in parts])[sampled_rows],
+        hashes=hashes[sampled_rows],
+        chunks=[chunk for part in parts for chunk in part.chunks],
+    )
 
 
-def _lowest(hashes: Array, most: int) -> Array:
-    chosen = np.argpartition(hashes, most)[:most] if most < len(hashes) else np.arange(len(hashes))
-    return chosen[np.argsort(hashes[chosen])]
+def _lowest(hashes: Array, count: int) -> Array:
+    """Return the positions of up to `count` of the lowest hashes, lowest first."""
+    lowest = np.argpartition(hashes, count)[:count] if count < len(hashes) else np.arange(len(hashes))
+    return lowest[np.argsort(hashes[lowest])]

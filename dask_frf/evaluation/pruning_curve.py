@@ -1,4 +1,4 @@
-"""The out-of-bag loss that a forest would have at each minimum node size, from one pass."""
+"""Find, in one pass, the out-of-bag loss that a forest would have if it were pruned to each minimum node size."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from dask_frf.evaluation.eval_set import EvalSet
 from dask_frf.evaluation.measure import Batch, evaluate_measure
-from dask_frf.kernels.evaluating.losses import LossSums
-from dask_frf.kernels.evaluating.pruning_curve import runs_for, score_sizes, vote_by_size
+from dask_frf.kernels.evaluating.losses import Contrasts, LossSums, plain_losses, score_votes
+from dask_frf.kernels.evaluating.pruning_curve import add_pruned_votes, new_pruned_leaves
 from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.nodes import NODE
 from dask_frf.kernels.predicting.traverse import descend
@@ -20,68 +20,76 @@ from dask_frf.runtime.tasks import spans
 from dask_frf.storage.chunked_array import Rows
 
 _SORTING_BYTES = 32  # for each row, to put them in the order of their leaves
+_NUMBERS_PER_SIZE = 6  # beside a vote: three in `PrunedLeaves`, and three of scratch
 
 
 class PruningCurve(NamedTuple):
-    sizes: Array
-    losses: Array
+    sizes: Array  # rising values of `min_samples_split`
+    losses: Array  # [size]
 
     @property
     def best(self) -> int:
         """The largest size of least loss. Rounding, which depends on the chunks, must not break a tie."""
-        return int(self.sizes[np.isclose(self.losses, self.losses.min(), rtol=1e-10, atol=0)][-1])
+        is_least = np.isclose(self.losses, self.losses.min(), rtol=1e-10, atol=0)
+        return int(self.sizes[is_least][-1])
 
 
 def pruning_curve(eval_set: EvalSet) -> PruningCurve:
-    """The sizes are the forest's own, and the powers of two from there up to the number of rows."""
+    """Return the loss at the forest's own size, and at each power of two from there up to the number of rows."""
+    forest = eval_set.forest
+    own_size = forest.tree_params.min_samples_split
+    powers = range(own_size.bit_length(), forest.n_rows.bit_length())
+    sizes = np.array([own_size, *(2**power for power in powers)])
+    if forest.trees.in_memory and eval_set.table.runner.remote:
+        eval_set = _reserve_details(eval_set)
+    measure = _PruningMeasure(sizes, forest.details, forest.tree_params.target)
+    sums = evaluate_measure(eval_set, measure, "node-sizes", bytes_read_per_batch=forest.nbytes)
+    return PruningCurve(sizes, sums.means())
+
+
+def _reserve_details(eval_set: EvalSet) -> EvalSet:
+    """Take the forest's details out of the budget, since each worker gets a copy of them too."""
     forest, resources = eval_set.forest, eval_set.resources
-    own = forest.tree_params.min_samples_split
-    sizes = np.array([own, *(2**power for power in range(own.bit_length(), forest.n_rows.bit_length()))])
-    if forest.trees.in_memory and eval_set.table.runner.remote:  # workers get the details too
-        if forest.nbytes > resources.budget:
-            raise BudgetError.needing(2 * forest.nbytes, resources.budget, "this forest", STORE_THE_FOREST)
-        eval_set = eval_set._replace(resources=resources._replace(budget=resources.budget - forest.details.nbytes))
-    totals = evaluate_measure(
-        eval_set, _Sizes(sizes, forest.details, forest.tree_params.target), "node-sizes", read_by_batch=forest.nbytes
-    )
-    return PruningCurve(sizes, totals.means())
+    if forest.nbytes > resources.budget:
+        raise BudgetError.needing(2 * forest.nbytes, resources.budget, "this forest", STORE_THE_FOREST)
+    return eval_set._replace(resources=resources._replace(budget=resources.budget - forest.details.nbytes))
 
 
-class _Sizes(NamedTuple):
-    """An `Measure` with a version of each vote for every size."""
+class _PruningMeasure(NamedTuple):
+    """A `Measure` that has an entry for each size, with that size's version of the row's vote."""
 
     sizes: Array
     details: Rows
     target: CompiledTarget
 
     @property
-    def terms(self) -> Array:
-        return np.arange(len(self.sizes), dtype=np.uint32)[None]
-
-    @property
-    def signs(self) -> Array:
-        return np.ones(1)
+    def contrasts(self) -> Contrasts:
+        return plain_losses(len(self.sizes))
 
     def fixed_bytes(self, trees: Trees) -> int:
-        return 8 * len(self.sizes) * (trees.vote_width + 6)
+        return 8 * len(self.sizes) * (trees.vote_width + _NUMBERS_PER_SIZE)
 
-    def row_bytes(self, trees: Trees, width: int) -> int:
-        return 8 * width * trees.vote_width + _SORTING_BYTES
+    def row_bytes(self, trees: Trees, n_entries: int) -> int:
+        return 8 * n_entries * trees.vote_width + _SORTING_BYTES
 
-    def widths(self, trees: Trees) -> tuple[int, int]:
+    def entry_counts(self, trees: Trees) -> tuple[int, int]:
         return len(self.sizes), len(self.sizes)
 
-    def run(self, batch: Batch, width: int, loss_sums: LossSums, influences: Array) -> int:
+    def add_batch(self, batch: Batch, n_entries: int, loss_sums: LossSums, influences: Array) -> int:
         trees, bins = batch.trees, batch.chunk.bins
-        votes, counts = np.zeros((len(bins), trees.vote_width, width)), np.zeros(len(bins), np.uint32)
-        page = max(batch.window * NODE.itemsize // (NODE.itemsize + 4 * self.details.shape[1]), 1)
-        for tree, walk, windows in batch.walks(bins):
+        votes = np.zeros((len(bins), trees.vote_width, len(self.sizes)))
+        n_voters = np.zeros(len(bins), np.uint32)
+        # Records with their details must fit in the bytes of a window without them.
+        detail_bytes = 4 * self.details.shape[1]  # They are stored as uint32.
+        max_records = max(batch.window * NODE.itemsize // (NODE.itemsize + detail_bytes), 1)
+
+        for tree, cursors, windows in batch.traversals(bins):
             for window in windows:
-                descend(window, walk)
-            counts[walk.rows] += 1
-            runs = runs_for(self.sizes, trees.vote_width, walk.rows, walk.at)
-            for some in spans(range(*trees.bounds[tree : tree + 2]), page):
-                records = NodeArrays(trees.nodes[some.start : some.stop], self.details[some.start : some.stop]).fields()
-                vote_by_size(records, some.start, runs, self.target, trees.majority, votes)
-        score_sizes(votes, counts, batch.truth, loss_sums, np.empty((3, width)))
-        return width
+                descend(window, cursors)
+            n_voters[cursors.rows] += 1
+            pruned = new_pruned_leaves(self.sizes, trees.vote_width, cursors.rows, cursors.at)
+            for span in spans(range(trees.bounds[tree], trees.bounds[tree + 1]), max_records):
+                records = NodeArrays(trees.nodes[span.start : span.stop], self.details[span.start : span.stop]).fields()
+                add_pruned_votes(records, span.start, pruned, self.target, trees.majority, votes)
+        score_votes(votes, n_voters, batch.targets, loss_sums, np.empty((3, len(self.sizes))))
+        return n_entries

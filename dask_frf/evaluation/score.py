@@ -1,10 +1,10 @@
-"""Score a forest on a table with known outcomes."""
+"""Score a forest's predictions against a table's y in one pass, for the estimators' `score` and `evaluate`."""
 
 from functools import partial, reduce
 
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
-from dask_frf.prediction.predict import voting_tasks
+from dask_frf.prediction.predict import prediction_tasks
 from dask_frf.prediction.votes import BatchLimits
 from dask_frf.runtime.tasks import reduction
 from dask_frf.table.block import Block
@@ -14,12 +14,15 @@ from dask_frf.targets.evaluation import MetricState, add_states
 
 
 def score_block(trees: Trees, votes: Array, block: Block, ranking: bool = True) -> MetricState:
-    return trees.target.metric_state(votes, block, ranking)
+    """Score the mean votes on a block's rows, given as `[row, component]`."""
+    return trees.target.metric_state(votes, block, all_metrics=ranking)
 
 
 def score_table(trees: Trees, table: Table, limits: BatchLimits, ranking: bool) -> MetricState:
-    blocks = voting_tasks(trees, table, partial(score_block, ranking=ranking), limits, join=partial(reduce, add_states))
-    tally: MetricState = table.runner.compute([reduction("merge-scores", add_states, blocks)], "Scoring", blocks)[0]
-    if tally.n_rows == 0:
+    """Return the sum of the blocks' states. Without `ranking`, only its `score` need be right."""
+    finish = partial(score_block, ranking=ranking)
+    states = prediction_tasks(trees, table, finish, limits, join=partial(reduce, add_states))
+    state: MetricState = table.runner.compute([reduction("merge-scores", add_states, states)], "Scoring", states)[0]
+    if state.n_rows == 0:
         raise no_rows(table.schema)
-    return tally
+    return state

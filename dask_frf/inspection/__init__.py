@@ -1,4 +1,4 @@
-"""Which features matter to a forest, alone and in pairs, and to each of its predictions.
+"""Find which features matter to a forest, alone and in pairs, and to each of its predictions.
 
 Workers import this folder, so nothing in it imports scikit-learn or pandas until it is called.
 """

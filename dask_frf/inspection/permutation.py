@@ -1,4 +1,7 @@
-"""How much the loss rises when features are shuffled."""
+"""Measure permutation importance, which is how much the loss rises when a feature's values are permuted.
+
+See `kernels/inspecting/permutation.py` for how a row's variants share its traversal.
+"""
 
 import math
 from functools import partial
@@ -7,26 +10,32 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dask_frf.estimators.access import predictor_of
-from dask_frf.evaluation.eval_set import EvalSet
+from dask_frf.evaluation.eval_set import EvalOptions, EvalSet, open_eval_set
 from dask_frf.evaluation.measure import Batch, evaluate_measure
-from dask_frf.evaluation.scorer import SHUFFLES, stream_key
-from dask_frf.inspection.inputs import Given, prepare
-from dask_frf.inspection.results import Estimates, chosen_features, each_feature, frame, pairs_of
-from dask_frf.kernels.evaluating.losses import LossSums
+from dask_frf.evaluation.scorer import PERMUTATIONS, stream_key
+from dask_frf.inspection.estimates import (
+    Estimates,
+    are_pairs,
+    each_feature,
+    estimates_frame,
+    features_to_pair,
+    pairs_of,
+)
+from dask_frf.kernels.evaluating.losses import Contrasts, LossSums
 from dask_frf.kernels.inspecting.permutation import (
-    SEAT,
-    VOTE,
-    Forks,
-    Polls,
+    DIVERGED_BYTES,
+    VARIANT_STATE,
+    VOTE_COMPONENT,
     Variants,
-    close_poll,
-    poll,
-    score_polls,
-    shuffle,
+    finish_tree,
+    new_diverged,
+    new_variants,
+    new_vote_deltas,
+    permute,
+    score_variants,
+    traverse_with_variants,
 )
 from dask_frf.kernels.layouts import Array
-from dask_frf.kernels.predicting.top_splits import BATCH_ROWS
-from dask_frf.kernels.predicting.traverse import LEVELS_AT_ONCE, new_cursors
 from dask_frf.model.forest import Trees
 from dask_frf.table.schema import Schema
 
@@ -35,11 +44,14 @@ if TYPE_CHECKING:
 
     from dask_frf.estimators.base import BaseForest
 
-_FEWEST_DONORS, _MOST_DONORS, _DONATED_VALUES = 256, 2**15, 2**20
+_MIN_REPLACEMENTS, _MAX_REPLACEMENTS = 256, 2**15  # rows
+_REPLACEMENT_VALUES = 2**20  # This sets the rows of the replacement sample, between those bounds.
 # A row also trains the trees that score its neighbours, so out-of-bag rows are not independent. That at most doubles
-# the half of a useless feature's variance that comes from the rows' own values, and leaves the shuffled values' half.
+# the half of a useless feature's variance that comes from the rows' own values, and leaves the permuted values' half.
 _OUT_OF_BAG_VARIANCE = 1.5
-_POLLED_AT_ONCE = 1024  # rows, whose votes are then still in the cache when their poll closes
+_ROWS_AT_ONCE = 1024  # Their votes are then still in the cache when the tree is finished.
+_LIKELY_DELTAS_PER_TREE = 4
+_VARIANT_BYTES = 48  # its part of `Variants`, and of the scratch for scoring
 
 
 def permutation_importance(
@@ -53,7 +65,7 @@ def permutation_importance(
     held_out: bool = False,
     random_state: int | None = None,
 ) -> "pd.DataFrame":
-    """How much the forest's out-of-bag loss rises when each feature is shuffled.
+    """Measure how much the forest's out-of-bag loss rises when each feature is permuted.
 
     Parameters
     ----------
@@ -65,15 +77,18 @@ def permutation_importance(
     held_out : bool
         The data is not the training data, so every tree votes on every row.
     random_state : int, optional
-        Seeds the shuffles. By default, the forest's own seed does.
+        Seeds the permutations. By default, the forest's own seed does.
 
     Returns
     -------
     DataFrame with `importance` and `std_error`, indexed by feature, largest first.
     """
-    eval_set = _prepare(forest, Given(X, y, sample_weight, groups, scoring), held_out, random_state)
-    each = each_feature(eval_set.table.schema)
-    return frame(eval_set.table.schema, each, shuffled_estimates(eval_set, each))
+    predictor = predictor_of(forest)
+    schema = predictor.forest.bin_mapper.schema
+    options = _eval_options(schema, scoring, held_out, random_state)
+    eval_set = open_eval_set(predictor, X, y, sample_weight, groups, options)
+    features = each_feature(schema)
+    return estimates_frame(schema, features, permutation_estimates(eval_set, features))
 
 
 def permutation_interactions(
@@ -88,7 +103,7 @@ def permutation_interactions(
     held_out: bool = False,
     random_state: int | None = None,
 ) -> "pd.DataFrame":
-    """For pairs of features, the sum of their importances less the rise in loss when both are shuffled.
+    """For pairs of features, measure the sum of their importances less the rise in loss when both are permuted.
 
     It is positive if they are better together. `features` lists the names or positions to pair up,
     and defaults to the eight most important. See `permutation_importance` for the other parameters.
@@ -97,97 +112,95 @@ def permutation_interactions(
     -------
     DataFrame with `interaction` and `std_error`, indexed by pair, largest first.
     """
-    chosen = chosen_features(predictor_of(forest).forest.bin_mapper.schema, features)
-    eval_set = _prepare(forest, Given(X, y, sample_weight, groups, scoring), held_out, random_state)
-    pairs = pairs_of(eval_set.table.schema, chosen, partial(shuffled_estimates, eval_set))
-    return frame(eval_set.table.schema, pairs, shuffled_estimates(eval_set, pairs))
+    predictor = predictor_of(forest)
+    schema = predictor.forest.bin_mapper.schema
+    positions = features_to_pair(schema, features)
+    options = _eval_options(schema, scoring, held_out, random_state)
+    eval_set = open_eval_set(predictor, X, y, sample_weight, groups, options)
+    pairs = pairs_of(schema, positions, partial(permutation_estimates, eval_set))
+    return estimates_frame(schema, pairs, permutation_estimates(eval_set, pairs))
 
 
-def _prepare(forest: "BaseForest", given: Given, held_out: bool, seed: Any) -> EvalSet:
-    if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
-        raise ValueError(f"random_state={seed!r} is not a seed. Give a whole number from 0 up, or None.")
-    n_replacements = replacement_count(predictor_of(forest).forest.bin_mapper.schema)
-    return prepare(forest, given, held_out, None if seed is None else int(seed), n_replacements)
+def _eval_options(schema: Schema, scoring: str | None, held_out: bool, random_state: Any) -> EvalOptions:
+    seed = None
+    if random_state is not None:
+        if not (isinstance(random_state, int | np.integer) and 0 <= random_state < 2**64):
+            raise ValueError(f"random_state={random_state!r} is not a seed. Give a whole number from 0 up, or None.")
+        seed = int(random_state)
+    return EvalOptions(scoring, held_out=held_out, seed=seed, n_replacements=replacement_count(schema))
 
 
 def replacement_count(schema: Schema) -> int:
-    """Return how many rows to sample for shuffled values. It depends on the table's shape, never on the budget."""
-    return int(np.clip(_DONATED_VALUES // schema.n_features, _FEWEST_DONORS, _MOST_DONORS))
+    """Return the number of rows in the replacement sample. It depends on the table's shape, never on the budget."""
+    return int(np.clip(_REPLACEMENT_VALUES // schema.n_features, _MIN_REPLACEMENTS, _MAX_REPLACEMENTS))
 
 
-def shuffled_estimates(eval_set: EvalSet, features: Array) -> Estimates:
-    """Return the importances of features given as `[measure, 1]`, or the interactions of pairs as `[measure, 2]`."""
-    alone = np.unique(features)
-    variants, terms = np.column_stack([alone, alone]), np.searchsorted(alone, features.T)
-    if features.shape[1] == 1:
-        return _estimate(eval_set, "permutation-importance", variants, terms, [1])
-    terms = np.vstack([terms, len(alone) + np.arange(len(features))])
-    return _estimate(eval_set, "permutation-interactions", np.concatenate([variants, features]), terms, [1, 1, -1])
+def permutation_estimates(eval_set: EvalSet, features: Array) -> Estimates:
+    """Return the importances of features given as `[estimate, 1]`, or the interactions of pairs as `[estimate, 2]`."""
+    # Each feature has a variant that permutes it alone. After those, each pair has one that permutes both.
+    singles = np.unique(features)
+    permuted = np.column_stack([singles, singles])
+    versions = np.searchsorted(singles, features.T)
+    if are_pairs(features):
+        name = "permutation-interactions"
+        permuted = np.concatenate([permuted, features])
+        versions = np.vstack([versions, len(singles) + np.arange(len(features))])
+        signs = np.array([1.0, 1.0, -1.0])
+    else:
+        name = "permutation-importance"
+        signs = np.ones(1)
 
-
-def _estimate(eval_set: EvalSet, name: str, features: Array, terms: Array, signs: list[int]) -> Estimates:
-    """`features[variant]` has the two that it shuffles, or one twice."""
-    variant, place = np.nonzero(np.column_stack([np.ones(len(features)), features[:, 0] != features[:, 1]]))
-    shuffled = features[variant, place]
-    order = np.argsort(shuffled, kind="stable")
-    bounds = np.searchsorted(shuffled[order], np.arange(eval_set.table.schema.n_features + 1))
-    variants = Variants(
-        *(np.ascontiguousarray(each, np.uint32) for each in (features, bounds, np.append(variant[order], 0)))
+    measure = _PermutationMeasure(
+        variants=new_variants(permuted, eval_set.table.schema.n_features),
+        replacements=np.ascontiguousarray(eval_set.summary.replacements.T),
+        contrasts=Contrasts(np.ascontiguousarray(versions, np.uint32), signs),
     )
-    replacements = np.ascontiguousarray(eval_set.summary.replacements.T)
-    shuffles = _Shuffles(variants, replacements, np.ascontiguousarray(terms, np.uint32), np.array(signs, np.float64))
-    totals = evaluate_measure(eval_set, shuffles, name)
-    held_out = eval_set.scorer.sampler is None
-    return Estimates(totals.means(), totals.errors() * (1 if held_out else math.sqrt(_OUT_OF_BAG_VARIANCE)))
+    sums = evaluate_measure(eval_set, measure, name)
+    widening = 1.0 if eval_set.scorer.held_out else math.sqrt(_OUT_OF_BAG_VARIANCE)
+    return Estimates(sums.means(), sums.errors() * widening)
 
 
-class _Shuffles(NamedTuple):
-    """An `Measure`, in which a row's width is the number of its variants that ever fork."""
+class _PermutationMeasure(NamedTuple):
+    """A `Measure` that has an entry, with a vote delta, for each of a row's variants that diverges in some tree."""
 
     variants: Variants
-    replacements: Array  # [feature, donor]
-    terms: Array
-    signs: Array
+    replacements: Array  # [feature, sampled row]
+    contrasts: Contrasts
 
     @property
     def n_variants(self) -> int:
         return len(self.variants.features)
 
     def fixed_bytes(self, trees: Trees) -> int:
-        return self.replacements.nbytes + 48 * self.n_variants
+        return self.replacements.nbytes + _VARIANT_BYTES * self.n_variants
 
-    def row_bytes(self, trees: Trees, width: int) -> int:
-        bins = 2 * len(self.replacements) * self.replacements.itemsize
-        return bins + 8 * self.n_variants + 24 * trees.vote_width + width * (8 * trees.vote_width + 20)
+    def row_bytes(self, trees: Trees, n_entries: int) -> int:
+        bins = 2 * len(self.replacements) * self.replacements.itemsize  # the row's own, and the permuted ones
+        states = VARIANT_STATE.itemsize * self.n_variants
+        own_votes = (8 + VOTE_COMPONENT.itemsize) * trees.vote_width  # their sum, and the current tree's
+        deltas = n_entries * (8 * trees.vote_width + DIVERGED_BYTES)
+        return bins + states + own_votes + deltas
 
-    def widths(self, trees: Trees) -> tuple[int, int]:
-        return min(self.n_variants, 4 * trees.n_trees), self.n_variants
+    def entry_counts(self, trees: Trees) -> tuple[int, int]:
+        return min(self.n_variants, _LIKELY_DELTAS_PER_TREE * trees.n_trees), self.n_variants
 
-    def run(self, batch: Batch, width: int, loss_sums: LossSums, influences: Array) -> int:
-        chunk, variants = batch.chunk, self.variants
+    def add_batch(self, batch: Batch, n_entries: int, loss_sums: LossSums, influences: Array) -> int:
+        trees, chunk = batch.trees, batch.chunk
+        n_rows = len(chunk.bins)
         bins = np.concatenate([chunk.bins, chunk.bins])
-        key, features = stream_key(batch.scorer.seed, SHUFFLES), np.unique(variants.features)
-        shuffle(self.replacements, key, chunk.first, features, bins[len(chunk.bins) :])
+        key = stream_key(batch.scorer.seed, PERMUTATIONS)
+        permute(self.replacements, key, chunk.first, np.unique(self.variants.features), bins[n_rows:])
 
-        polls = self._polls(len(chunk.bins), width, batch.trees.vote_width)
-        rows, forked, slots = np.empty((3, len(chunk.bins) * width + 2), np.uint32)  # one to overflow, and one to spare
-        forks = Forks(new_cursors(bins, rows), forked, slots, np.empty((3, BATCH_ROWS * LEVELS_AT_ONCE), np.uint64))
-        for tree, walk, windows in batch.walks(bins, _POLLED_AT_ONCE):
-            n_forks = 0
+        deltas = new_vote_deltas(n_rows, self.n_variants, n_entries, trees.vote_width)
+        diverged = new_diverged(bins, n_rows * n_entries)
+        for tree, cursors, windows in batch.traversals(bins, _ROWS_AT_ONCE):
+            n_diverged = 0
             for window in windows:
-                n_forks = poll(window, tree, walk, batch.trees.majority, variants, forks, polls, n_forks)
-            close_poll(walk.rows, forks, n_forks, polls)
-        needed = int(polls.n_slots.max())
-        if needed <= width:
-            score_polls(polls, batch.truth, loss_sums, np.empty((4, 1 + self.n_variants)))
+                n_diverged = traverse_with_variants(
+                    window, tree, cursors, trees.majority, self.variants, diverged, deltas, n_diverged
+                )
+            finish_tree(cursors.rows, diverged, n_diverged, deltas)
+        needed = int(deltas.n_deltas.max())
+        if needed <= n_entries:
+            score_variants(deltas, batch.targets, loss_sums, np.empty((4, 1 + self.n_variants)))
         return needed
-
-    def _polls(self, n_rows: int, width: int, vote_width: int) -> Polls:
-        return Polls(
-            voters=np.zeros(n_rows),
-            latest=np.empty((n_rows, vote_width), VOTE),
-            n_latest=np.zeros(n_rows, np.uint32),
-            seats=np.zeros((n_rows, self.n_variants), SEAT),
-            n_slots=np.zeros(n_rows, np.int32),
-            votes=np.zeros((n_rows, vote_width, 1 + width)),
-        )

@@ -1,1 +1,1 @@
-"""Take rows through a forest, and score what comes out."""
+"""Take a table's rows through a forest, for their predictions, quantiles or leaves."""

@@ -1,25 +1,17 @@
-"""Predictions as a frame, in which each row's scores stand beside the columns that identify it."""
+"""Return predictions as a frame, in which each row's scores stand beside the columns that identify it."""
 
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
-from dask_frf.prediction.predict import (
-    NO_BLOCK,
-    Finish,
-    best,
-    check_proba,
-    has_wide_results,
-    predict,
-    predict_block,
-    shares,
-)
+from dask_frf.prediction.collect import needs_shorter_blocks
+from dask_frf.prediction.predict import NO_BLOCK, Finish, best, check_proba, predict, predict_block, shares
 from dask_frf.prediction.votes import BatchLimits
 from dask_frf.runtime.dask_internals import meta_of
 from dask_frf.table.block import Reader
@@ -29,11 +21,15 @@ from dask_frf.table.frames import TEXT_DTYPE
 from dask_frf.table.schema import Schema, some
 from dask_frf.table.table import Table
 
+if TYPE_CHECKING:
+    import dask.array as da
+    import dask.dataframe as dd
+
 PREDICTION = "prediction"
 
 
-class Layout(NamedTuple):
-    """The columns of a frame of predictions."""
+class FrameColumns(NamedTuple):
+    """The columns of a frame of predictions: those kept from X, the prediction, and any probabilities."""
 
     keep: list[Any]
     classes: Array | None  # those that get a column of probabilities
@@ -46,95 +42,115 @@ class Layout(NamedTuple):
     def finish(self) -> Finish:
         return best if self.classes is None else shares
 
-    def scores(self, predicted: Array, index: Any = None) -> pd.DataFrame:
-        """Make a frame of what `finish` returns."""
+    def scores(self, results: Array, index: pd.Index | None = None) -> pd.DataFrame:
+        """Make a frame of the prediction and any probabilities, from the results of `finish`."""
         if self.classes is None:
-            scores = pd.DataFrame(index=pd.RangeIndex(len(predicted)) if index is None else index)
+            scores = pd.DataFrame(index=pd.RangeIndex(len(results)) if index is None else index)
+            predicted = results
         else:
-            scores = pd.DataFrame(predicted, index, self.probability_names, copy=False)
-            predicted = self.classes[predicted.argmax(axis=1)]
+            scores = pd.DataFrame(results, index, self.probability_names, copy=False)
+            predicted = self.classes[results.argmax(axis=1)]
         scores.insert(0, PREDICTION, pd.array(predicted, TEXT_DTYPE) if predicted.dtype.kind in "OU" else predicted)
         return scores
 
-    def beside(self, rows: pd.DataFrame, predicted: Array) -> pd.DataFrame:
-        """Put the scores after the kept columns of `rows`, by position, since an index may repeat."""
-        joined = self.scores(predicted)
+    def kept_and_scores(self, rows: pd.DataFrame, results: Array) -> pd.DataFrame:
+        """Put the scores after the kept columns of `rows`. They are matched by position, since an index may repeat."""
+        joined = self.scores(results)
         if self.keep:
             joined = pd.concat([rows[self.keep].reset_index(drop=True), joined], axis=1)
         joined.index = rows.index
         return joined
 
 
-def checked_layout(trees: Trees, X: Any, keep: Any, proba: bool) -> Layout:
-    """Refuse columns to keep that X lacks, or whose names the scores need."""
-    keep = list(dict.fromkeys(keep)) if np.iterable(keep) and not isinstance(keep, str) else [keep]
+def checked_layout(trees: Trees, X: Any, keep: Any, proba: bool) -> FrameColumns:
+    """Return the result's columns. Refuse columns to keep that X lacks, or whose names the scores need."""
+    is_list = np.iterable(keep) and not isinstance(keep, str)
+    keep = list(dict.fromkeys(keep)) if is_list else [keep]
     check_proba(trees, proba)
     if keep and not is_frame(X):
         raise ValueError(f"keep names the columns {some(keep)}, but X is not a frame.")
     if absent := [name for name in keep if name not in X.columns]:
         raise ValueError(f"keep names {some(absent)}, but X has only the columns {some(list(X.columns))}.")
-    layout = Layout(keep, trees.target.classes if proba else None)
-    taken = {PREDICTION, *layout.probability_names}
-    if clashing := [name for name in keep if name in taken]:
+    columns = FrameColumns(keep, trees.target.classes if proba else None)
+    score_names = {PREDICTION, *columns.probability_names}
+    if clashing := [name for name in keep if name in score_names]:
         raise ValueError(f"The kept column {some(clashing)} has the name of a column of scores. Rename it in X.")
-    return layout
+    return columns
 
 
 def non_features(schema: Schema, X: Any, keep: Sequence[Any]) -> Sequence[Any]:
-    """Say which kept columns must not be counted when features are matched by position."""
-    return keep if keep and not schema.names and len(X.columns) > schema.n_features else ()
+    """Return the kept columns if features are matched by position and X has too many columns, and else none."""
+    if keep and not schema.names and len(X.columns) > schema.n_features:
+        return keep
+    return ()
 
 
-def predict_frame(trees: Trees, X: Any, table: Table, layout: Layout, limits: BatchLimits) -> Any:
+def predict_frame(trees: Trees, X: Any, table: Table, columns: FrameColumns, limits: BatchLimits) -> Any:
     """Predict for `table`, which reads X, and return a frame of X's kind."""
-    if not is_lazy(X):
-        predicted = predict(trees, table, layout.finish, limits)
-        if isinstance(X, Excerpt):
-            return _beside_columns(X.source, layout.keep, layout.scores(predicted))
-        return layout.beside(X, predicted) if is_frame(X) else layout.scores(predicted)
-    nothing = layout.finish(trees, np.empty((0, trees.vote_width)), NO_BLOCK)
-    if not is_frame(X):
-        return _from_chunks(predict(trees, table, layout.finish, limits), layout, layout.scores(nothing))
-
-    # One task takes a partition's features and its kept columns, so they agree in whatever order its rows come.
-    X = X[list(dict.fromkeys([*layout.keep, *(table.reader.columns or ())]))]
-    if has_wide_results(table, nothing, limits):
-        X = _in_partitions_of(X, limits.rows, table.counted().longest_block)
-    score = partial(_score_partition, reader=table.reader, layout=layout, limits=limits, owner=trees.owner)
-    model, meta = table.runner.share("forest", trees), layout.beside(meta_of(X), nothing)
-    return X.map_partitions(score, model, meta=meta, enforce_metadata=False, token="predict")
+    if is_lazy(X) and is_frame(X):
+        return _predict_partitions(trees, X, table, columns, limits)
+    results = predict(trees, table, columns.finish, limits)
+    if is_lazy(X):
+        return _lazy_scores(results, columns, meta=columns.scores(_no_results(trees, columns)))
+    if isinstance(X, Excerpt):
+        return _join_in_own_library(X.source, columns.keep, columns.scores(results))
+    return columns.kept_and_scores(X, results) if is_frame(X) else columns.scores(results)
 
 
-def _in_partitions_of(X: Any, most_rows: int, longest: int) -> Any:
+def _no_results(trees: Trees, columns: FrameColumns) -> Array:
+    return columns.finish(trees, np.empty((0, trees.vote_width)), NO_BLOCK)
+
+
+def _predict_partitions(
+    trees: Trees, X: "dd.DataFrame", table: Table, columns: FrameColumns, limits: BatchLimits
+) -> "dd.DataFrame":
+    """Read a partition's features and kept columns in one task, so that they agree in whatever order its rows come."""
+    no_results = _no_results(trees, columns)
+    needed = dict.fromkeys([*columns.keep, *(table.reader.columns or ())])
+    X = X[list(needed)]
+    if needs_shorter_blocks(table, no_results, limits.rows):
+        X = _split_partitions(X, limits.rows, table.counted().longest_block)
+    return X.map_partitions(
+        partial(_predict_partition, reader=table.reader, columns=columns, limits=limits, owner=trees.owner),
+        table.runner.share("forest", trees),
+        meta=columns.kept_and_scores(meta_of(X), no_results),
+        enforce_metadata=False,
+        token="predict",
+    )
+
+
+def _split_partitions(X: "dd.DataFrame", max_rows: int, longest: int) -> "dd.DataFrame":
     """Split by position, since a run of one value in the index could not be split by its divisions."""
-    if longest <= most_rows:
+    if longest <= max_rows:
         return X
-    return X.clear_divisions().repartition(npartitions=X.npartitions * math.ceil(longest / most_rows))
+    return X.clear_divisions().repartition(npartitions=X.npartitions * math.ceil(longest / max_rows))
 
 
-def _score_partition(
-    rows: pd.DataFrame, trees: Trees, reader: Reader, layout: Layout, limits: BatchLimits, owner: Any
+def _predict_partition(
+    rows: pd.DataFrame, trees: Trees, reader: Reader, columns: FrameColumns, limits: BatchLimits, owner: object
 ) -> pd.DataFrame:
-    return layout.beside(rows, predict_block(reader.read(rows, {}), 0, trees, finish=layout.finish, limits=limits))
+    results = predict_block(reader.read(rows, {}), 0, trees, columns.finish, limits)
+    return columns.kept_and_scores(rows, results)
 
 
-def _from_chunks(predicted: Any, layout: Layout, meta: pd.DataFrame) -> Any:
-    """Make a Dask frame of a lazy array. Its index numbers the rows, if Dask knows the chunks' sizes."""
+def _lazy_scores(results: "da.Array", columns: FrameColumns, meta: pd.DataFrame) -> "dd.DataFrame":
+    """Make a Dask frame of lazy results. Its index numbers the rows, if Dask knows the chunks' sizes."""
     import dask.dataframe as dd
 
     def score(chunk: pd.DataFrame | pd.Series) -> pd.DataFrame:
-        return layout.scores(chunk.to_numpy(), chunk.index)
+        return columns.scores(chunk.to_numpy(), chunk.index)
 
-    return dd.from_dask_array(predicted).map_partitions(score, meta=meta, enforce_metadata=False)
+    return dd.from_dask_array(results).map_partitions(score, meta=meta, enforce_metadata=False)
 
 
-def _beside_columns(source: Any, keep: list[Any], scores: pd.DataFrame) -> Any:
-    """Join the scores to a Polars or Arrow table in its own library, so that the kept columns keep their types."""
+def _join_in_own_library(source: Any, keep: list[Any], scores: pd.DataFrame) -> Any:
+    """Join the scores to a Polars or Arrow table without pandas, so that the kept columns keep their types."""
     import pyarrow as pa
 
-    columns = {name: pa.array(column) for name, column in scores.items()}
+    arrays = {name: pa.array(column) for name, column in scores.items()}
     if is_instance(source, "polars", "DataFrame"):
         import polars
 
-        return polars.DataFrame([*source.select(keep), *(polars.Series(name, each) for name, each in columns.items())])
-    return type(source).from_pydict({name: source[name] for name in keep} | columns)
+        series = [polars.Series(name, array) for name, array in arrays.items()]
+        return polars.DataFrame([*source.select(keep), *series])
+    return type(source).from_pydict({name: source[name] for name in keep} | arrays)

@@ -1,4 +1,4 @@
-"""The way from a fitted forest and the user's data to a table that the forest can read."""
+"""Turn the user's data into a table that a fitted forest can read, and choose where to run it."""
 
 import math
 from collections.abc import Collection
@@ -11,8 +11,8 @@ from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.table.containers import BLOCK_BYTES, as_table, coerce_input, is_lazy
 from dask_frf.table.table import Table
 
-_AMPLE = BatchLimits(rows=2**24, window=2**20)  # A small job gets these, and need not ask how much memory is free.
-_BYTES_PER_VALUE = 32  # This is generous, and only tells small jobs from large ones.
+_AMPLE = BatchLimits(rows=2**24, window=2**20)  # Little work gets these, and need not ask how much memory is free.
+_BYTES_PER_VALUE = 32  # This is generous, and only tells little work from much.
 
 
 def job_bytes(X: Any, bytes_per_row: int) -> float:

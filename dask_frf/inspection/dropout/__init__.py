@@ -1,1 +1,1 @@
-"""Dropout importance, which compares the trees that grew with a feature and those that grew without it."""
+"""Dropout importance compares the trees that grew with a feature and those that grew without it."""

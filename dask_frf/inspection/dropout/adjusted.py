@@ -1,4 +1,4 @@
-"""The adjusted dropout measures, which say how much features add to the covariance of a tree's votes with the target.
+"""Estimate the adjusted dropout measures: how much features add to the covariance of a tree's votes with the target.
 
 For calibrated votes, that covariance is the fall in squared loss. But the loss also moves with how far trees overfit,
 and a useless feature changes that in either direction. Overfitting has no covariance with targets that are out of bag.
@@ -9,95 +9,109 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_frf.evaluation.eval_set import EvalSet
-from dask_frf.evaluation.measure import evaluate_measure
+from dask_frf.evaluation.measure import MeasureSums, evaluate_measure
 from dask_frf.inspection.dropout.feature_effects import feature_effects
-from dask_frf.inspection.dropout.tree_features import Holdings
-from dask_frf.inspection.dropout.tree_votes import TreeVoteMeasure, likely_ballots
-from dask_frf.inspection.permutation import shuffled_estimates
-from dask_frf.inspection.results import Estimates, each_feature
-from dask_frf.kernels.evaluating.losses import BRIER, ERROR, EvalTargets, LossSums
-from dask_frf.kernels.inspecting.dropout import Ballots, enter_covariances
+from dask_frf.inspection.dropout.tree_features import TreeFeatures
+from dask_frf.inspection.dropout.tree_votes import TreeVoteMeasure, guess_entries
+from dask_frf.inspection.estimates import Estimates, are_pairs, each_feature
+from dask_frf.inspection.permutation import permutation_estimates
+from dask_frf.kernels.evaluating.losses import BRIER, ERROR, Contrasts, EvalTargets, LossSums
+from dask_frf.kernels.inspecting.dropout import TreeVotes, score_covariances
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.feature_subsets import INDEPENDENT
 from dask_frf.model.forest import Trees
 
+_TREE_BYTES = 20  # two float64 of scratch, and a uint32 in the contrasts
 
-def added_covariances(eval_set: EvalSet, name: str, holdings: Holdings, features: Array) -> Estimates:
-    """Measure each row of `features`, which is `[measure, 1]` or `[measure, 2]`."""
-    trees, tree_params = eval_set.forest.trees, eval_set.forest.tree_params
-    independent = eval_set.forest.sampler.features_per_tree == INDEPENDENT
-    # The ledger has a measure for each tree. One without features takes the last score, that of a constant vote.
-    terms = np.where(holdings.has.any(axis=1), np.arange(trees.n_trees), trees.n_trees).astype(np.uint32)
-    # Whole votes would depend on how pure the leaves are, so leaves give their shares even under majority voting.
-    experiment = _Covariances(
-        tree_params, False, likely_ballots(trees), terms[None], np.ones(1), _mean_outcome(eval_set)
-    )
-    totals = evaluate_measure(eval_set, experiment, name, trial=False)
-    brier_scale = 0.5 if trees.vote_width == 2 else 1.0
 
-    def measure(features: Array) -> Estimates:
-        effects = feature_effects(totals.means(), totals.deviations(), holdings, features).times(
-            tree_params.target.max_deviation**2
-        )
-        if independent:
+def adjusted_estimates(eval_set: EvalSet, name: str, tree_features: TreeFeatures, features: Array) -> Estimates:
+    """Return the importances of features given as `[estimate, 1]`, or the interactions of pairs as `[estimate, 2]`."""
+    forest = eval_set.forest
+    has_fixed_size = forest.sampler.features_per_tree != INDEPENDENT
+    brier_scale = 0.5 if forest.trees.vote_width == 2 else 1.0  # as in `find_losses`
+    covariances = _tree_covariances(eval_set, name, tree_features)
+
+    def effects_of(features: Array) -> Estimates:
+        effects = feature_effects(covariances.means(), covariances.deviations(), tree_features, features)
+        effects = effects.times(forest.tree_params.target.max_deviation**2)
+        if not has_fixed_size:
             return effects
-        return _anchored(effects, _lost_by_shuffling(eval_set, holdings, features).times(1 / brier_scale), features)
+        lost = _covariance_lost_by_permuting(eval_set, tree_features, features).times(1 / brier_scale)
+        return _adjust_for_fixed_size(effects, lost, features)
 
-    estimates = measure(features)
-    if features.shape[1] == 2:
-        alone = measure(each_feature(eval_set.table.schema))
-        at_most = alone.values + 2 * alone.errors  # so that chance in an importance does not hide a weak pair
-        estimates = _bounded(estimates, at_most[features], 0.5 if independent else _share_of_others(holdings))
+    estimates = effects_of(features)
+    if are_pairs(features):
+        importances = effects_of(each_feature(eval_set.table.schema))
+        upper_bounds = importances.values + 2 * importances.errors  # so that chance does not hide a weak pair
+        partner_share = _partner_share(tree_features) if has_fixed_size else 0.5
+        estimates = _limit_interactions(estimates, upper_bounds[features], partner_share)
     return estimates if eval_set.scorer.loss == ERROR else estimates.times(brier_scale)
 
 
-def _mean_outcome(eval_set: EvalSet) -> Array:
-    """Return the classes' shares or the mean target, weighted as the loss is and in the units of the ballots."""
-    summary, target = eval_set.summary, eval_set.forest.tree_params.target
-    mean = eval_set.forest.target.mean_vote(summary.class_weights, eval_set.scorer.divisors, summary.target_sum)
-    return (mean - target.centre) / target.max_deviation
+def _tree_covariances(eval_set: EvalSet, name: str, tree_features: TreeFeatures) -> MeasureSums:
+    """Estimate each tree's covariance with the target, less a constant, in units of `max_deviation` squared."""
+    forest, summary = eval_set.forest, eval_set.summary
+    trees, target = forest.trees, forest.tree_params.target
+    mean_vote = forest.target.mean_vote(summary.class_weights, eval_set.scorer.divisors, summary.weighted_y)
+    # A tree that has no features takes the last version, which is that of the constant vote.
+    versions = np.where(tree_features.has.any(axis=1), np.arange(trees.n_trees), trees.n_trees).astype(np.uint32)
+    measure = _CovarianceMeasure(
+        target=target,
+        majority=False,  # Majority votes would make the covariance depend on how pure the leaves are.
+        likely_entries=guess_entries(trees),
+        contrasts=Contrasts(versions[None], np.ones(1)),
+        mean_vote=(mean_vote - target.centre) / target.max_deviation,
+    )
+    return evaluate_measure(eval_set, measure, name, trial=False)
 
 
-def _lost_by_shuffling(eval_set: EvalSet, holdings: Holdings, features: Array) -> Estimates:
-    """Return the covariance that the trees with some features lose when these are shuffled, on the Brier scale."""
+def _covariance_lost_by_permuting(eval_set: EvalSet, tree_features: TreeFeatures, features: Array) -> Estimates:
+    """Return the covariance that the trees with some features lose when these are permuted, on the Brier scale."""
     if eval_set.scorer.loss == ERROR:
         eval_set = eval_set._replace(scorer=eval_set.scorer._replace(loss=BRIER))
-    share_of_trees = holdings.kinds(features)[:, -1].mean(axis=0)
-    return shuffled_estimates(eval_set, features).times(0.5 / share_of_trees)
+    has_them_all = tree_features.kinds(features)[:, -1]
+    return permutation_estimates(eval_set, features).times(0.5 / has_them_all.mean(axis=0))
 
 
-def _anchored(effects: Estimates, shuffled: Estimates, features: Array) -> Estimates:
+def _adjust_for_fixed_size(effects: Estimates, lost: Estimates, features: Array) -> Estimates:
     """Correct the effects in trees of a fixed number of features, where each takes the place of another.
 
-    Such trees show only how features differ from each other. Shuffling supplies the zero, and also a limit,
-    since a feature adds no more to a tree than the tree loses when it is shuffled.
+    Such trees show only how features differ from each other. The covariance `lost` by permuting supplies the zero, and
+    also a limit, since a feature adds no more to a tree than the tree loses when it is permuted.
     """
-    zero = np.median(effects.values - shuffled.values) if features.shape[1] == 1 else 0.0
-    return Estimates(np.minimum(effects.values - zero, shuffled.values), np.maximum(effects.errors, shuffled.errors))
+    zero = 0.0 if are_pairs(features) else np.median(effects.values - lost.values)
+    return Estimates(np.minimum(effects.values - zero, lost.values), np.maximum(effects.errors, lost.errors))
 
 
-def _share_of_others(holdings: Holdings) -> float:
+def _partner_share(tree_features: TreeFeatures) -> float:
     """Return the share of the other features that a tree of a fixed size has, given that it has one."""
-    return float(holdings.has.sum(axis=1).mean() - 1) / (holdings.has.shape[1] - 1)
+    n_features = tree_features.has.shape[1]
+    return float(tree_features.has.sum(axis=1).mean() - 1) / (n_features - 1)
 
 
-def _bounded(interactions: Estimates, importances: Array, share: float) -> Estimates:
-    """Limit interactions to what their features' importances, given as `[pair, 2]`, leave room for.
+def _limit_interactions(interactions: Estimates, importances: Array, partner_share: float) -> Estimates:
+    """Limit interactions to what their features' importances, given as `[pair, 2]`, allow.
 
-    A feature adds no less than nothing to what a tree can know, whether or not the tree has its partner, as `share`
-    of them do. Beyond that, an interaction only says that the harm done by a useless feature depends on its company.
+    A feature adds no less than nothing to what a tree can know, whether or not the tree has its partner, as
+    `partner_share` of them do. Beyond that, an interaction only says that the harm done by a useless feature depends on
+    the tree's other features.
     """
-    room = importances.min(axis=1).clip(min=0)
-    sizes = np.fmin(abs(interactions.values), room / np.where(interactions.values > 0, share, 1 - share))
-    return interactions._replace(values=np.where(sizes > 0, np.copysign(sizes, interactions.values), 0.0))
+    values = interactions.values
+    lesser_importance = importances.min(axis=1).clip(min=0)
+    limits = lesser_importance / np.where(values > 0, partner_share, 1 - partner_share)
+    sizes = np.fmin(abs(values), limits)
+    return Estimates(np.where(sizes > 0, np.copysign(sizes, values), 0.0), interactions.errors)
 
 
 @dataclass(frozen=True)
-class _Covariances(TreeVoteMeasure):
-    mean_outcome: Array  # [output]
+class _CovarianceMeasure(TreeVoteMeasure):
+    """A measure with an estimate for each tree, which is the covariance of its votes with the target."""
+
+    mean_vote: Array  # [component], in the units of the entries
 
     def fixed_bytes(self, trees: Trees) -> int:
-        return 20 * (trees.n_trees + 1)
+        return _TREE_BYTES * (trees.n_trees + 1)
 
-    def score(self, ballots: Ballots, truth: EvalTargets, loss_sums: LossSums, influences: Array) -> None:
-        enter_covariances(ballots, self.mean_outcome, truth, loss_sums, np.empty((2, loss_sums.terms.size + 1)))
+    def score(self, votes: TreeVotes, targets: EvalTargets, loss_sums: LossSums, influences: Array) -> None:
+        n_trees = self.contrasts.versions.size
+        score_covariances(votes, self.mean_vote, targets, loss_sums, np.empty((2, n_trees + 1)))

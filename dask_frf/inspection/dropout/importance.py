@@ -1,18 +1,26 @@
-"""How much worse the trees are that grew without a feature."""
+"""Measure dropout importance, which is how much worse the trees are that grew without a feature."""
 
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from dask_frf.estimators.access import predictor_of
-from dask_frf.evaluation.eval_set import EvalSet
-from dask_frf.inspection.dropout.adjusted import added_covariances
-from dask_frf.inspection.dropout.tree_features import holdings_for
-from dask_frf.inspection.dropout.unadjusted import plain_differences
-from dask_frf.inspection.inputs import Given, prepare
+from dask_frf.evaluation.eval_set import EvalOptions, EvalSet, open_eval_set
+from dask_frf.inspection.dropout.adjusted import adjusted_estimates
+from dask_frf.inspection.dropout.tree_features import check_tree_features
+from dask_frf.inspection.dropout.unadjusted import unadjusted_estimates
+from dask_frf.inspection.estimates import (
+    EstimateFunction,
+    Estimates,
+    are_pairs,
+    each_feature,
+    estimates_frame,
+    features_to_pair,
+    pairs_of,
+)
 from dask_frf.inspection.permutation import replacement_count
-from dask_frf.inspection.results import EstimateFunction, Estimates, chosen_features, each_feature, frame, pairs_of
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.feature_subsets import INDEPENDENT
+from dask_frf.prediction.predictor import Predictor
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,9 +54,11 @@ def dropout_importance(
     -------
     DataFrame with `importance` and `std_error`, indexed by feature, largest first.
     """
-    schema = predictor_of(forest).forest.bin_mapper.schema
-    measure = _measure(forest, Given(X, y, sample_weight, groups, scoring), adjusted)
-    return frame(schema, each_feature(schema), measure(each_feature(schema)))
+    predictor = predictor_of(forest)
+    schema = predictor.forest.bin_mapper.schema
+    estimate = _estimate_function(predictor, X, y, sample_weight, groups, scoring, adjusted)
+    features = each_feature(schema)
+    return estimates_frame(schema, features, estimate(features))
 
 
 def dropout_interactions(
@@ -72,25 +82,31 @@ def dropout_interactions(
     -------
     DataFrame with `interaction` and `std_error`, indexed by pair, largest first.
     """
-    schema = predictor_of(forest).forest.bin_mapper.schema
-    chosen = chosen_features(schema, features)
-    measure = _measure(forest, Given(X, y, sample_weight, groups, scoring), adjusted)
-    pairs = pairs_of(schema, chosen, measure)
-    return frame(schema, pairs, measure(pairs))
+    predictor = predictor_of(forest)
+    schema = predictor.forest.bin_mapper.schema
+    positions = features_to_pair(schema, features)
+    estimate = _estimate_function(predictor, X, y, sample_weight, groups, scoring, adjusted)
+    pairs = pairs_of(schema, positions, estimate)
+    return estimates_frame(schema, pairs, estimate(pairs))
 
 
-def _measure(forest: "BaseForest", given: Given, adjusted: bool) -> EstimateFunction:
-    model = predictor_of(forest).forest
-    estimate = added_covariances if adjusted else plain_differences
-    shuffles = adjusted and model.sampler.features_per_tree != INDEPENDENT
+def _estimate_function(
+    predictor: Predictor, X: Any, y: Any, sample_weight: Any, groups: Any, scoring: str | None, adjusted: bool
+) -> EstimateFunction:
+    """Return a function that reads the data when it is first needed, so that too few trees are refused before that."""
+    forest = predictor.forest
+    needs_permutation = adjusted and forest.sampler.features_per_tree != INDEPENDENT
+    n_replacements = replacement_count(forest.bin_mapper.schema) if needs_permutation else 0
+    method = adjusted_estimates if adjusted else unadjusted_estimates
 
     @cache
-    def eval_set() -> EvalSet:  # on first use, so that a forest with too few trees is refused before the data is read
-        return prepare(forest, given, n_replacements=replacement_count(model.bin_mapper.schema) if shuffles else 0)
+    def eval_set() -> EvalSet:
+        options = EvalOptions(scoring, n_replacements=n_replacements)
+        return open_eval_set(predictor, X, y, sample_weight, groups, options)
 
-    def measure(features: Array) -> Estimates:
-        holdings = holdings_for(model, features, adjusted)
-        name = "dropout-importance" if features.shape[1] == 1 else "dropout-interactions"
-        return estimate(eval_set(), name, holdings, features)
+    def estimate(features: Array) -> Estimates:
+        tree_features = check_tree_features(forest, features, adjusted)
+        name = "dropout-interactions" if are_pairs(features) else "dropout-importance"
+        return method(eval_set(), name, tree_features, features)
 
-    return measure
+    return estimate

@@ -1,60 +1,72 @@
-"""Which trees hold which features, and whether there are enough of each kind for a dropout measure."""
+"""Find which trees have which features, and check that there are enough of each kind for a dropout measure.
+
+For one feature there are two kinds of tree: without it and with it. For a pair there are four: with neither, with the
+first, with the second and with both.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from dask_frf.inspection.estimates import are_pairs
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.feature_subsets import INDEPENDENT, coin_tosses
 from dask_frf.model.forest import Forest
 from dask_frf.model.sampler import Sampler
 
-_FEWEST_TREES = {1: 21, 2: 10}  # of each kind, for one feature and for a pair
+_MIN_TREES_FOR_A_FEATURE = 21  # of each kind
+_MIN_TREES_FOR_A_PAIR = 10
 
 
-class Holdings(NamedTuple):
-    has: Array  # [tree, feature], 1 or 0
-    together: int  # consecutive trees whose features were drawn as one
+class TreeFeatures(NamedTuple):
+    """The feature subsets of all the trees."""
+
+    has: Array  # uint8 [tree, feature], 1 or 0
+    trees_per_draw: int  # This is 2 if consecutive trees share out the features between them, and else 1.
 
     def kinds(self, features: Array) -> Array:
-        """Return bool `[tree, kind, measure]`. A tree of kind k holds the measure's feature b if bit b of k is set."""
+        """Return bool `[tree, kind, estimate]`. A tree of kind k has the estimate's feature b if bit b of k is set."""
         kind = sum(self.has[:, column] << bit for bit, column in enumerate(features.T))
         return np.stack([kind == k for k in range(2 ** features.shape[1])], axis=1)
 
-    def smallest_kind(self, features: Array) -> Array:
-        """Return, for each measure, the number of trees of its rarest kind."""
+    def rarest_kind_sizes(self, features: Array) -> Array:
+        """Return, for each estimate, the number of trees of its rarest kind."""
         return np.asarray(self.kinds(features).sum(axis=0).min(axis=0))
 
 
-def holdings_for(forest: Forest, features: Array, adjusted: bool) -> Holdings:
-    """Return the trees' features, or say what to refit with. `features` is `[measure, 1]` or `[measure, 2]`."""
-    schema, fewest = forest.bin_mapper.schema, _FEWEST_TREES[features.shape[1]]
+def check_tree_features(forest: Forest, features: Array, adjusted: bool) -> TreeFeatures:
+    """Return the trees' features. If some estimate has too few trees of a kind, say what to refit with."""
+    schema = forest.bin_mapper.schema
     if schema.n_features <= features.shape[1]:
         raise ValueError(
             "Dropout needs other features for the trees that lack these, and there are none. Use permutation."
         )
-    holdings = _holdings(forest.sampler, forest.trees.n_trees, schema.n_features, adjusted)
-    sizes = holdings.smallest_kind(features)
-    if sizes.min() >= fewest:
-        return holdings
+    min_trees = _MIN_TREES_FOR_A_PAIR if are_pairs(features) else _MIN_TREES_FOR_A_FEATURE
+    tree_features = _tree_features(forest.sampler, forest.trees.n_trees, schema.n_features, adjusted)
+    sizes = tree_features.rarest_kind_sizes(features)
+    if sizes.min() >= min_trees:
+        return tree_features
 
-    names = " and ".join(repr(schema.label(feature)) for feature in features[sizes.argmin()])
-    sides = f"with {names} and as many without" if features.shape[1] == 1 else f"with each, both and neither of {names}"
-    refitted, n_trees = forest.sampler._replace(features_per_tree=INDEPENDENT), 100
-    while _holdings(refitted, n_trees, schema.n_features, adjusted).smallest_kind(features).min() < fewest:
+    sampler = forest.sampler._replace(features_per_tree=INDEPENDENT)
+    n_trees = 100
+    while _tree_features(sampler, n_trees, schema.n_features, adjusted).rarest_kind_sizes(features).min() < min_trees:
         n_trees += 50
+    names = " and ".join(repr(schema.label(feature)) for feature in features[sizes.argmin()])
+    kinds = f"with each, both and neither of {names}" if are_pairs(features) else f"with {names} and as many without"
     raise ValueError(
-        f"This dropout measure needs {fewest} trees {sides}, and one such set has {sizes.min()}. "
+        f"This dropout measure needs {min_trees} trees {kinds}, and one such set has {sizes.min()}. "
         f"Refit with features_per_tree='dropout' and n_estimators={n_trees} or more."
     )
 
 
-def _holdings(sampler: Sampler, n_trees: int, n_features: int, adjusted: bool) -> Holdings:
-    together = 2 if isinstance(sampler.features_per_tree, str) else 1
+def _tree_features(sampler: Sampler, n_trees: int, n_features: int, adjusted: bool) -> TreeFeatures:
+    trees_per_draw = 2 if isinstance(sampler.features_per_tree, str) else 1
     if adjusted and sampler.features_per_tree == INDEPENDENT:
-        # A borrowed feature would make the draws depend on each other, so its tree counts as having none.
-        return Holdings(coin_tosses(sampler.seed, n_trees, n_features).view(np.uint8), together)
-    has = np.full((n_trees, n_features), sampler.features_per_tree is None, np.uint8)
-    for tree, own in enumerate(sampler.tree_features(n_trees, n_features) or ()):
-        has[tree, own] = 1
-    return Holdings(has, together)
+        # A tree that won no toss borrows a feature. That would make the draws dependent, so it counts as having none.
+        return TreeFeatures(coin_tosses(sampler.seed, n_trees, n_features).view(np.uint8), trees_per_draw)
+    if sampler.features_per_tree is None:
+        return TreeFeatures(np.ones((n_trees, n_features), np.uint8), trees_per_draw)
+    has = np.zeros((n_trees, n_features), np.uint8)
+    for tree, subset in enumerate(sampler.tree_features(n_trees, n_features) or ()):
+        has[tree, subset] = 1
+    return TreeFeatures(has, trees_per_draw)

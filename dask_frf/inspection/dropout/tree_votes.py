@@ -1,4 +1,4 @@
-"""Note each tree's vote on each row, for the dropout measures to score."""
+"""Note each tree's vote on each row, which is the first step of both dropout measures."""
 
 import math
 from abc import ABC, abstractmethod
@@ -7,57 +7,57 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_frf.evaluation.measure import Batch
-from dask_frf.kernels.evaluating.losses import EvalTargets, LossSums
-from dask_frf.kernels.inspecting.dropout import Ballots, ballot_layout, cast_ballots
+from dask_frf.kernels.evaluating.losses import Contrasts, EvalTargets, LossSums
+from dask_frf.kernels.inspecting.dropout import TreeVotes, entry_layout, note_tree_votes
 from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.nodes import ends_a_leaf, is_leaf
-from dask_frf.kernels.tree_params import TreeParams
+from dask_frf.kernels.targets.compiled_target import CompiledTarget
 from dask_frf.model.forest import Trees
 
 _SAMPLED_RECORDS = 4096
+_ENTRY_MARGIN = 1.5  # Rows crowd into the leaves of many classes, so the mean leaf is too low a guess.
 
 
 @dataclass(frozen=True)
 class TreeVoteMeasure(ABC):
-    """An `Measure` in which a row's width is the number of its ballots."""
+    """A `Measure` that has an entry for each component of each tree's vote on a row. A subclass scores them."""
 
-    tree_params: TreeParams
+    target: CompiledTarget
     majority: bool
-    likely_width: int
-    terms: Array
-    signs: Array
+    likely_entries: int
+    contrasts: Contrasts
 
     @abstractmethod
-    def score(self, ballots: Ballots, truth: EvalTargets, loss_sums: LossSums, influences: Array) -> None:
-        """Add a batch to the sums. Votes and targets are less the target's `centre`, in units of `max_deviation`."""
+    def score(self, votes: TreeVotes, targets: EvalTargets, loss_sums: LossSums, influences: Array) -> None:
+        """Add a batch to the sums. The votes and y are less the target's `centre`, in units of `max_deviation`."""
 
-    def row_bytes(self, trees: Trees, width: int) -> int:
-        return width * ballot_layout(trees.n_trees).itemsize
+    def row_bytes(self, trees: Trees, n_entries: int) -> int:
+        return n_entries * entry_layout(trees.n_trees).itemsize
 
-    def widths(self, trees: Trees) -> tuple[int, int]:
-        widest = trees.n_trees * (1 if self.majority else trees.vote_width)
-        return min(self.likely_width, widest), widest
+    def entry_counts(self, trees: Trees) -> tuple[int, int]:
+        max_entries = trees.n_trees if self.majority else trees.n_trees * trees.vote_width
+        return min(self.likely_entries, max_entries), max_entries
 
-    def run(self, batch: Batch, width: int, loss_sums: LossSums, influences: Array) -> int:
-        n_rows, centre, reach = (
-            len(batch.chunk.bins),
-            self.tree_params.target.centre,
-            self.tree_params.target.max_deviation,
+    def add_batch(self, batch: Batch, n_entries: int, loss_sums: LossSums, influences: Array) -> int:
+        bins = batch.chunk.bins
+        votes = TreeVotes(
+            entries=np.empty((n_entries, len(bins)), entry_layout(batch.trees.n_trees)),
+            n_entries=np.zeros(len(bins), np.int64),
+            centre=self.target.centre,
+            max_deviation=self.target.max_deviation,
         )
-        cast = np.empty((width, n_rows), ballot_layout(batch.trees.n_trees))
-        ballots = Ballots(cast, np.zeros(n_rows, np.int64), centre, reach)
-        for tree, walk, windows in batch.walks(batch.chunk.bins):
+        for tree, cursors, windows in batch.traversals(bins):
             for window in windows:
-                cast_ballots(window, tree, walk, self.majority, ballots)
-        needed = int(ballots.counts.max())
-        if needed <= width:
-            truth = batch.truth._replace(outcomes=(batch.truth.outcomes - centre) / reach)
-            self.score(ballots, truth, loss_sums, influences)
+                note_tree_votes(window, tree, cursors, self.majority, votes)
+        needed = int(votes.n_entries.max())
+        if needed <= n_entries:
+            scaled_y = (batch.targets.y - votes.centre) / votes.max_deviation
+            self.score(votes, batch.targets._replace(y=scaled_y), loss_sums, influences)
         return needed
 
 
-def likely_ballots(trees: Trees) -> int:
-    """Guess a row's ballots from the first leaves. Rows crowd into those of many classes, so the guess is generous."""
+def guess_entries(trees: Trees) -> int:
+    """Guess how many entries a row needs, from the number of records in the first tree's first leaves."""
     nodes = next(trees.windows(range(1), _SAMPLED_RECORDS)).nodes[:_SAMPLED_RECORDS]
-    per_leaf = np.count_nonzero(is_leaf(nodes)) / max(int(ends_a_leaf(nodes).sum()), 1)
-    return math.ceil(1.5 * max(per_leaf, 1) * trees.n_trees)
+    records_per_leaf = np.count_nonzero(is_leaf(nodes)) / max(int(ends_a_leaf(nodes).sum()), 1)
+    return math.ceil(_ENTRY_MARGIN * max(records_per_leaf, 1) * trees.n_trees)

@@ -1,4 +1,4 @@
-"""FastRandomForest's plain dropout measures, which compare the losses of equal panels of trees."""
+"""Estimate FastRandomForest's plain dropout measures, which compare the losses of equally large tree groups."""
 
 from dataclasses import dataclass
 
@@ -6,79 +6,95 @@ import numpy as np
 
 from dask_frf.evaluation.eval_set import EvalSet
 from dask_frf.evaluation.measure import evaluate_measure
-from dask_frf.evaluation.scorer import PANELS, stream_key
-from dask_frf.inspection.dropout.tree_features import Holdings
-from dask_frf.inspection.dropout.tree_votes import TreeVoteMeasure, likely_ballots
-from dask_frf.inspection.results import Estimates
-from dask_frf.kernels.evaluating.losses import EvalTargets, LossSums
+from dask_frf.evaluation.scorer import TREE_GROUPS, stream_key
+from dask_frf.inspection.dropout.tree_features import TreeFeatures
+from dask_frf.inspection.dropout.tree_votes import TreeVoteMeasure, guess_entries
+from dask_frf.inspection.estimates import Estimates, are_pairs
+from dask_frf.kernels.evaluating.losses import Contrasts, EvalTargets, LossSums
 from dask_frf.kernels.hashing import derive_range
-from dask_frf.kernels.inspecting.dropout import PANELS_ABREAST, Ballots, Desk, score_ballots
+from dask_frf.kernels.inspecting.dropout import GROUP_MULTIPLE, TreeVotes, new_row_scratch, score_tree_groups
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
 
-# Each panel's sign, by the number of features: without less with, and either alone less neither and both.
-_SIGNS = {1: np.array([1.0, -1.0]), 2: np.array([-1.0, 1.0, 1.0, -1.0])}
+# The sign of the loss of each kind of tree.
+_FEATURE_SIGNS = np.array([1.0, -1.0])  # without, with
+_PAIR_SIGNS = np.array([-1.0, 1.0, 1.0, -1.0])  # neither, the first, the second, both
+_VERSION_BYTES = 36  # in a `RowScratch`, beside the vote
 
 
-def plain_differences(eval_set: EvalSet, name: str, holdings: Holdings, features: Array) -> Estimates:
-    """Measure each row of `features`, which is `[measure, 1]` or `[measure, 2]`."""
-    trees, tree_params, signs = eval_set.forest.trees, eval_set.forest.tree_params, _SIGNS[features.shape[1]]
-    seats = equal_panels(holdings, features, eval_set.forest.sampler.seed)
-    terms = np.arange(seats[0].size, dtype=np.uint32).reshape(len(signs), -1)
-    padded = np.pad(seats.reshape(len(seats), -1).view(np.uint8), [(0, 0), (0, -terms.size % PANELS_ABREAST)])
-    experiment = _PanelLosses(
-        tree_params, trees.majority, likely_ballots(trees), terms, signs, np.ascontiguousarray(padded)
+def unadjusted_estimates(eval_set: EvalSet, name: str, tree_features: TreeFeatures, features: Array) -> Estimates:
+    """Return the importances of features given as `[estimate, 1]`, or the interactions of pairs as `[estimate, 2]`."""
+    forest = eval_set.forest
+    target = forest.tree_params.target
+    signs = _PAIR_SIGNS if are_pairs(features) else _FEATURE_SIGNS
+    in_group = equal_tree_groups(tree_features, features, forest.sampler.seed)
+    n_trees, n_kinds, n_estimates = in_group.shape
+    n_groups = n_kinds * n_estimates
+    padded = np.zeros((n_trees, n_groups + -n_groups % GROUP_MULTIPLE), np.uint8)
+    padded[:, :n_groups] = in_group.reshape(n_trees, n_groups)
+
+    measure = _TreeGroupMeasure(
+        target=target,
+        majority=forest.trees.majority,
+        likely_entries=guess_entries(forest.trees),
+        contrasts=Contrasts(np.arange(n_groups, dtype=np.uint32).reshape(n_kinds, n_estimates), signs),
+        in_group=padded,
     )
-    totals = evaluate_measure(eval_set, experiment, name, trial=False)
-    of_trees = _errors_from_trees(seats, signs, totals.influences, holdings.together) / totals.weights
-    return Estimates(totals.means(), np.hypot(totals.errors(), of_trees)).times(tree_params.target.max_deviation**2)
+    sums = evaluate_measure(eval_set, measure, name, trial=False)
+    tree_errors = _errors_from_trees(in_group, signs, sums.influences, tree_features.trees_per_draw) / sums.weights
+    return Estimates(sums.means(), np.hypot(sums.errors(), tree_errors)).times(target.max_deviation**2)
 
 
-def equal_panels(holdings: Holdings, features: Array, seed: int) -> Array:
-    """Choose equally many trees of each kind for each measure, as bool `[tree, panel, measure]`."""
-    seats, sizes = holdings.kinds(features), holdings.smallest_kind(features)
-    key, n_draws = stream_key(seed, PANELS), -(-len(seats) // holdings.together)
-    # Each measure drops its surplus trees in an order of its own, so that their errors are not all alike.
-    for m in np.flatnonzero(seats.sum(axis=0).max(axis=0) > sizes).tolist():
-        hashes = derive_range(key, m * 2**32, n_draws).repeat(holdings.together)[: len(seats)]
+def equal_tree_groups(tree_features: TreeFeatures, features: Array, seed: int) -> Array:
+    """Choose equally many trees of each kind for each estimate, and return them as bool `[tree, kind, estimate]`."""
+    in_group = tree_features.kinds(features)
+    sizes = tree_features.rarest_kind_sizes(features)
+    n_trees = len(in_group)
+    n_draws = -(-n_trees // tree_features.trees_per_draw)
+    key = stream_key(seed, TREE_GROUPS)
+    has_surplus = in_group.sum(axis=0).max(axis=0) > sizes
+    # Each estimate drops its surplus trees in an order of its own, so that their errors are not all alike.
+    for estimate in np.flatnonzero(has_surplus).tolist():
+        hashes = derive_range(key, estimate * 2**32, n_draws).repeat(tree_features.trees_per_draw)[:n_trees]
         order = np.argsort(hashes, kind="stable")
-        seats[order, :, m] &= seats[order, :, m].cumsum(axis=0) <= sizes[m]
-    return seats
+        in_group[order, :, estimate] &= in_group[order, :, estimate].cumsum(axis=0) <= sizes[estimate]
+    return in_group
 
 
-def _errors_from_trees(seats: Array, signs: Array, influences: Array, together: int) -> Array:
-    """Return the error in each measure's sum that comes from the panels' other features, which more rows do not shrink.
+def _errors_from_trees(in_group: Array, signs: Array, influences: Array, trees_per_draw: int) -> Array:
+    """Return the error in each estimate's sum that comes from its trees' other features. More rows do not shrink it.
 
-    To first order, a panel's loss is the forest's, less its trees' mean influence times the number of trees.
+    To first order, a group's loss is the forest's, less its trees' mean influence times the number of trees.
+    In the subscripts, t is a tree, k a kind and e an estimate.
     """
-    sums, squares = influences.T
-    sizes = seats[:, 0].sum(axis=0)
-    means, spread = np.einsum("t,tkm->km", sums, seats) / sizes, np.zeros(len(sizes))
-    for first in range(0, len(seats), together):
-        draw = slice(first, first + together)
-        spread += np.einsum("k,tkm->m", signs, seats[draw] * (sums[draw, None, None] - means)) ** 2
-    spread *= sizes / (sizes - 1)
-    by_chance = np.einsum("t,tkm->m", squares, seats)  # from row to row, which the rows' own variance has
-    return np.asarray(len(seats) / sizes * np.sqrt((spread - by_chance).clip(min=0)))
+    influence, squares = influences.T
+    n_trees = len(in_group)
+    sizes = in_group[:, 0].sum(axis=0)
+    group_means = np.einsum("t,tke->ke", influence, in_group) / sizes
+    variances = np.zeros(len(sizes))
+    for first in range(0, n_trees, trees_per_draw):
+        draw = slice(first, first + trees_per_draw)
+        deviations = in_group[draw] * (influence[draw, None, None] - group_means)
+        variances += np.einsum("k,tke->e", signs, deviations) ** 2
+    variances *= sizes / (sizes - 1)
+    from_rows = np.einsum("t,tke->e", squares, in_group)  # The rows' own standard error already has this part.
+    return np.asarray(n_trees / sizes * np.sqrt((variances - from_rows).clip(min=0)))
 
 
 @dataclass(frozen=True)
-class _PanelLosses(TreeVoteMeasure):
-    seats: Array  # [tree, panel]
+class _TreeGroupMeasure(TreeVoteMeasure):
+    """A measure with a version of each row's vote for each tree group."""
+
+    in_group: Array  # uint8 [tree, group], padded to a multiple of GROUP_MULTIPLE
+
+    @property
+    def n_versions(self) -> int:
+        """The versions that a row's scratch must hold: first one for each group, and then one for each tree."""
+        return max(self.in_group.shape)
 
     def fixed_bytes(self, trees: Trees) -> int:
-        return self.seats.nbytes + max(self.seats.shape) * (4 * trees.vote_width + 36)
+        return self.in_group.nbytes + self.n_versions * (4 * trees.vote_width + _VERSION_BYTES)
 
-    def score(self, ballots: Ballots, truth: EvalTargets, loss_sums: LossSums, influences: Array) -> None:
-        size, vote_width = max(self.seats.shape), len(truth.outputs)
-        desk = Desk(
-            votes=np.empty((vote_width, size), np.float32),
-            voters=np.empty(size, np.float32),
-            losses=np.zeros(size),
-            other_losses=np.zeros(size),
-            spare=np.empty(size),
-            trees=np.empty(size + 1, np.uint32),
-            total=np.empty(vote_width, np.float32),
-            outputs=np.empty(vote_width + 1, np.uint32),
-        )
-        score_ballots(ballots, self.seats, truth, loss_sums, desk, influences)
+    def score(self, votes: TreeVotes, targets: EvalTargets, loss_sums: LossSums, influences: Array) -> None:
+        scratch = new_row_scratch(self.n_versions, len(targets.components))
+        score_tree_groups(votes, self.in_group, targets, loss_sums, scratch, influences)

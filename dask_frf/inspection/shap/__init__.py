@@ -1,1 +1,1 @@
-"""SHAP values, which are each feature's part in each prediction."""
+"""SHAP values split each prediction among the features."""

@@ -1,7 +1,10 @@
-"""Take a batch of rows through the top of a tree, by trying each of its busiest splits on all the rows at once.
+"""Take a batch of rows through the top of a tree, by testing each of its busiest splits on all the rows at once.
 
-That costs as much as a step for each of a few rows. The hundred or so splits with more rows take half of all steps.
-Bins must lie column after column, from the batch's first row.
+Such a test costs as much as one step for each of a few rows. The hundred or so splits that more rows reach account for
+half of all steps. The bins must be column-major, and start at the batch's first row.
+
+The splits divide a batch into *parts*. Every row starts in part 0. Split k applies to one part, and moves those of its
+rows that go right to the new part k + 1.
 """
 
 from typing import NamedTuple
@@ -13,74 +16,91 @@ from dask_frf.kernels.jit.lanes import BIN_LANES, aligned_zeros, broadcast, coun
 from dask_frf.kernels.layouts import NUMERIC, Array, Record
 from dask_frf.kernels.nodes import is_split, right_child, signed_lanes_go_left, signed_test
 
-BATCH_ROWS = 256  # rows in a batch. They go down a level together, so that their cache misses overlap
-_WORTH_A_SPLIT = 6  # rows
-_MOST_HEAPS = 256
+BATCH_ROWS = 256  # These rows take each step down a tree together, so that their cache misses overlap.
+_MIN_BUSY_ROWS = 6  # For fewer rows, a step for each is cheaper than a test of the whole batch.
+_MAX_PARTS = 256
+_NO_PART = -1
+
+_TOP_SPLIT = np.dtype(
+    [
+        ("column", "u8"),  # where its feature's bins start
+        ("offset", "i2"),  # from `signed_test`
+        ("limit", "i2"),  # the same
+        ("part", "i2"),  # the part that it divides
+    ],
+    align=True,
+)
 
 
-# Rows start in heap 0. Split k takes those that go right out of its `heap`, and makes heap k + 1 of them.
-# Its `offset` and `limit` are those of `signed_test`.
-_SPLIT = np.dtype([("column", "u8"), ("offset", "i2"), ("limit", "i2"), ("heap", "i2")], align=True)
+class TopSplits(NamedTuple):
+    """The splits that were chosen from one tree, and how they divide the latest batch."""
 
-
-class Sieve(NamedTuple):
-    splits: Array
+    splits: Array  # _TOP_SPLIT
     n_splits: Array  # [1]
-    places: Array  # [heap]: the record that its rows reach
-    heaps: Array  # [row]
+    positions: Array  # [part]: the record that its rows reach
+    parts: Array  # int16 [row]
 
 
-def new_sieve() -> Sieve:
-    heaps = aligned_zeros(BATCH_ROWS // 4).view(np.int16)
-    return Sieve(np.empty(_MOST_HEAPS, _SPLIT), np.empty(1, np.int64), np.empty(_MOST_HEAPS, np.uint64), heaps)
+def new_top_splits() -> TopSplits:
+    return TopSplits(
+        splits=np.empty(_MAX_PARTS, _TOP_SPLIT),
+        n_splits=np.empty(1, np.int64),
+        positions=np.empty(_MAX_PARTS, np.uint64),
+        parts=aligned_zeros(BATCH_ROWS // 4).view(np.int16),  # A word holds four int16.
+    )
 
 
-NO_SIEVE = Sieve(*(part[:0] for part in new_sieve()))
+NO_TOP_SPLITS = TopSplits(*(array[:0] for array in new_top_splits()))
 
 
 @inlined
-def _divide(heaps: Array, split: Record, new_heap: int, bins: Array) -> None:
-    column, offset, limit, heap = split["column"], split["offset"], split["limit"], split["heap"]
+def _apply_split(parts: Array, split: Record, new_part: int, bins: Array) -> None:
+    column, part = split["column"], split["part"]
+    offset, limit = split["offset"], split["limit"]
     for start in range(0, BATCH_ROWS, BIN_LANES):
-        before = load(heaps, start)
-        going_right = where(
-            signed_lanes_go_left(load_bins(bins, column + uint64(start)), offset, limit),
-            broadcast(np.int16(-1)),
-            before,
-        )
-        store(heaps, start, where(going_right == heap, broadcast(np.int16(new_heap)), before))
+        before = load(parts, start)
+        go_left = signed_lanes_go_left(load_bins(bins, column + uint64(start)), offset, limit)
+        parts_going_right = where(go_left, broadcast(np.int16(_NO_PART)), before)
+        store(parts, start, where(parts_going_right == part, broadcast(np.int16(new_part)), before))
 
 
 @inlined
-def _is_busy(heaps: Array, heap: int) -> bool:
-    size = 0
+def _is_busy(parts: Array, part: int) -> bool:
+    n_rows = 0
     for start in range(0, BATCH_ROWS, BIN_LANES):
-        size += count(load(heaps, start) == heap)
-    return size >= _WORTH_A_SPLIT
+        n_rows += count(load(parts, start) == part)
+    return n_rows >= _MIN_BUSY_ROWS
 
 
 @inlined
-def weave(sieve: Sieve, nodes: Array, root: int, category_starts: Array, bins: Array, column_length: int) -> None:
-    """As `sift`, but choose the splits on the way."""
-    sieve.heaps[:] = 0
-    sieve.places[0], heap, n_splits = root, 0, 0
-    while heap <= n_splits < _MOST_HEAPS - 1:
-        place, split = sieve.places[heap], sieve.splits[n_splits]
-        node = nodes[place]
-        if is_split(node) and category_starts[node["feature"]] == NUMERIC and _is_busy(sieve.heaps, heap):
-            split["column"], split["heap"] = node["feature"] * column_length, heap
+def choose_top_splits(
+    top: TopSplits, nodes: Array, root: int, category_starts: Array, bins: Array, column_stride: int
+) -> None:
+    """Choose the numeric splits that are busy in this batch, from the root down, and divide the batch by them."""
+    top.parts[:] = 0
+    top.positions[0] = root
+    part = 0
+    n_splits = 0
+    while part <= n_splits < _MAX_PARTS - 1:
+        position = top.positions[part]
+        node = nodes[position]
+        if is_split(node) and category_starts[node["feature"]] == NUMERIC and _is_busy(top.parts, part):
+            split = top.splits[n_splits]
+            split["column"] = node["feature"] * column_stride
             split["offset"], split["limit"] = signed_test(node)
+            split["part"] = part
             n_splits += 1
-            sieve.places[heap], sieve.places[n_splits] = place + uint64(1), uint64(right_child(node, int64(place)))
-            _divide(sieve.heaps, split, n_splits, bins)
+            top.positions[part] = position + uint64(1)
+            top.positions[n_splits] = uint64(right_child(node, int64(position)))
+            _apply_split(top.parts, split, n_splits, bins)
         else:
-            heap += 1
-    sieve.n_splits[0] = n_splits
+            part += 1
+    top.n_splits[0] = n_splits
 
 
 @inlined
-def sift(sieve: Sieve, bins: Array) -> None:
-    """Put a batch's rows in their heaps."""
-    sieve.heaps[:] = 0
-    for k in range(sieve.n_splits[0]):
-        _divide(sieve.heaps, sieve.splits[k], k + 1, bins)
+def apply_top_splits(top: TopSplits, bins: Array) -> None:
+    """Divide a batch by the splits that were chosen for an earlier one."""
+    top.parts[:] = 0
+    for k in range(top.n_splits[0]):
+        _apply_split(top.parts, top.splits[k], k + 1, bins)
