@@ -1,7 +1,8 @@
+"""The plots show the figures that they are given."""
+
 import importlib
 import sys
 
-import dask.array as da
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -9,7 +10,6 @@ import pytest
 from sklearn.base import clone
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, plots
-from dask_frf.inspection.error_by_trees import error_by_trees
 from tests.forests import mixed_table
 
 X, Y, _ = mixed_table(500)
@@ -70,16 +70,6 @@ def test_each_point_is_the_out_of_bag_loss_of_a_smaller_forest(forest):
     for size in 1, 5, 12:
         scores = clone(forest).set_params(n_estimators=size).fit(X, Y).oob_evaluation_
         assert losses[size - 1] == pytest.approx(scores.rmse**2 if hasattr(scores, "rmse") else 1 - scores.accuracy)
-
-
-def test_a_long_curve_is_thinned_and_does_not_depend_on_chunks_or_budget():
-    numbers = X[["smooth", "gappy"]].to_numpy()
-    forest = RandomForestClassifier(130, max_depth=2, random_state=0).fit(numbers, Y)
-    whole = error_by_trees(forest, numbers, Y, scoring="brier")
-    assert (len(whole), whole.index[0], whole.index[-1], whole.index.is_unique) == (100, 1, 130, True)
-    forest.set_params(memory_budget="20MB", n_jobs=2)
-    chunked = error_by_trees(forest, da.from_array(numbers, (170, 2)), da.from_array(Y, 170), scoring="brier")
-    pd.testing.assert_frame_equal(chunked, whole)
 
 
 def test_wrong_input_is_refused():

@@ -3,7 +3,6 @@
 import json
 from functools import partial
 
-import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pytest
@@ -11,44 +10,9 @@ from sklearn import metrics
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
 from dask_frf.targets.classification.metrics import ScoreHistogram, Sparse
+from tests.evaluation.sklearn_metrics import check_classes, check_regression
 from tests.forests import mixed_table
 from tests.memory import peak_of
-
-
-def check_classes(found, y, shares, classes, weights):
-    predicted, w = classes[shares.argmax(axis=1)], {"sample_weight": weights}
-    precision, recall, f1, support = metrics.precision_recall_fscore_support(y, predicted, zero_division=0, **w)
-    np.testing.assert_allclose(
-        found.per_class[["precision", "recall", "f1", "support"]].T, [precision, recall, f1, support]
-    )
-    np.testing.assert_allclose(found.confusion, metrics.confusion_matrix(y, predicted, **w))
-    means = precision.mean(), recall.mean(), f1.mean()
-    assert (found.macro_precision, found.macro_recall, found.macro_f1) == pytest.approx(means)
-    ranked = range(len(classes)) if len(classes) > 2 else [int(support[1] <= support[0])]
-    headlines = precision[ranked].mean(), recall[ranked].mean(), f1[ranked].mean()
-    assert (found.precision, found.recall, found.f1) == pytest.approx(headlines)
-    constant = np.tile(support / support.sum(), (len(y), 1))
-    assert found.log_loss_baseline == pytest.approx(metrics.log_loss(y, constant, **w))
-    assert found.accuracy == pytest.approx(metrics.accuracy_score(y, predicted, **w))
-    assert found.majority_baseline == pytest.approx(support.max() / support.sum())
-    assert found.log_loss == pytest.approx(metrics.log_loss(y, shares, **w))
-
-    for name, metric in {
-        "roc_auc": metrics.roc_auc_score,
-        "average_precision": metrics.average_precision_score,
-    }.items():
-        expected = np.mean([metric(y == classes[k], shares[:, k], **w) for k in ranked])
-        assert getattr(found, name) == pytest.approx(expected, abs=2e-4)
-    for (label, threshold), row in found.thresholds.iterrows():
-        flagged = shares[:, classes == label][:, 0] >= threshold
-        assert row["precision"] == pytest.approx(metrics.precision_score(y == label, flagged, zero_division=0, **w))
-        assert row["recall"] == pytest.approx(metrics.recall_score(y == label, flagged, **w))
-
-
-def check_regression(found, y, predicted, weights):
-    scorers = metrics.r2_score, metrics.root_mean_squared_error, metrics.mean_absolute_error
-    expected = [scorer(y, predicted, sample_weight=weights) for scorer in scorers]
-    assert [found.r2, found.rmse, found.mae] == pytest.approx(expected, rel=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -97,47 +61,6 @@ def test_undefined_figures_are_null_in_json():
     found = RandomForestClassifier(5, random_state=0).fit(X, X[:, 0] > 19).evaluate(X[:5], np.zeros(5, bool))
     assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["roc_auc"] is None
     assert "accuracy" in str(found)
-
-
-@pytest.mark.parametrize("n_classes", [0, 3])
-@pytest.mark.parametrize("lazy", [False, True])
-def test_out_of_bag_uses_exactly_the_trees_that_did_not_draw_a_row(n_classes, lazy):
-    X, y, _ = mixed_table(1500, 0, n_classes)
-    kind = RandomForestClassifier if n_classes else RandomForestRegressor
-    with pytest.warns(UserWarning, match="were in every tree's bag"):
-        forest = kind(4, oob_score=True, random_state=0).fit(dd.from_pandas(X, 4) if lazy else X, y)
-
-    def summed_votes(n):
-        some = kind(n, random_state=0).fit(X, y)
-        return n * (some.predict_proba(X) if n_classes else some.predict(X)[:, None])
-
-    by_tree, out = (
-        np.diff([summed_votes(n) for n in range(1, 5)], axis=0, prepend=0),
-        forest.sampling_index_.compute() == 0,
-    )
-    scored = out.any(axis=0)
-    votes = forest.oob_decision_function_ if n_classes else forest.oob_prediction_[:, None]
-    assert isinstance(votes, da.Array) == lazy
-    votes = np.asarray(votes)
-    assert np.isnan(votes[~scored]).all()
-    expected = (by_tree * out[..., None]).sum(axis=0)[scored] / out.sum(axis=0)[scored, None]
-    np.testing.assert_allclose(votes[scored], expected, atol=1e-12)
-
-    found = forest.oob_evaluation_
-    assert (found.n_rows, found.n_unscored, found.score) == (scored.sum(), (~scored).sum(), forest.oob_score_)
-    if n_classes:
-        check_classes(found, y[scored], votes[scored], forest.classes_, None)
-    else:
-        check_regression(found, y[scored], votes[scored, 0], None)
-
-
-def test_lazy_out_of_bag_votes_refuse_rows_that_have_changed(tmp_path):
-    X = np.random.default_rng(0).normal(size=(500, 2))
-    da.from_array(X, 200).to_zarr(tmp_path / "X.zarr")
-    forest = RandomForestRegressor(30, oob_score=True).fit(da.from_zarr(tmp_path / "X.zarr"), X[:, 0])
-    da.from_array(X[::-1], 200).to_zarr(tmp_path / "X.zarr", mode="w")
-    with pytest.raises(ValueError, match="have changed since the fit"):
-        forest.oob_prediction_.compute()
 
 
 @pytest.mark.parametrize("weight", [1e-200, 1e100])

@@ -12,7 +12,7 @@ import pytest
 import scipy.sparse
 
 from dask_frf import RandomForestClassifier, inspection, load
-from dask_frf.evaluation import measure as sweep
+from dask_frf.prediction.votes import batch_limits
 from dask_frf.runtime.budget import BudgetError
 from tests.forests import mixed_table
 from tests.memory import peak_of
@@ -75,8 +75,9 @@ def test_loaded_forest_in_windows_smaller_than_a_tree(measure, named, tmp_path, 
     assert not trees.in_memory
     assert np.median(np.diff(trees.bounds)) > 5 * 37
     trees.nodes.parts, trees.nodes.bounds = [trees.nodes[:]], np.array([0, len(trees.nodes)])  # spares Zarr the reads
-    batch_limits = sweep.batch_limits
-    monkeypatch.setattr(sweep, "batch_limits", lambda *args: batch_limits(*args)._replace(window=37))
+    monkeypatch.setattr(
+        "dask_frf.evaluation.measure.batch_limits", lambda *args: batch_limits(*args)._replace(window=37)
+    )
     assert_same(measure(stored, frame, "label"), measure(forest, frame, "label"))
 
 
@@ -89,12 +90,11 @@ def test_stored_forest_on_a_cluster(named, tmp_path, client):
     assert_same(found, inspection.permutation_importance(forest, frame, "label"))
 
 
-def test_rows_with_more_forks_than_expected():
+def test_rows_with_more_diverging_variants_than_expected():
     random = np.random.default_rng(0)
     X, y = random.normal(size=(3000, 40)), random.integers(2, size=3000)
-    forest = RandomForestClassifier(1, random_state=0).fit(
-        X, y
-    )  # paths far longer than the four slots allowed at first
+    # Its paths are far longer than the four vote deltas that a row is given at first.
+    forest = RandomForestClassifier(1, random_state=0).fit(X, y)
     found = inspection.permutation_importance(forest, X, y, held_out=True)["importance"]
     pairs = inspection.permutation_interactions(forest, X, y, held_out=True, features=range(40))["interaction"]
     pair = inspection.permutation_interactions(forest, X, y, held_out=True, features=[3, 7])["interaction"]

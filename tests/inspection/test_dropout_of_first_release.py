@@ -1,4 +1,4 @@
-"""The first release gave its "dropout" trees the halves of a shuffle, and such a forest is still taken for that."""
+"""The first release gave its "dropout" trees a fixed half of the features, and such a forest is still read so."""
 
 import pickle
 from pathlib import Path
@@ -8,7 +8,8 @@ import pytest
 
 from dask_frf import inspection
 from dask_frf.files import read_table
-from dask_frf.inspection.dropout.tree_features import holdings_for
+from dask_frf.inspection.dropout.tree_features import check_tree_features
+from dask_frf.kernels.nodes import is_split
 
 SAVED = Path(__file__).parents[1] / "model" / "format_1"
 
@@ -26,11 +27,11 @@ def table():
 @pytest.mark.parametrize("adjusted", [False, True])
 def test_its_trees_are_known_by_the_features_that_they_have(forest, adjusted):
     model = forest.forest_
-    has = holdings_for(model, np.array([[0]]), adjusted).has
+    has = check_tree_features(model, np.array([[0]]), adjusted).has
     assert np.ptp(has.sum(axis=1)) <= 1
     for tree, own in enumerate(has):
         nodes = model.tree(tree).fields().nodes
-        assert own[nodes["feature"][nodes["link"] > 0]].all()
+        assert own[nodes["feature"][is_split(nodes)]].all()
 
 
 def test_only_its_useful_feature_is_important(forest, table):

@@ -58,7 +58,7 @@ def noise_scores(measure, scoring):
 
 
 @pytest.mark.parametrize("scoring", ["brier", "error"])
-def test_shuffled_noise_lies_within_its_error_as_often_as_that_implies(scoring):
+def test_permuted_noise_lies_within_its_error_as_often_as_that_implies(scoring):
     scores = abs(noise_scores(permutation_importance, scoring))
     # Three binomial standard deviations, for 204 features, about 68.3% and 95.4%.
     assert np.mean(scores < 1) == pytest.approx(0.683, abs=0.098)

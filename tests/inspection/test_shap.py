@@ -1,3 +1,5 @@
+"""SHAP values equal Shapley's definition, for any container and budget."""
+
 import gc
 import re
 from fractions import Fraction
@@ -13,6 +15,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
+from dask_frf.estimators.access import predictor_of
 from dask_frf.inspection import shap_values
 from dask_frf.inspection.shap.explainer import Explainer
 from dask_frf.kernels.layouts import NUMERIC
@@ -38,7 +41,7 @@ def assert_same(first, second):
 
 
 def worth(forest, tree, bins, known, at=0):
-    """A node's weight, and its expected votes as [coalition, row, output] given `known[coalition, feature]`."""
+    """Return a node's weight and expected votes, as [coalition, row, component], given `known[coalition]`."""
     nodes, details = forest.tree(tree).fields()
     if nodes[at]["link"] <= 0:
         end = at + 1 + np.argmax(nodes["link"][at:] % 2 == 0)
@@ -48,12 +51,10 @@ def worth(forest, tree, bins, known, at=0):
         )
         return details["weight"][at:end].sum(), votes
     feature, offset, span, link = (int(nodes[at][name]) for name in ("feature", "offset", "span", "link"))
-    column, levels = bins[:, feature].astype(int), forest.bin_mapper.category_starts[feature]
-    column = (
-        column
-        if levels == NUMERIC or not forest.trees.category_order.size
-        else forest.trees.category_order[tree, levels + column]
-    )
+    column = bins[:, feature].astype(int)
+    first_category = forest.bin_mapper.category_starts[feature]
+    if first_category != NUMERIC and forest.trees.category_order.size:
+        column = forest.trees.category_order[tree, first_category + column]
     (left_weight, left), (right_weight, right) = (worth(forest, tree, bins, known, at + step) for step in (1, link))
     weight = left_weight + right_weight
     share = np.where(known[:, [feature]], (offset <= column) & (column <= offset + span), left_weight / weight)
@@ -61,9 +62,9 @@ def worth(forest, tree, bins, known, at=0):
 
 
 def brute_force(estimator, X):
-    """Shapley's definition, over every coalition."""
+    """Return the values and base values by Shapley's definition, over every coalition."""
     forest, n = estimator.forest_, X.shape[1]
-    bins = forest.bin_mapper.bins(estimator._read(X, {})[0].block(0))
+    bins = forest.bin_mapper.bins(predictor_of(estimator).read(X, {})[0].block(0))
     known = (np.arange(2**n)[:, None] >> np.arange(n) & 1).astype(bool)
     worths = np.mean([worth(forest, tree, bins, known)[1] for tree in range(forest.trees.n_trees)], axis=0)
     values = np.zeros((len(X), n, forest.trees.vote_width))
@@ -114,7 +115,7 @@ def test_a_forest_without_a_split():
 
 
 def exact_value(tree, row, feature, node=0, counts=(1,), credit=None):
-    """In fractions, for a tree that uses no feature twice. `counts[k]` sums over the coalitions of k others."""
+    """Return a value as a fraction, if no feature is used twice. `counts[k]` sums over the coalitions of k others."""
     if tree.children_left[node] < 0:
         n = len(counts)
         shapley = sum(Fraction(count, n * comb(n - 1, k)) for k, count in enumerate(counts)) if credit else 0
@@ -143,12 +144,12 @@ def test_a_path_of_more_than_a_hundred_features_stays_exact():
 
 def test_a_window_may_end_anywhere():
     forest, X = fitted(n_classes=5, min_samples_leaf=6)
-    bins = forest.forest_.bin_mapper.bins(forest._read(X[:9], {})[0].block(0))
+    bins = forest.forest_.bin_mapper.bins(predictor_of(forest).read(X[:9], {})[0].block(0))
     whole = shap_values(forest, X[:9])
     for window in 5, 6, 17:
         explainer = Explainer.of(forest.forest_, window)
         np.testing.assert_array_equal(explainer.values(bins, window), whole.values)
-        np.testing.assert_array_equal(explainer.expected, whole.base_values[0])
+        np.testing.assert_array_equal(explainer.baseline, whole.base_values[0])
 
 
 def test_names_and_data_for_plots():
@@ -158,8 +159,8 @@ def test_names_and_data_for_plots():
     assert explanation.output_names == ["0", "1", "2"]
     np.testing.assert_array_equal(explanation.data[:, 1], X["gappy"])
     assert explanation.display_data[:, 5].tolist() == X["colour"].fillna("missing").tolist()
-    levels = forest.forest_.bin_mapper.category_names[5]
-    np.testing.assert_array_equal(explanation.data[:, 5], X["colour"].map(levels.index, na_action="ignore"))
+    categories = forest.forest_.bin_mapper.category_names[5]
+    np.testing.assert_array_equal(explanation.data[:, 5], X["colour"].map(categories.index, na_action="ignore"))
 
 
 @pytest.mark.parametrize(

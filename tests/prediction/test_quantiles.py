@@ -1,3 +1,5 @@
+"""A row's quantiles are those of its leaves' samples."""
+
 import pickle
 
 import dask.array as da
@@ -16,9 +18,9 @@ Q = [0.05, 0.5, 0.95]
 def test_a_leaf_gives_the_target_of_one_of_its_own_rows():
     forest = RandomForestRegressor(1, min_samples_leaf=10, random_state=0).fit(X, Y, WEIGHTS)
     leaves, in_bag = forest.apply(X)[:, 0], forest.estimators_samples_[0]
-    drawn = set(zip(leaves, forest.predict_quantiles(X, 0.5), strict=True))
-    assert len(drawn) == len(set(leaves))
-    assert drawn <= set(zip(leaves[in_bag], Y[in_bag], strict=True))
+    sampled = set(zip(leaves, forest.predict_quantiles(X, 0.5), strict=True))
+    assert len(sampled) == len(set(leaves))
+    assert sampled <= set(zip(leaves[in_bag], Y[in_bag], strict=True))
 
 
 def test_at_full_depth_they_are_the_quantiles_of_the_trees():
@@ -35,9 +37,9 @@ def test_repeated_targets_are_drawn_by_their_weight(weights, shares):
     kinds, values = np.repeat([0, 1, 2], [80, 15, 5]), np.array([0.0, 0.1, 1e9 + 0.7])
     forest = RandomForestRegressor(1500, bootstrap=False, random_state=0)
     forest.fit(np.zeros((100, 1)), values[kinds], np.array(weights)[kinds])
-    draws = forest.predict_quantiles([[0]], np.arange(1, 1501) / 1500)
-    assert np.isin(draws, values[np.nonzero(shares)]).all()
-    assert [(draws == value).mean() for value in values] == pytest.approx(shares, abs=0.035)
+    samples = forest.predict_quantiles([[0]], np.arange(1, 1501) / 1500)
+    assert np.isin(samples, values[np.nonzero(shares)]).all()
+    assert [(samples == value).mean() for value in values] == pytest.approx(shares, abs=0.035)
 
 
 def test_intervals_cover_with_large_leaves():
@@ -51,7 +53,7 @@ def test_intervals_cover_with_large_leaves():
 
 @pytest.mark.quick
 @pytest.mark.parametrize("limits", [{"max_depth": 2}, {"min_samples_leaf": 5}, {"max_leaf_nodes": 20}])
-def test_trunks_branches_and_stored_trees_give_the_same(planned, limits, tmp_path):
+def test_trunks_subtrees_and_stored_trees_give_the_same(planned, limits, tmp_path):
     y = Y.round().clip(2)
     forest = RandomForestRegressor(4, random_state=0, **limits).fit(X, y, WEIGHTS)
     with planned(chunk_rows=450, shuffle_rows=700):

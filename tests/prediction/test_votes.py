@@ -36,7 +36,7 @@ def test_the_last_possible_bin_stays_at_its_leaf():
 
 @pytest.mark.quick
 @pytest.mark.parametrize("max_bins", [200, "auto"])
-def test_sorted_rows_go_through_the_sieve_as_they_go_in_batches_too_small_for_it(max_bins):
+def test_sorted_rows_go_through_the_top_splits_as_they_go_in_batches_too_small_for_them(max_bins):
     X, y, _ = mixed_table(20_001, n_classes=3)
     X = X.iloc[:, :5]
     forest = RandomForestClassifier(4, max_bins=max_bins, random_state=0, n_jobs=1).fit(X, y)
