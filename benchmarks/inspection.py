@@ -14,6 +14,7 @@ from measuring import command_line, header, race, row, scaled, shape, times
 from dask_frf.evaluation.out_of_bag import out_of_bag_votes
 from dask_frf.evaluation.score import score_block
 from dask_frf.inspection import dropout_importance, permutation_importance
+from dask_frf.prediction.predictor import Predictor
 
 SYNTHETIC = {"noisy": (100_000, 18), "noisy_100": (50_000, 100)}
 REAL = ["letter", "adult", "covertype_part", "california"]
@@ -36,13 +37,13 @@ def fitted(library, name, X, y, options, **parameters):
 
 
 def out_of_bag_pass(forest, X, y):
-    """From the table as the user has it to the out-of-bag score: bin, vote and tally, and nothing else."""
-    source, limits = forest._read(X, {"y": y})
-    trees, draws = forest.forest_.trees, forest.forest_.sampler
+    """From the table as the user has it to the out-of-bag score: bin, vote and score, and nothing else."""
+    source, limits = Predictor.of(forest).read(X, {"y": y})
+    trees, sampler = forest.forest_.trees, forest.forest_.sampler
 
     def score(block, first):
-        votes = out_of_bag_votes(trees, draws, trees.bin_mapper.training_rows(block, first), limits.window)
-        return score_block(trees, votes, block, ranking=False)
+        votes = out_of_bag_votes(trees, sampler, trees.bin_mapper.bin_block(block, first), limits.window)
+        return score_block(trees, votes, block, all_metrics=False)
 
     return source.runner.compute(source.map("out-of-bag", score))
 

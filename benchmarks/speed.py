@@ -2,7 +2,7 @@
 
 In each row both sides have the same trees and settings (see peers.py). The slow peers get fewer trees than oneDAL,
 and we run again with as few. Runs take turns and the best counts, but a peer's long fit is not repeated.
-The score is accuracy or R2 on held-out rows. A saved model holds every column's bin edges, which weigh most with few trees.
+The score is accuracy or R2 on held-out rows. A saved model holds all bin edges, which weigh most with few trees.
 """
 
 import pickle

@@ -19,10 +19,10 @@ from dask_frf.evaluation.score import score_table
 from dask_frf.evaluation.training_rows import TrainingRows
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Forest
-from dask_frf.prediction.apply import leaves, paths
-from dask_frf.prediction.predict import Finish, best, predict
-from dask_frf.prediction.predict_frame import checked_layout, non_features, predict_frame
-from dask_frf.prediction.predictor import job_bytes
+from dask_frf.prediction.apply import decision_paths, leaf_indices
+from dask_frf.prediction.predict import Finish, predict, to_predictions
+from dask_frf.prediction.predict_frame import check_frame_columns, ignored_columns, predict_frame
+from dask_frf.prediction.predictor import guess_work_bytes
 from dask_frf.runtime.budget import Resources, budget_in_bytes, resources
 from dask_frf.runtime.runner import Runner, current_runner
 from dask_frf.table.containers import BLOCK_BYTES, as_table, coerce_input, coerce_y, is_lazy
@@ -167,7 +167,9 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         )
         X, runner = coerce_input(X), current_runner(self.n_jobs, bool(self.verbose))
         available = resources(
-            runner, budget_in_bytes(self.memory_budget), job_bytes(X, _BYTES_PER_ROW_AND_TREE * params.n_estimators)
+            runner,
+            budget_in_bytes(self.memory_budget),
+            guess_work_bytes(X, _BYTES_PER_ROW_AND_TREE * params.n_estimators),
         )
         parts, ignored = find_roles(
             X,
@@ -210,7 +212,7 @@ class BaseForest(FittedForest, RedactSecretsMixin):
 
     def predict(self, X: Any) -> Any:
         """Predict for each row: a lazy Dask array with X's row chunks for Dask or Zarr input, else a NumPy array."""
-        return self._predict(X, best)
+        return self._predict(X, to_predictions)
 
     def predict_frame(self, X: Any, keep: Any = (), proba: bool = False) -> Any:
         """Predict for each row, and return the scores beside the columns that identify the row.
@@ -232,8 +234,8 @@ class BaseForest(FittedForest, RedactSecretsMixin):
             and a pandas frame for an array in memory.
         """
         trees, X = self._fitted.trees, coerce_input(X)
-        layout = checked_layout(trees, X, keep, proba)
-        table, limits = self._predictor.read(X, {}, ignored=non_features(trees.bin_mapper.schema, X, layout.keep))
+        layout = check_frame_columns(trees, X, keep, proba)
+        table, limits = self._predictor.read(X, {}, ignored=ignored_columns(trees.bin_mapper.schema, X, layout.keep))
         return predict_frame(trees, X, table, layout, limits)
 
     def apply(self, X: Any) -> Any:
@@ -251,7 +253,7 @@ class BaseForest(FittedForest, RedactSecretsMixin):
             and as many trees in a chunk as the memory budget allows.
         """
         table, limits = self._predictor.read(X, {})
-        return leaves(self.forest_.trees, table, limits)
+        return leaf_indices(self.forest_.trees, table, limits)
 
     def decision_path(self, X: Any) -> tuple[Any, Array]:
         """Find the nodes that each row passes in each tree.
@@ -274,12 +276,12 @@ class BaseForest(FittedForest, RedactSecretsMixin):
                 "decision_path returns one matrix in memory, and so does not take Dask or Zarr input. Compute the "
                 "rows that you need, or use apply, which is lazy."
             )
-        return paths(trees, self.apply(X))
+        return decision_paths(trees, self.apply(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of a classifier or the R2 of a regressor, in one pass. `y` may name a column of X."""
         table, limits = self._predictor.read(X, {"y": coerce_y(y), "sample_weight": sample_weight})
-        return score_table(self.forest_.trees, table, limits, ranking=False).score
+        return score_table(self.forest_.trees, table, limits, all_metrics=False).score
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None, *, pos_label: Any = None) -> Evaluation:
         """Work out all the usual scores, in one pass and bounded memory. Print the result, or read its attributes.
@@ -290,7 +292,7 @@ class BaseForest(FittedForest, RedactSecretsMixin):
         classes = self._fitted.target.classes
         pos_label = checked_pos_label(pos_label, classes)
         table, limits = self._predictor.read(X, {"y": coerce_y(y), "sample_weight": sample_weight})
-        state = score_table(self.forest_.trees, table, limits, ranking=True)
+        state = score_table(self.forest_.trees, table, limits, all_metrics=True)
         return self.forest_.target.evaluation(state, pos_label=pos_label)
 
     def save(self, path: Any, storage_options: dict[str, Any] | None = None) -> None:

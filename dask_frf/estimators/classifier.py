@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin
 from dask_frf.estimators.base import BaseForest
 from dask_frf.estimators.docstrings import CLASSIFIER
 from dask_frf.estimators.parameters import CLASSIFIER_CONSTRAINTS
-from dask_frf.prediction.predict import log_shares, shares
+from dask_frf.prediction.predict import log_votes, unchanged_votes
 from dask_frf.targets.classification.target import ClassificationTarget
 from dask_frf.versioning.pickling import public_in
 
@@ -56,11 +56,11 @@ class RandomForestClassifier(ClassifierMixin, BaseForest):
 
     def predict_proba(self, X: Any) -> Any:
         """Predict each row's class probabilities, in the order of `classes_`. They are lazy for Dask or Zarr input."""
-        return self._predict(X, shares)
+        return self._predict(X, unchanged_votes)
 
     def predict_log_proba(self, X: Any) -> Any:
         """Return the natural logarithm of `predict_proba`, which is -inf for a class that got no vote."""
-        return self._predict(X, log_shares)
+        return self._predict(X, log_votes)
 
     @property
     def oob_decision_function_(self) -> Any:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dask_frf.estimators.per_tree import PerTree
 from dask_frf.evaluation.out_of_bag import OutOfBag
-from dask_frf.evaluation.training_rows import TrainingRows, drawn_rows, lazy_out_of_bag_votes, sampling_index
+from dask_frf.evaluation.training_rows import TrainingRows, in_bag_rows, lazy_out_of_bag_votes, sampling_index
 from dask_frf.export.summary.summary import Summary, summary_of
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Forest
@@ -117,13 +117,13 @@ class FittedForest(BaseEstimator):
             self.classes_, self.n_classes_ = forest.target.classes, len(forest.target.classes)
 
     def _adopt_out_of_bag(self, result: OutOfBag) -> None:
-        trees, unscored = self.forest_.trees, self.forest_.n_rows - result.tally.n_rows
-        self.oob_evaluation_ = trees.target.evaluation(result.tally, unscored)
+        trees, unscored = self.forest_.trees, self.forest_.n_rows - result.metric_state.n_rows
+        self.oob_evaluation_ = trees.target.evaluation(result.metric_state, unscored)
         self.oob_score_, self._votes = self.oob_evaluation_.score, result.votes
-        if callable(self.oob_score) and result.votes is not None and result.outcomes is not None:
+        if callable(self.oob_score) and result.votes is not None and result.y is not None:
             scored = ~np.isnan(result.votes[:, 0])
-            truth = trees.target.decode(result.outcomes[scored])
-            self.oob_score_ = self.oob_score(truth, trees.target.predict(result.votes[scored]))
+            y = trees.target.decode(result.y[scored])
+            self.oob_score_ = self.oob_score(y, trees.target.predict(result.votes[scored]))
         if unscored:
             warnings.warn(
                 f"Some inputs do not have OOB scores: {unscored:,} of {self.forest_.n_rows:,} rows were in every "
@@ -156,7 +156,7 @@ class FittedForest(BaseEstimator):
     def estimators_samples_(self) -> PerTree:
         """The numbers of the rows that each tree drew, in order and with repeats."""
         forest = self._fitted
-        return PerTree(partial(drawn_rows, forest, self._rows_for_draws("estimators_samples_")), range(len(self)))
+        return PerTree(partial(in_bag_rows, forest, self._rows_for_draws("estimators_samples_")), range(len(self)))
 
     def _rows_for_draws(self, name: str) -> TrainingRows | None:
         if not self.forest_.sampler_needs_rows:

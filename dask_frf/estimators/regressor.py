@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 from dask_frf.estimators.base import BaseForest
 from dask_frf.estimators.docstrings import REGRESSOR
 from dask_frf.estimators.parameters import REGRESSOR_CONSTRAINTS
-from dask_frf.prediction.quantiles import checked_quantiles, predict_quantiles
+from dask_frf.prediction.quantiles import check_quantiles, predict_quantiles
 from dask_frf.targets.regression.target import RegressionTarget
 from dask_frf.versioning.pickling import public_in
 
@@ -65,7 +65,7 @@ class RandomForestRegressor(RegressorMixin, BaseForest):
         quantiles : array of shape (n_rows, len(q)), or (n_rows,) for a single float
             Each is a training target. For Dask or Zarr input it is lazy, with X's row chunks.
         """
-        quantiles = checked_quantiles(q)
+        quantiles = check_quantiles(q)
         table, limits = self._predictor.read(X, {}, 2 * quantiles.size)  # the results, and as many leaf samples
         found = predict_quantiles(self.forest_.sampled_leaf_trees, table, quantiles.reshape(-1), limits)
         return found if quantiles.ndim else found[:, 0]

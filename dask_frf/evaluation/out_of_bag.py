@@ -33,9 +33,9 @@ _MAX_SCORED_COMPONENTS = 2**21
 class OutOfBag(NamedTuple):
     """The result of scoring out of bag. It has the arrays only if the votes were to be kept."""
 
-    tally: MetricState  # of the rows that were out of some tree's bag
+    metric_state: MetricState  # of the rows that were out of some tree's bag
     votes: Array | None = None  # [row, component], with NaN for the other rows
-    outcomes: Array | None = None  # [row]: the encoded y
+    y: Array | None = None  # [row]: the encoded y
 
 
 class _ScoredRows(NamedTuple):

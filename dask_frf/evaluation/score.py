@@ -13,14 +13,14 @@ from dask_frf.table.table import Table
 from dask_frf.targets.evaluation import MetricState, add_states
 
 
-def score_block(trees: Trees, votes: Array, block: Block, ranking: bool = True) -> MetricState:
+def score_block(trees: Trees, votes: Array, block: Block, all_metrics: bool = True) -> MetricState:
     """Score the mean votes on a block's rows, given as `[row, component]`."""
-    return trees.target.metric_state(votes, block, all_metrics=ranking)
+    return trees.target.metric_state(votes, block, all_metrics=all_metrics)
 
 
-def score_table(trees: Trees, table: Table, limits: BatchLimits, ranking: bool) -> MetricState:
-    """Return the sum of the blocks' states. Without `ranking`, only its `score` need be right."""
-    finish = partial(score_block, ranking=ranking)
+def score_table(trees: Trees, table: Table, limits: BatchLimits, all_metrics: bool) -> MetricState:
+    """Return the sum of the blocks' states. Without `all_metrics`, only its `score` need be right."""
+    finish = partial(score_block, all_metrics=all_metrics)
     states = prediction_tasks(trees, table, finish, limits, join=partial(reduce, add_states))
     state: MetricState = table.runner.compute([reduction("merge-scores", add_states, states)], "Scoring", states)[0]
     if state.n_rows == 0:

@@ -60,7 +60,7 @@ def sampling_index(forest: Forest, rows: TrainingRows | None, tree_range: range 
     return lazy_array("sampling-index", counts, table.lengths, meta).T
 
 
-def drawn_rows(forest: Forest, rows: TrainingRows | None, tree: int) -> Array:
+def in_bag_rows(forest: Forest, rows: TrainingRows | None, tree: int) -> Array:
     """Return a tree's bag: the number of each row, as often as the tree drew it."""
     counts = sampling_index(forest, rows, range(tree, tree + 1)).compute()[0]
     return np.repeat(np.arange(len(counts)), counts)

@@ -28,7 +28,7 @@ def compute_in_batches(parts: Sequence[Delayed], runner: Runner) -> Generator[pd
             advance(len(batch))
 
 
-def all_at_once(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFrame, None, None]:
+def compute_together(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFrame, None, None]:
     """Yield the partitions, running every task once.
 
     The results wait on a cluster's workers, which spill, or else in a temporary folder.

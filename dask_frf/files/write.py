@@ -9,7 +9,7 @@ from fsspec.utils import infer_compression
 
 from dask_frf.files.arrow.write import arrow_tables, write_csv, write_parquet
 from dask_frf.files.columns import select_columns
-from dask_frf.files.partitions import all_at_once, compute_in_batches
+from dask_frf.files.partitions import compute_in_batches, compute_together
 from dask_frf.files.parts import Parts
 from dask_frf.files.source import format_suffix, split_location
 from dask_frf.files.zarr.write import write_zarr
@@ -55,7 +55,7 @@ def write_table(
     meta = meta_of(frame)
     _check_column_names(meta)
     destination = _destination(output, storage_options)
-    with closing(all_at_once(frame.to_delayed(), runner or current_runner())) as parts:
+    with closing(compute_together(frame.to_delayed(), runner or current_runner())) as parts:
         if suffix == ".zarr":
             write_zarr(parts, meta, destination)
             return

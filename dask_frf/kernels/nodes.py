@@ -149,7 +149,9 @@ def set_leaf(leaf: Record, component: int, value: float, has_more: bool) -> None
 
 
 @inlined
-def set_detail(detail: Record, weight: int, n_rows: int, gain: float) -> None:
+def set_detail(details: Array, at: int, weight: int, n_rows: int, gain: float) -> None:
+    # This takes the array, since Numba warns when one function gets both a record and one that extends it.
+    detail = details[uint64(at)]
     detail["weight"] = weight
     detail["rows"] = min(n_rows, MAX_ROWS)
     detail["gain"] = gain

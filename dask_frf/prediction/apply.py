@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 
-def leaves(trees: Trees, table: Table, limits: BatchLimits) -> Any:
+def leaf_indices(trees: Trees, table: Table, limits: BatchLimits) -> Any:
     """Return the leaf that each row reaches in each tree, as `[row, tree]`. It is lazy if the table is."""
     all_trees = range(trees.n_trees)
     if not table.lazy and len(table.pieces) == 1:
@@ -54,7 +54,7 @@ def leaves(trees: Trees, table: Table, limits: BatchLimits) -> Any:
     return da.concatenate(columns, axis=1, allow_unknown_chunksizes=True)
 
 
-def paths(trees: Trees, reached: Array) -> tuple["csr_matrix", Array]:
+def decision_paths(trees: Trees, reached: Array) -> tuple["csr_matrix", Array]:
     """Mark the nodes on the way to the leaves `reached[row, tree]`.
 
     Return a sparse `[row, node]` of all the trees' nodes, and the column at which each tree starts, and the last ends.

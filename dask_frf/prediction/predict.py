@@ -44,18 +44,18 @@ class _BinnedBlock(NamedTuple):
             yield _BinnedBlock(self.bins[rows].copy("K"), self.block.without_features(rows))
 
 
-def shares(trees: Trees, votes: Array, block: Block) -> Array:
+def unchanged_votes(trees: Trees, votes: Array, block: Block) -> Array:
     """Return the votes as they are, which for a classifier are its probabilities."""
     return votes
 
 
-def log_shares(trees: Trees, votes: Array, block: Block) -> Array:
+def log_votes(trees: Trees, votes: Array, block: Block) -> Array:
     """Return the logarithms of a classifier's probabilities."""
     with np.errstate(divide="ignore"):
         return np.log(votes)
 
 
-def best(trees: Trees, votes: Array, block: Block) -> Array:
+def to_predictions(trees: Trees, votes: Array, block: Block) -> Array:
     """Return each row's predicted label or quantity."""
     return trees.target.predict(votes)
 

@@ -11,7 +11,13 @@ import pandas as pd
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.collect import needs_shorter_blocks
-from dask_frf.prediction.predict import NO_BLOCK, Finish, best, check_proba, predict, predict_block, shares
+from dask_frf.prediction.predict import (
+    NO_BLOCK,
+    Finish,
+    check_proba,
+    predict,
+    predict_block,
+)
 from dask_frf.prediction.votes import BatchLimits
 from dask_frf.runtime.dask_internals import meta_of
 from dask_frf.table.block import Reader
@@ -62,7 +68,7 @@ class FrameColumns(NamedTuple):
         return joined
 
 
-def checked_layout(trees: Trees, X: Any, keep: Any, proba: bool) -> FrameColumns:
+def check_frame_columns(trees: Trees, X: Any, keep: Any, proba: bool) -> FrameColumns:
     """Return the result's columns. Refuse columns to keep that X lacks, or whose names the scores need."""
     is_list = np.iterable(keep) and not isinstance(keep, str)
     keep = list(dict.fromkeys(keep)) if is_list else [keep]
@@ -78,7 +84,7 @@ def checked_layout(trees: Trees, X: Any, keep: Any, proba: bool) -> FrameColumns
     return columns
 
 
-def non_features(schema: Schema, X: Any, keep: Sequence[Any]) -> Sequence[Any]:
+def ignored_columns(schema: Schema, X: Any, keep: Sequence[Any]) -> Sequence[Any]:
     """Return the kept columns if features are matched by position and X has too many columns, and else none."""
     if keep and not schema.names and len(X.columns) > schema.n_features:
         return keep

@@ -15,7 +15,7 @@ _AMPLE = BatchLimits(rows=2**24, window=2**20)  # Little work gets these, and ne
 _BYTES_PER_VALUE = 32  # This is generous, and only tells little work from much.
 
 
-def job_bytes(X: Any, bytes_per_row: int) -> float:
+def guess_work_bytes(X: Any, bytes_per_row: int) -> float:
     """Guess generously how much memory some work on X would take, if each row adds so many bytes to its own."""
     if is_lazy(X) or X.ndim != 2:
         return math.inf
@@ -55,7 +55,7 @@ class Predictor(NamedTuple):
         runner = self.runner_for(X)
         if is_lazy(X) and not roles:
             runner = runner.for_lazy_results
-        is_small = trees.in_memory and job_bytes(X, _BYTES_PER_VALUE * (width or trees.vote_width)) <= SMALL_JOB
+        is_small = trees.in_memory and guess_work_bytes(X, _BYTES_PER_VALUE * (width or trees.vote_width)) <= SMALL_JOB
         if is_small and self.memory_budget is None:
             limits = _AMPLE
         else:

@@ -10,7 +10,7 @@ import numpy as np
 
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
-from dask_frf.prediction.predict import Aggregator, predict, shares
+from dask_frf.prediction.predict import Aggregator, predict, unchanged_votes
 from dask_frf.prediction.votes import BatchLimits, add_votes
 from dask_frf.runtime.tasks import spans
 from dask_frf.table.table import Table
@@ -18,7 +18,7 @@ from dask_frf.table.table import Table
 _MAX_SAMPLES_IN_MEMORY = 2**23  # Larger batches pay only if each must read the forest from storage.
 
 
-def checked_quantiles(q: Any) -> Array:
+def check_quantiles(q: Any) -> Array:
     """Check the user's quantile or list of them, and return it as float64."""
     quantiles = np.asarray(q)
     are_numbers = quantiles.dtype.kind in "iuf" and quantiles.ndim <= 1 and quantiles.size
@@ -36,7 +36,7 @@ def predict_quantiles(trees: Trees, table: Table, quantiles: Array, limits: Batc
     if trees.in_memory:
         max_samples = min(max_samples, _MAX_SAMPLES_IN_MEMORY)
     aggregate = partial(_order_statistics, ranks=ranks, max_rows=max(max_samples // trees.n_trees, 1))
-    return predict(trees, table, shares, limits, Aggregator(aggregate, width=len(ranks)))
+    return predict(trees, table, unchanged_votes, limits, Aggregator(aggregate, width=len(ranks)))
 
 
 def _order_statistics(trees: Trees, bins: Array, window: int, ranks: Array, max_rows: int) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from dask_frf.estimators.access import predictor_of
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
-from dask_frf.prediction.predict import NO_BLOCK, best, check_proba
+from dask_frf.prediction.predict import NO_BLOCK, check_proba, to_predictions
 from dask_frf.prediction.votes import BatchLimits, mean_votes
 from dask_frf.raster.cube import EmptyIf, StackedCube, is_empty, stack_cube
 from dask_frf.runtime.tasks import spans, unique
@@ -129,7 +129,7 @@ class _ChunkPredictor(NamedTuple):
         pixels[:, self.false_is_missing] = np.where(pixels[:, self.false_is_missing] == 1, 1, np.nan)
         bins = trees.bins(self.reader.read(pixels[has_data], {}))
         votes = mean_votes(trees, bins, self.limits.window)
-        out[has_data] = votes if self.proba else best(trees, votes, NO_BLOCK)[:, None]
+        out[has_data] = votes if self.proba else to_predictions(trees, votes, NO_BLOCK)[:, None]
 
 
 def _no_data_encoding(classes: Array | None, dtype: np.dtype[Any]) -> dict[str, Any]:

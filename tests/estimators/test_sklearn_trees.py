@@ -15,7 +15,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier, export_graphviz, export_text, plot_tree
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
-from dask_frf.prediction.apply import leaves
+from dask_frf.prediction.apply import leaf_indices
+from dask_frf.prediction.predictor import Predictor
 from dask_frf.prediction.votes import BatchLimits
 from dask_frf.storage.chunked_array import ConcatArray
 from tests.forests import SKLEARN_VERSION, mixed_table
@@ -160,7 +161,9 @@ def test_leaves_are_the_same_through_any_window(stored, window):
     trees = whole.forest_.trees
     if stored:
         trees = trees._replace(nodes=ConcatArray.join([trees.nodes]))
-    np.testing.assert_array_equal(leaves(trees, whole._read(X, {})[0], BatchLimits(100, window)), whole.apply(X))
+    np.testing.assert_array_equal(
+        leaf_indices(trees, Predictor.of(whole).read(X, {})[0], BatchLimits(100, window)), whole.apply(X)
+    )
 
 
 def test_apply_is_lazy_and_its_chunks_fit_the_budget():

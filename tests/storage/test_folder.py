@@ -24,14 +24,14 @@ def test_a_forked_child_removes_nothing_of_its_parents(tmp_path):
     """The child leaves through every block that its parent is in, and then runs the finalizers."""
     script = """
 import os, sys, dask, pandas as pd
-from dask_frf.files.partitions import all_at_once
+from dask_frf.files.partitions import compute_together
 from dask_frf.storage.heartbeat import beating
 from dask_frf.storage.replace import Generations, replacing_file
 from dask_frf.runtime.runner import Runner
 from dask_frf.storage.folder import Folder, Scratch
 
 folder = Folder.at(sys.argv[1])
-scratch, parts = Scratch(folder), all_at_once([dask.delayed(pd.DataFrame)([n]) for n in (1, 2)], Runner(1))
+scratch, parts = Scratch(folder), compute_together([dask.delayed(pd.DataFrame)([n]) for n in (1, 2)], Runner(1))
 next(parts)
 with beating(scratch.folder), replacing_file(folder / "file"), Generations(folder, "m.json", ()).replacing() as draft:
     if os.fork() == 0:

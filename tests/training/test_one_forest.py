@@ -78,7 +78,7 @@ def test_the_forest_equals_the_reference(problem):
         for row, row_votes in zip(everyone, votes, strict=True):
             for output, value in reference.predict(nodes, row.bins).items():
                 row_votes[output] += value
-    predicted = estimator.predict_proba(X) if forest.bin_mapper.n_classes else estimator.predict(X)[:, None]
+    predicted = estimator.predict_proba(X) if forest.target.has_classes else estimator.predict(X)[:, None]
     np.testing.assert_array_equal(predicted, votes / 2)
 
 

@@ -229,5 +229,5 @@ def write_split(
     split, detail = out.nodes[uint64(at)], out.details[uint64(at)]
     set_left_bins(split, features[search["feature"]]["number"], first, last)
     set_right_child(split, 1)
-    set_detail(detail, node.weight, node.n_rows, _gain(search, node, params))
+    set_detail(out.details, at, node.weight, node.n_rows, _gain(search, node, params))
     params.target.clear_leaf_fields(detail)

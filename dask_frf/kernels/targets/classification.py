@@ -99,9 +99,8 @@ class CompiledClassification(NamedTuple):
             # The heaviest class comes first, so each class before it moves back by one record.
             source = k - 1 if k <= heaviest else k
             label = int64(labels[uint64(heaviest if k == 0 else source)])
-            record = uint64(at + k)
-            set_leaf(out.nodes[record], label, node.totals[label] / node.weight, k + 1 < n_present)
-            set_detail(out.details[record], node.totals[label], node.n_rows, 0.0)
+            set_leaf(out.nodes[uint64(at + k)], label, node.totals[label] / node.weight, k + 1 < n_present)
+            set_detail(out.details, at + k, node.totals[label], node.n_rows, 0.0)
         return at + n_present
 
     def clear_leaf_fields(self, detail: Record) -> None:

@@ -105,7 +105,7 @@ class CompiledRegression(NamedTuple):
             impurity = criteria.leaf_impurity(self.criterion, node.weight, float(target_sum), summary[0], largest)
         leaf, detail = out.nodes[uint64(at)], out.details[uint64(at)]
         set_leaf(leaf, 0, mean, False)
-        set_detail(detail, node.weight, node.n_rows, max(impurity, 0.0))
+        set_detail(out.details, at, node.weight, node.n_rows, max(impurity, 0.0))
         detail["target_sum"] = target_sum
         write_sample(summary, leaf, detail)
         return at + 1
