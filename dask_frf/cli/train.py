@@ -15,7 +15,7 @@ from dask_frf.cli.target_column import infer_task, read_classes
 from dask_frf.printing import printable, two_columns
 
 if TYPE_CHECKING:
-    from dask_frf.training.planning.cost_estimate import Report
+    from dask_frf.training.report import Report
 
 # Importing these from the targets would bring in Numba and slow `--help`. A test checks that none is missing.
 CRITERIA = ["gini", "entropy", "log_loss", "squared_error", "poisson"]

@@ -46,7 +46,7 @@ class FrameColumns(NamedTuple):
 
     @property
     def finish(self) -> Finish:
-        return best if self.classes is None else shares
+        return to_predictions if self.classes is None else unchanged_votes
 
     def scores(self, results: Array, index: pd.Index | None = None) -> pd.DataFrame:
         """Make a frame of the prediction and any probabilities, from the results of `finish`."""

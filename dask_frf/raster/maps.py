@@ -9,6 +9,7 @@ import numpy as np
 from dask_frf.estimators.access import predictor_of
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
+from dask_frf.prediction.collect import are_results_wide
 from dask_frf.prediction.predict import NO_BLOCK, check_proba, to_predictions
 from dask_frf.prediction.votes import BatchLimits, mean_votes
 from dask_frf.raster.cube import EmptyIf, StackedCube, is_empty, stack_cube
@@ -49,7 +50,7 @@ def predict_map(
     values = stacked.values
     width = trees.vote_width if proba else 1
     dtype = _map_dtype(trees, proba)
-    outgrows_cube = proba and width * dtype.itemsize > 2 * values.shape[-1] * values.dtype.itemsize
+    outgrows_cube = proba and are_results_wide(width * dtype.itemsize, values.shape[-1] * values.dtype.itemsize)
     if outgrows_cube or not stacked.is_lazy:
         values = _limit_chunks(values, limits.rows)
     columns = _find_features(table.schema, stacked)

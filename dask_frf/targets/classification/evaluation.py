@@ -40,7 +40,7 @@ class ClassEvaluation(Evaluation):
     accuracy: float
     majority_baseline: float  # the accuracy of always predicting these rows' commonest class
     log_loss: float
-    classes: list[dict[str, Any]]  # see `class_tables` for these three
+    classes: list[dict[str, Any]]  # See `class_tables` for these three.
     confusions: Array
     cutoffs: Array
     pos_label: Any = None
@@ -88,7 +88,7 @@ class ClassEvaluation(Evaluation):
 
     def with_pos_label(self, pos_label: Any) -> Self:
         """Return the same evaluation with the headline figures of another class, or with None of the default one."""
-        known = [self.classes[place] for place in np.unique(self.cutoffs["class"])]
+        known = [self.classes[k] for k in np.unique(self.cutoffs["class"])]
         support = {each["class"]: each["support"] for each in known}
         chosen = default_pos_label(support) if pos_label is None else checked_pos_label(pos_label, list(support))
         return replace(self, pos_label=chosen)
@@ -144,7 +144,7 @@ class ClassEvaluation(Evaluation):
     @property
     def unseen_classes(self) -> list[Any]:
         """The classes that some of these rows have and training did not see. Those rows count as wrong."""
-        return [self.classes[place]["class"] for place in np.setdiff1d(range(len(self.classes)), self.cutoffs["class"])]
+        return [self.classes[k]["class"] for k in np.setdiff1d(range(len(self.classes)), self.cutoffs["class"])]
 
     @property
     def per_class(self) -> pd.DataFrame:
@@ -156,7 +156,7 @@ class ClassEvaluation(Evaluation):
         labels = self.per_class.index
         matrix = np.zeros((len(labels), len(labels)))
         matrix[self.confusions["true"], self.confusions["predicted"]] = self.confusions["weight"]
-        return _whole(pd.DataFrame(matrix, labels.rename("true"), labels.rename("predicted")))
+        return _with_integer_counts(pd.DataFrame(matrix, labels.rename("true"), labels.rename("predicted")))
 
     @property
     def thresholds(self) -> pd.DataFrame:
@@ -184,7 +184,7 @@ class ClassEvaluation(Evaluation):
         return lines
 
     def __str__(self) -> str:
-        tables = [_whole(self.per_class)]
+        tables = [_with_integer_counts(self.per_class)]
         if len(self.classes) <= _LARGEST_SHOWN:
             tables.append(self.confusion)
         if self.pos_label is not None:
@@ -213,7 +213,7 @@ class ClassEvaluation(Evaluation):
         return data | {name: getattr(self, name) for name in _DERIVED} | tables
 
 
-def _whole(frame: pd.DataFrame) -> pd.DataFrame:
+def _with_integer_counts(frame: pd.DataFrame) -> pd.DataFrame:
     """Show counts as integers, unless weights have made them fractions or too large."""
     counts = [name for name in frame if frame.columns.name == "predicted" or name in ("support", "predicted")]
     values = frame.loc[:, frame.columns.isin(counts)].to_numpy()

@@ -6,10 +6,10 @@ import numpy as np
 
 from dask_frf.kernels.layouts import Array
 
-_SMALLEST_RANGE = 1e-100  # the squares of smaller differences are lost
+_SMALLEST_RANGE = 1e-100  # The squares of smaller differences are lost.
 _GAP = 1e6  # how many times farther out than all the others a fill value lies
-_HUGE = 1e9  # a value that large is a fill value even beside only two others
-_MANY = 8
+_HUGE = 1e9  # A value that large is a fill value even beside only two others.
+_MANY = 8  # distinct values. Fewer may be one value with rounding errors.
 _MOST_COMPARED = 16_384  # distinct targets, evenly spaced in rank, to bound the memory
 _FEWEST_STEPS = 256  # of the fixed point, across the other targets
 
@@ -49,7 +49,7 @@ def find_outlier(targets: Array) -> Outlier | None:
 
 
 def check_resolution(outlier: Outlier | None, steps_per_unit: float) -> None:
-    """`steps_per_unit` is the number of fixed-point steps in one unit of a typical row's target."""
+    """Refuse an outlier that leaves the others too few steps of fixed point, given the steps in one unit of y."""
     if outlier and (outlier.highest - outlier.lowest) * steps_per_unit < _FEWEST_STEPS:
         raise ValueError(
             f"y has the value {outlier.value:g}, beside which most of its others, from {outlier.lowest:g} to "
