@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dask_frf.estimators.classifier import RandomForestClassifier
-from dask_frf.inspection.error_by_trees import error_by_trees as measure_error_by_trees
+from dask_frf.inspection.curve import error_by_trees as measure_error_by_trees
 from dask_frf.kernels.layouts import Array
 from dask_frf.printing import printable
 from dask_frf.targets.classification.evaluation import ClassEvaluation
@@ -76,7 +76,7 @@ def interactions(measured: pd.DataFrame, *, top: int = 20, ax: Axes | None = Non
 def error_by_trees(forest: "BaseForest", X: Any, y: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
     """Plot the out-of-bag loss as trees are added, with a 95% band. X and y must be the training data.
 
-    The options are `sample_weight`, `groups` and `scoring`. See `dask_frf.inspection.error_by_trees.error_by_trees`.
+    The options are `sample_weight`, `groups` and `scoring`. See `dask_frf.inspection.curve.error_by_trees`.
     """
     measured = measure_error_by_trees(forest, X, y, **options)
     loss = measured.iloc[:, 0]

@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
-from dask_frf.targets.classification.metrics import ScoreHistogram, Sparse
+from dask_frf.targets.classification.metrics import ScoreHistogram, SparseWeights
 from tests.evaluation.sklearn_metrics import check_classes, check_regression
 from tests.forests import mixed_table
 from tests.memory import peak_of
@@ -100,7 +100,9 @@ def test_a_thousand_classes_keep_to_the_budget():
 
 def test_a_full_histogram_merges_its_bins_alike_on_any_blocks():
     keys = np.random.default_rng(0).integers(0, 5000, 3000)
-    whole, *parts = (ScoreHistogram(Sparse.of(each, None), 100).bounded() for each in (keys, *np.split(keys, [7, 300])))
+    whole, *parts = (
+        ScoreHistogram(SparseWeights.of(each, None), 100).bounded() for each in (keys, *np.split(keys, [7, 300]))
+    )
     added = parts[0] + parts[1] + parts[2]
     expected = np.unique_counts(keys // 128 * 2 + keys % 2)
     for found in whole, added:

@@ -4,7 +4,7 @@ import dask.array as da
 import pandas as pd
 
 from dask_frf import RandomForestClassifier
-from dask_frf.inspection.error_by_trees import error_by_trees
+from dask_frf.inspection.curve import error_by_trees
 from tests.forests import mixed_table
 
 X, Y, _ = mixed_table(500)

@@ -76,7 +76,7 @@ def note_tree_votes(window: Window, tree: int, cursors: Cursors, majority: bool,
     for start in range(0, len(cursors.rows), BATCH_ROWS):
         stop = min(start + BATCH_ROWS, len(cursors.rows))
         for row in cursors.rows[start:stop]:  # The next entries lie far apart, and arrive during the traversal.
-            prefetch(votes.entries[votes.n_entries[row]], row)
+            prefetch(votes.entries[min(uint64(votes.n_entries[row]), last)], row)
         descend_batch(window, 0, cursors, start, stop)
         for i in range(uint64(start), uint64(stop)):
             while has_vote(window, cursors, i):
