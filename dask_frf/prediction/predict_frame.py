@@ -11,7 +11,9 @@ import pandas as pd
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.collect import needs_shorter_blocks
-from dask_frf.prediction.predict import (, to_predictions, unchanged_votes
+from dask_frf.prediction.predict import (
+    to_predictions,
+    unchanged_votes,
     NO_BLOCK,
     Finish,
     check_proba,
