@@ -1,1 +1,1 @@
-"""A forest in other forms: a summary to read, and an ONNX model to serve."""
+"""Give a forest other forms: a summary to read, and an ONNX model to serve."""

@@ -10,7 +10,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
-from dask_frf.export.onnx import size_limit as onnx_size
+from dask_frf.export.onnx import size_limit
 from dask_frf.storage.chunked_array import ConcatArray, Stored
 from tests.forests import mixed_table
 
@@ -33,7 +33,7 @@ def assert_served_alike(forest, X):
 
 
 def awkward_rows(forest):
-    """New rows with unseen levels, missing values, infinities, and values on and beside the cuts."""
+    """New rows with unseen categories, missing values, infinities, and values on and beside the bin edges."""
     X, random, bin_mapper = mixed_table(1500, seed=1)[0], np.random.default_rng(0), forest.forest_.bin_mapper
     for j, name in enumerate(X):
         edges = bin_mapper.edges[slice(*bin_mapper.edge_bounds[j : j + 2])]
@@ -88,9 +88,9 @@ def test_columns_may_have_any_name():
     assert_served_alike(forest, X)
 
 
-@pytest.mark.parametrize("levels", [[1, 7, -2, np.nan], ["None", "", "7", np.nan], [True, False, None, None]])
-def test_levels_that_are_numbers_or_look_missing(levels):
-    X = pd.DataFrame({"code": levels * 20})
+@pytest.mark.parametrize("categories", [[1, 7, -2, np.nan], ["None", "", "7", np.nan], [True, False, None, None]])
+def test_categories_that_are_numbers_or_look_missing(categories):
+    X = pd.DataFrame({"code": categories * 20})
     forest = RandomForestRegressor(3, categorical_features=["code"], random_state=0).fit(X, [0.0, 1, 2, 3] * 20)
     assert_served_alike(forest, X)
 
@@ -119,9 +119,9 @@ def test_the_limit_is_close_to_the_true_size(parameters, monkeypatch):
     X, y, _ = mixed_table(n_classes=8)
     forest = RandomForestClassifier(20, random_state=0, **parameters).fit(X, y)
     size = forest.to_onnx().ByteSize()
-    monkeypatch.setattr(onnx_size, "LIMIT", int(1.15 * size))
+    monkeypatch.setattr(size_limit, "LIMIT", int(1.15 * size))
     assert forest.to_onnx().ByteSize() == size
-    monkeypatch.setattr(onnx_size, "LIMIT", size - 1)
+    monkeypatch.setattr(size_limit, "LIMIT", size - 1)
     with pytest.raises(ValueError, match="prune"):
         forest.to_onnx()
 

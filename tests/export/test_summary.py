@@ -75,7 +75,7 @@ def test_displaying_a_stored_forest_reads_only_its_first_trees(whole_trees, note
     stored, bounds = load(tmp_path / "model", memory_budget="100kB"), forest.forest_.trees.bounds
     reached, read = [0], ConcatArray.__getitem__
     monkeypatch.setattr(ConcatArray, "__getitem__", lambda self, rows: reached.append(rows.stop) or read(self, rows))
-    monkeypatch.setattr(summary, "MOST_READ", bounds[whole_trees] + 1)
+    monkeypatch.setattr(summary, "MAX_RECORDS_READ", bounds[whole_trees] + 1)
     assert note in displayed(stored)
     assert max(reached) == bounds[whole_trees]
     assert stored.describe(read_all=True).top_features == forest.describe().top_features

@@ -1,1 +1,1 @@
-"""The summary that `describe` prints."""
+"""Build and render the summary that `describe` prints."""
