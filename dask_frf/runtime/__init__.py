@@ -1,1 +1,1 @@
-"""Where tasks run, how much memory they have, and where their files go. Nothing here knows of forests."""
+"""Build tasks, run them on threads or on a cluster, and measure their memory. Nothing here knows of forests."""

@@ -1,4 +1,4 @@
-"""Run tasks on the current Dask client or, without one, on threads in this process."""
+"""Run tasks on threads in this process, and time the phases of the work. `cluster.py` does the same on workers."""
 
 import sys
 import time
@@ -6,18 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import dask.local
+import dask
 from dask.delayed import Delayed
-from dask.system import CPU_COUNT
 from dask.task_spec import GraphNode
+from dask.typing import Key
 
-from dask_frf.runtime.progress import Phase, progress
+from dask_frf.runtime.dask_internals import Graph, current_worker, scheduler_callbacks, usable_cores
+from dask_frf.runtime.progress import Advance, Phase, progress
 from dask_frf.runtime.tasks import graph_of, literal
 from dask_frf.runtime.threads import run_on_threads
 
+_SMALL_GRAPH = 8  # Scheduling one result from fewer tasks would take longer than the work.
+
 
 class Runner:
-    """Dask's threads. A `Cluster` does the same things on workers."""
+    """A runner for Dask's threads, and the base of `Cluster`."""
 
     remote = False
 
@@ -28,20 +31,20 @@ class Runner:
 
     @property
     def local(self) -> "Runner":
-        """For work on what this process already holds."""
+        """A runner for work on what this process already holds. It adds its times to ours."""
         runner = Runner(self.threads, self.verbose)
         runner.seconds = self.seconds
         return runner
 
     @property
     def for_lazy_results(self) -> "Runner":
-        """Dask computes those with its own number of threads, which all share the budget."""
+        """A runner with as many threads as Dask will compute a lazy result on, since they all share the budget."""
         if self.remote or current_worker() is not None:
             return self
-        return Runner(dask.config.get("num_workers", None) or CPU_COUNT, self.verbose)
+        return Runner(dask.config.get("num_workers", None) or usable_cores(), self.verbose)
 
     @contextmanager
-    def phase(self, phase: Phase | str, steps: int) -> Iterator[Callable[[int], Any]]:
+    def phase(self, phase: Phase | str, steps: int) -> Iterator[Advance]:
         """Time some work and show its progress. Work without a name is neither timed nor shown."""
         phase = Phase(phase) if isinstance(phase, str) else phase
         start = time.perf_counter()
@@ -51,65 +54,74 @@ class Runner:
             self.seconds[phase.name] = self.seconds.get(phase.name, 0.0) + time.perf_counter() - start
 
     def share(self, name: str, value: Any) -> Any:
-        """Make a value of ours available to tasks, as a dependency that travels once to each worker."""
+        """Make a value available to tasks, as a dependency that travels once to each worker."""
         return self.share_each(name, [value])[0]
 
     def share_each(self, name: str, values: Sequence[Any]) -> list[Any]:
+        """Do as `share` for several values. Each dependency is a `Delayed` or, on a cluster, perhaps a future."""
         return [literal(name, value) for value in values]
 
     def keep(
         self, name: str, pairs: Sequence[Delayed], phase: Phase | str, steps: Sequence[Delayed] = ()
     ) -> tuple[list[Any], list[Any]]:
-        """Compute pairs of things: the first of each for later tasks to depend on, and the second for us."""
-        kept, ours = zip(*self.compute(pairs, phase, steps), strict=True)
-        return self.share_each(name, kept), list(ours)
+        """Compute tasks that each give a value and a report. Return the values as dependencies, and the reports.
+
+        On a cluster the values stay on their workers.
+        """
+        results = self.compute(pairs, phase, steps)
+        return self.share_each(name, [value for value, _ in results]), [report for _, report in results]
 
     def everywhere(self, function: Callable[..., Any]) -> dict[str, Any]:
         """Call a function once in each worker, and return its results by the worker's address."""
         return {"this process": function()}
 
     def compute(self, tasks: Sequence[Delayed], phase: Phase | str = "", steps: Sequence[Delayed] = ()) -> list[Any]:
-        """Return the results. Progress counts the `steps` that lead to them, or else the tasks themselves."""
-        graph, keys = graph_of(tasks), [each.key for each in tasks]
+        """Return the tasks' results. Progress counts the `steps` that lead to them, or else the tasks themselves."""
+        graph = graph_of(tasks)
+        keys = [each.key for each in tasks]
         counted = {each.key for each in steps or tasks}
+        is_small = len(counted) == 1 and len(graph) < _SMALL_GRAPH
         with self.phase(phase, len(counted)) as advance:
-            alone = len(counted) == 1 and len(graph) < 8
-            if alone and all(isinstance(node, GraphNode) for node in graph.values()):  # scheduling would take longer
-                results: dict[Any, Any] = {}
-                return [_evaluate(key, graph, results) for key in keys]
+            if is_small and all(isinstance(node, GraphNode) for node in graph.values()):
+                results: dict[Key, Any] = {}
+                return [_run_unscheduled(key, graph, results) for key in keys]
 
-            def on_finish(key: Any, *_: Any) -> None:
-                advance(key in counted)
+            def count_step(key: Key) -> None:
+                if key in counted:
+                    advance(1)
 
-            if alone or self.threads == 1:
-                return list(dask.local.get_sync(graph, keys, callbacks=[(None, None, None, on_finish, None)]))
-            return run_on_threads(graph, keys, self.threads, on_finish)
+            if is_small or self.threads == 1:
+                return list(dask.get(graph, keys, callbacks=scheduler_callbacks(after_task=count_step)))
+            return run_on_threads(graph, keys, self.threads, count_step)
 
 
-def _evaluate(key: Any, graph: dict[Any, GraphNode], results: dict[Any, Any]) -> Any:
+def _run_unscheduled(key: Key, graph: Graph, results: dict[Key, Any]) -> Any:
+    """Compute a key by recursion, and remember it and its inputs in `results`."""
     if key not in results:
-        results[key] = graph[key]({each: _evaluate(each, graph, results) for each in graph[key].dependencies})
+        node = graph[key]
+        inputs = {each: _run_unscheduled(each, graph, results) for each in node.dependencies}
+        results[key] = node(inputs)
     return results[key]
 
 
-def current_worker() -> Any:
-    """Return the Dask worker whose task this thread is running, or None."""
-    distributed = sys.modules.get("distributed")
-    state = distributed and getattr(distributed.worker.thread_state, "execution_state", None)
-    return state["worker"] if state else None
-
-
 def current_runner(n_jobs: int | None = None, verbose: bool = False) -> Runner:
-    """The current client, if there is one. `n_jobs` sets this process's threads, as in scikit-learn."""
-    threads = CPU_COUNT if n_jobs is None else n_jobs if n_jobs > 0 else max(CPU_COUNT + 1 + n_jobs, 1)
-    distributed = sys.modules.get("distributed")  # no client can exist until it is imported, which is slow
+    """Return a runner for the current client, or else for threads. `n_jobs` sets the threads of this process."""
+    threads = _thread_count(n_jobs)
+    distributed = sys.modules.get("distributed")  # No client can exist until this is imported, which is slow.
     if distributed is None:
         return Runner(threads, verbose)
     if current_worker() is not None:
-        return Runner(1, verbose)  # inside a task, where waiting for other tasks could deadlock
+        return Runner(1, verbose)  # Inside a task, waiting for other tasks could deadlock.
     from dask_frf.runtime.cluster import Cluster
 
     try:
         return Cluster(distributed.default_client(), threads, verbose)
-    except ValueError:
+    except ValueError:  # There is no client.
         return Runner(threads, verbose)
+
+
+def _thread_count(n_jobs: int | None) -> int:
+    """Read `n_jobs`, where None and -1 mean all the cores, and -2 all but one."""
+    if n_jobs is None:
+        return usable_cores()
+    return n_jobs if n_jobs > 0 else max(usable_cores() + 1 + n_jobs, 1)

@@ -1,67 +1,115 @@
-"""Build task graphs whose keys read as the pipeline on the dashboard."""
+"""Build task graphs whose keys read as the pipeline on the dashboard, and divide work among their tasks."""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 from dask.core import get_dependencies
 from dask.delayed import Delayed
-from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
+from dask.task_spec import DataNode, GraphNode, TaskRef
+from dask.typing import Key
+
+from dask_frf.runtime.dask_internals import DelayedWithoutGraph, Graph, new_task
 
 T = TypeVar("T")
 FAN_IN = 4  # results that one merging task holds at once
 
 
-class _Call(Delayed):
-    """Knows only its own task and inputs. `dask.delayed` would give each call a copy of all their graphs."""
+class Call(DelayedWithoutGraph):
+    """A task or literal of ours. It knows only its inputs, where `dask.delayed` would copy all their graphs."""
 
-    __slots__ = ("_inputs", "_node")
+    __slots__ = ("inputs", "node")
 
     def __init__(self, node: GraphNode, inputs: Sequence[Delayed] = ()) -> None:
-        super().__init__(node.key, None)
-        self._node, self._inputs = node, inputs
+        super().__init__(node.key)
+        self.node = node
+        self.inputs = inputs
 
-    @property
-    def dask(self) -> dict[Any, Any]:
+    def build_graph(self) -> Graph:
         return graph_of([self])
 
     def __reduce__(self) -> Any:
-        return _Call, (self._node, self._inputs)
+        return Call, (self.node, self.inputs)
 
 
 def task(name: str, function: Callable[..., Any], /, *dependencies: Any, **constants: Any) -> Delayed:
-    """A delayed call. The `dependencies` that are delayed or futures are resolved. Dask looks inside nothing."""
+    """Delay the call `function(*dependencies, **constants)`.
+
+    Dependencies that are delayed or futures are replaced by their results. Dask looks inside no other argument.
+    """
     inputs = [each for each in dependencies if isinstance(each, Delayed)]
     arguments = (TaskRef(each.key) if isinstance(each, Delayed) else each for each in dependencies)
-    # A scheduler hands "data producers" to any idle worker. Others wait at a worker that has one of their inputs.
-    anywhere = all(isinstance(each, _Call) and isinstance(each._node, DataNode) for each in inputs)
-    return _Call(Task(unique(name), partial(function, **constants), *arguments, _data_producer=anywhere), inputs)
+    runs_anywhere = all(map(is_literal, inputs))
+    return Call(new_task(unique(name), partial(function, **constants), arguments, runs_anywhere), inputs)
 
 
 def literal(name: str, value: Any) -> Delayed:
-    """A value that is in a graph once, however many tasks use it."""
-    return _Call(DataNode(unique(name), value))
+    """Wrap a value, so that it is in a graph once however many tasks use it."""
+    return Call(DataNode(unique(name), value))
+
+
+def is_literal(value: Delayed) -> bool:
+    return isinstance(value, Call) and isinstance(value.node, DataNode)
 
 
 def unique(name: str) -> str:
+    """Return a new key, which the dashboard groups under `name`."""
     return f"{name}-{os.urandom(16).hex()}"
 
 
 def reduction(name: str, merge: Callable[..., Any], parts: Sequence[Delayed]) -> Delayed:
-    """Merge results, in order, through a tree of tasks: `merge(*some_results)`."""
+    """Merge results in their order, through a tree of tasks that each call `merge(*some_results)`."""
     while len(parts) > 1:
         parts = [task(name, merge, *group) for group in batches(parts, FAN_IN)]
     return parts[0]
 
 
+# Graphs
+
+
+def graph_of(tasks: Iterable[Delayed]) -> Graph:
+    """Return one flat graph of just what the tasks need, in time that is linear in its size."""
+    graph, _ = graph_and_calls_of(tasks)
+    return graph
+
+
+def graph_and_calls_of(tasks: Iterable[Delayed]) -> tuple[Graph, dict[Key, Call]]:
+    """Do as `graph_of`, and also return the tasks that are ours and not from the user's collections."""
+    graph: Graph = {}
+    calls: dict[Key, Call] = {}
+    waiting = list(tasks)
+    while waiting:
+        delayed = waiting.pop()
+        if not isinstance(delayed, Call):
+            copy_with_dependencies(delayed.key, delayed.dask, graph)
+        elif delayed.key not in graph:
+            graph[delayed.key] = delayed.node
+            calls[delayed.key] = delayed
+            waiting += delayed.inputs
+    return graph, calls
+
+
+def copy_with_dependencies(key: Key, source: Mapping[Key, Any], destination: Graph) -> None:
+    """Copy a task, and all that it needs, from one graph to another."""
+    waiting = [key]
+    while waiting:
+        key = waiting.pop()
+        if key not in destination and key in source:  # A future's key need not be in any graph.
+            destination[key] = source[key]
+            waiting += get_dependencies(source, key)
+
+
+# Dividing work
+
+
 def batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    """Divide items into runs of `size`. The last one may be shorter."""
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def packs(items: Iterable[T], sizes: Iterable[float], limit: float) -> list[list[T]]:
-    """Runs of items whose sizes add up to at most `limit`. A larger item is on its own."""
+    """Divide items into runs whose sizes add up to at most `limit`. A larger item is on its own."""
     runs: list[list[T]] = []
     filled = 0.0
     for item, size in zip(items, sizes, strict=True):
@@ -73,75 +121,7 @@ def packs(items: Iterable[T], sizes: Iterable[float], limit: float) -> list[list
     return runs
 
 
-def graph_of(tasks: Iterable[Delayed]) -> dict[Any, Any]:
-    """One flat graph of just what the tasks need, in time that is linear in its size."""
-    return _walk(tasks)[0]
-
-
-def fused_graph_of(tasks: Sequence[Delayed]) -> dict[Any, Any]:
-    """The same, but a task reads the chunks that only it needs. Apart, the two often run on different workers.
-
-    It also takes its own slices of a chunk. If a worker lost one slice, the chunk would be read again for that one
-    alone, and its rows might come in another order.
-    """
-    graph, calls = _walk(tasks)
-    users = Counter(each for key in graph for each in get_dependencies(graph, key))
-    users.update(each.key for each in tasks)
-
-    def is_data(key: Any) -> bool:
-        return isinstance(graph.get(key), DataNode)
-
-    def own_task(key: Any) -> Task | None:
-        """The task behind one of the user's chunks, if nothing else needs it."""
-        node = graph.get(key) if key not in calls and users[key] == 1 else None
-        if isinstance(node, Alias):
-            return own_task(node.target)
-        return node if isinstance(node, Task) else None
-
-    for key, call in calls.items():
-        own = {each.key: node for each in call._inputs if (node := own_task(each.key)) is not None}
-        sources = {name: {each for each in node.dependencies if not is_data(each)} for name, node in own.items()}
-        readers = Counter(each for some in sources.values() for each in some)
-        inlined = {
-            name: own[name] for name, some in sources.items() if not some or any(readers[each] > 1 for each in some)
-        }
-        if inlined:
-            fused = graph[key].substitute(inlined)
-            anywhere = all(
-                not sources[each.key] if each.key in inlined else each.key in calls and is_data(each.key)
-                for each in call._inputs
-            )
-            graph[key] = Task(key, fused.func, *fused.args, _data_producer=anywhere)
-    needed: dict[Any, Any] = {}
-    for each in tasks:
-        _copy_needed(each.key, graph, needed)
-    return needed
-
-
-def _walk(tasks: Iterable[Delayed]) -> tuple[dict[Any, Any], dict[Any, _Call]]:
-    """The graph, and those of its tasks that are ours."""
-    graph: dict[Any, Any] = {}
-    calls, waiting = {}, list(tasks)
-    while waiting:
-        each = waiting.pop()
-        if not isinstance(each, _Call):
-            _copy_needed(each.key, each.dask, graph)
-        elif each.key not in graph:
-            graph[each.key], calls[each.key] = each._node, each
-            waiting += each._inputs
-    return graph, calls
-
-
-def _copy_needed(key: Any, source: Any, graph: dict[Any, Any]) -> None:
-    keys = [key]
-    while keys:
-        key = keys.pop()
-        if key not in graph and key in source:  # a future's key need not be
-            graph[key] = source[key]
-            keys += get_dependencies(source, key)
-
-
 def spans(rows: range, size: int) -> list[range]:
-    """Cut rows into as few equal runs as have at most `size` each."""
+    """Divide rows into as few equal runs as have at most `size` each."""
     n_spans = -(-len(rows) // size)
     return [rows[len(rows) * k // n_spans : len(rows) * (k + 1) // n_spans] for k in range(n_spans)]

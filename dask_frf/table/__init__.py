@@ -1,1 +1,4 @@
-"""The door: every kind of input becomes blocks of rows with a schema. Nothing later knows what the user passed."""
+"""Turn every kind of input into blocks of rows with a schema, so that no later step knows what the user passed.
+
+A *role* is one of the columns that come with X: "y", "sample_weight" or "groups".
+"""

@@ -13,8 +13,9 @@ from dask_frf.table.dates import DATE_LIKE
 from dask_frf.table.numerals import NUMBER_LIKE, is_really_numbers
 from dask_frf.table.schema import TEXT, Kinds, Schema, in_words, some
 
-_SHOWN_WORDS, _SHOWN_LETTERS = 3, 60
-_DATES_SHARE = 0.8  # of a column of dates; fewer codes, such as 30-11-08, look like dates by chance
+_SHOWN_WORDS = 3
+_SHOWN_LETTERS = 60
+_DATES_SHARE = 0.8  # A smaller share of codes, such as 30-11-08, may look like dates by chance.
 
 
 class Numerals(NamedTuple):
@@ -26,21 +27,28 @@ class Numerals(NamedTuple):
 
     @classmethod
     def of(cls, names: list[str], rows: Array) -> "Numerals":
-        is_word = np.array([match is None for match in map(re.compile(NUMBER_LIKE).match, names)], bool)
+        """Count from a column's distinct values, and the number of rows that have each."""
+        match_number = re.compile(NUMBER_LIKE).match
+        is_word = np.array([match_number(name) is None for name in names], bool)
         words = heapq.nsmallest(_SHOWN_WORDS, compress(names, is_word))
-        return cls(int(rows[~is_word].sum()), int(rows[is_word].sum()), words)
+        return cls(n_numbers=int(rows[~is_word].sum()), n_words=int(rows[is_word].sum()), words=words)
 
     @classmethod
     def merged(cls, parts: Sequence["Numerals"]) -> "Numerals":
-        n_numbers, n_words, words = zip(*parts, strict=True)
-        return cls(sum(n_numbers), sum(n_words), heapq.nsmallest(_SHOWN_WORDS, set().union(*words)))
+        return cls(
+            n_numbers=sum(part.n_numbers for part in parts),
+            n_words=sum(part.n_words for part in parts),
+            words=heapq.nsmallest(_SHOWN_WORDS, {word for part in parts for word in part.words}),
+        )
 
 
 def are_mostly_dates(texts: Collection[str]) -> bool:
-    return sum(bool(re.match(DATE_LIKE, text)) for text in texts) > _DATES_SHARE * len(texts)
+    n_dates = sum(1 for text in texts if re.match(DATE_LIKE, text))
+    return n_dates > _DATES_SHARE * len(texts)
 
 
 def check_times(schema: Schema, kinds: Kinds) -> None:
+    """Refuse a numeric feature that holds dates in one block and durations in another."""
     for column, held in kinds.items():
         if len(held) > 1 and column not in schema.categorical:
             raise ValueError(f"Column {schema.label(column)!r} holds {in_words(held)}. Give it one type throughout.")
@@ -55,7 +63,8 @@ def check_is_text(label: str, kinds: frozenset[str], numerals: Numerals) -> None
             f"type, in Dask's meta too, and make its missing values NaN or None. {otherwise}"
         )
     if is_really_numbers(numerals.n_numbers, numerals.n_words, len(numerals.words)):
-        beside = f", beside {some([word[:_SHOWN_LETTERS] for word in numerals.words])}" if numerals.words else ""
+        words = [word[:_SHOWN_LETTERS] for word in numerals.words]
+        beside = f", beside {some(words)}" if words else ""
         raise ValueError(
             f"Column {label!r} holds numbers as text{beside}. Convert it with pandas.to_numeric, where "
             f"errors='coerce' makes the rest missing. {otherwise}"

@@ -1,4 +1,4 @@
-"""What a table's columns are."""
+"""Describe a table's features, and find them among the columns that the user gives."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,28 +11,32 @@ MAX_FEATURES = 10_000_000
 MAX_CLASSES = 65_535
 
 NUMBERS, TEXT, DATES, DURATIONS = "numbers", "text", "dates", "durations"
-Kinds = dict[int, frozenset[str]]  # what columns hold. One that is not listed holds numbers, or nothing
+# The kinds of value in each column, by its position. One that is not listed holds numbers, or nothing.
+Kinds = dict[int, frozenset[str]]
 
 
 class Schema(NamedTuple):
+    """The number, names and types of a table's features."""
+
     n_features: int
     names: tuple[str, ...] | None  # see `names_of`
-    categorical: tuple[int, ...]
+    categorical: tuple[int, ...]  # the positions of the categorical features
     text_dates: tuple[int, ...] = ()  # columns whose text is read as ISO dates
 
     def label(self, column: int) -> str:
+        """Return a feature's name, or make one of its position."""
         return self.names[column] if self.names else f"x{column}"
 
     def find(self, columns: Sequence[Any]) -> list[int]:
-        """The features' positions among a frame's columns: by name if both have names, else in order."""
+        """Return the features' positions among a frame's columns: by name if both have names, else in order."""
         names = names_of(columns)
         if not (self.names and names):
             self.check_width(len(columns))
             return list(range(self.n_features))
-        places = {name: place for place, name in enumerate(names)}
-        if absent := [name for name in self.names if name not in places]:
+        by_name = {name: position for position, name in enumerate(names)}
+        if absent := [name for name in self.names if name not in by_name]:
             raise ValueError(f"X lacks features that the forest was trained on: {some(absent)}. Add those columns.")
-        return [places[name] for name in self.names]
+        return [by_name[name] for name in self.names]
 
     def check_width(self, n_columns: int) -> None:
         if n_columns != self.n_features:
@@ -40,8 +44,8 @@ class Schema(NamedTuple):
                 f"X has {n_columns} features, but RandomForest is expecting {self.n_features} features as input."
             )
 
-    def positions(self, columns: Iterable[Any], role: str) -> list[int]:
-        """Look up columns that are given by name, by position or as a mask."""
+    def positions(self, columns: Iterable[Any], parameter: str) -> list[int]:
+        """Look up the features that a user's `parameter` gives by name, by position or as a mask."""
         columns = [columns] if isinstance(columns, str) else list(columns)
         if len(columns) == self.n_features and all(isinstance(each, bool | np.bool_) for each in columns):
             return np.flatnonzero(columns).tolist()
@@ -55,14 +59,14 @@ class Schema(NamedTuple):
             else:
                 choices = f"a name such as {some(self.names)}, or " if self.names else ""
                 raise ValueError(
-                    f"{role} has {column!r}, which is not a feature. "
+                    f"{parameter} has {column!r}, which is not a feature. "
                     f"Give {choices}a position from 0 to {self.n_features - 1}."
                 )
         return found
 
 
 def names_of(columns: Sequence[Any]) -> tuple[str, ...] | None:
-    """A frame's column labels as text. Labels that are all integers only number the columns."""
+    """Return a frame's column labels as text, or None if they are all integers and so only number the columns."""
     if all(isinstance(label, Integral) for label in columns):
         return None
     names = tuple(map(str, columns))
@@ -72,7 +76,7 @@ def names_of(columns: Sequence[Any]) -> tuple[str, ...] | None:
 
 
 def all_kinds(parts: Iterable[Kinds]) -> Kinds:
-    """Those of a table, from those of its parts."""
+    """Merge the kinds of value that were found in several parts of a table."""
     kinds: Kinds = {}
     for part in parts:
         kinds |= {column: held | kinds.get(column, held) for column, held in part.items()}
@@ -84,6 +88,6 @@ def in_words(kinds: Iterable[str]) -> str:
 
 
 def some(items: Sequence[Any], shown: int = 8) -> str:
-    """A few of the items, for a message."""
+    """List the first few items, for a message."""
     more = f" and {len(items) - shown} more" if len(items) > shown else ""
     return ", ".join(map(repr, items[:shown])) + more

@@ -1,11 +1,11 @@
-"""A table: blocks of rows that tasks can read."""
+"""Hold a table as the sources of its blocks, and make the tasks that read them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import accumulate, compress
-from typing import Any
+from functools import cached_property, partial
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
@@ -18,22 +18,23 @@ from dask_frf.table.schema import Schema
 
 # One block's X, y, sample_weight and groups: slices, or for a lazy table the tasks that give them.
 Pieces = dict[str, Any]
-BESIDE = "<{}>"  # the name of a role's series, once we have put it in a frame
 PARTITION_BYTES = 128 << 20  # what we suppose of a partition whose length Dask does not know
-_MOST_HELD = 256  # blocks. More would be too small to be worth their further tasks
+_MAX_HELD_BLOCKS = 256  # More would be too small to be worth their further tasks.
 
 
 @dataclass(frozen=True)
 class Table:
+    """The user's rows, divided into blocks that have yet to be read."""
+
     reader: Reader
-    pieces: list[Pieces]
-    lengths: list[int] | None  # None until they are counted
-    lazy: bool
+    pieces: list[Pieces]  # by block
+    lengths: list[int] | None  # of the blocks, or None until they are counted
+    lazy: bool  # whether X is a Dask collection
     row_bytes: int  # of the features, as the source gives them
-    runner: Runner  # data that this process holds is read by its own threads
+    runner: Runner  # a local one if this process holds the data
     unordered: bool = False  # whether a block's rows may come in another order each time
-    held: dict[int, Any] = field(default_factory=dict)  # dependencies that give some blocks, until they are cleared
-    text_row_bytes: int = 0  # on average, beyond `row_bytes`. A lazy table's are not known
+    held: dict[int, Any] = field(default_factory=dict)  # dependencies that give the blocks that `holding` has kept
+    text_row_bytes: int = 0  # on average, beyond `row_bytes`; 0 for a lazy table, whose text is not measured
 
     @property
     def schema(self) -> Schema:
@@ -44,8 +45,8 @@ class Table:
 
     @property
     def column_names(self) -> dict[str, str]:
-        """By role, for the columns that the user named."""
-        return {role: name for role, name in self.reader.named.items() if name != BESIDE.format(role)}
+        """The names of the columns of X that the user gave as roles, by role."""
+        return {role: name for role, name in self.reader.named.items() if name != attached_name(role)}
 
     @property
     def n_rows(self) -> int:
@@ -53,6 +54,7 @@ class Table:
 
     @cached_property
     def bounds(self) -> list[int]:
+        """The number of each block's first row, and then the number of rows."""
         assert self.lengths is not None
         return [0, *accumulate(self.lengths)]
 
@@ -72,33 +74,45 @@ class Table:
             )
 
     def split(self, most_rows: int) -> "Table":
-        """Cut the blocks of a counted, lazy table, so that none has more than `most_rows`."""
+        """Divide the blocks of a counted, lazy table, so that none has more than `most_rows`."""
         assert self.lengths is not None
-        pieces, lengths = [], []
-        for source, length in zip(self.pieces, self.lengths, strict=True):
-            for start in range(0, length, most_rows) or [0]:
-                rows = {"start": start, "stop": min(start + most_rows, length)}
-                pieces.append({role: task("split-rows", rows_of, piece, **rows) for role, piece in source.items()})
-                lengths.append(rows["stop"] - start)
+        pieces = []
+        lengths = []
+        for whole, length in zip(self.pieces, self.lengths, strict=True):
+            for start in range(0, max(length, 1), most_rows):  # An empty block stays as one.
+                stop = min(start + most_rows, length)
+                pieces.append(
+                    {role: task("split-rows", rows_of, piece, start=start, stop=stop) for role, piece in whole.items()}
+                )
+                lengths.append(stop - start)
         return replace(self, pieces=pieces, lengths=lengths)
 
     def counted(self) -> "Table":
-        """The table with its rows numbered, which takes a pass if Dask does not know the chunks' sizes."""
+        """Return the table with its `lengths`, which takes a pass if Dask does not know the chunks' sizes."""
         if self.lengths is not None:
             return self
         return replace(self, lengths=count_rows([pieces["X"] for pieces in self.pieces], self.runner))
 
-    def holding(self, room: int) -> "Table":
-        """As `counted`, but a lazy table keeps the blocks that fit their share of some bytes, to read them once."""
-        too_large = self.lengths is not None and self.n_rows * self.row_bytes > room
-        if not (self.lazy and room) or too_large or len(self.pieces) > _MOST_HELD:
+    def holding(self, max_bytes: int) -> "Table":
+        """Do as `counted`, but have a lazy table keep the blocks that fit their share of some bytes.
+
+        Later passes then need not compute those again.
+        """
+        is_too_large = self.lengths is not None and self.n_rows * self.row_bytes > max_bytes
+        if not self.lazy or max_bytes == 0 or is_too_large or len(self.pieces) > _MAX_HELD_BLOCKS:
             return self.counted()
-        reader, share = self.runner.share("schema", self.reader), room // len(self.pieces)
-        call = {"roles": tuple(self.pieces[0]), "room": share, "row_bytes": self.row_bytes}
-        reads = [task("read", _read_if_small, reader, *pieces.values(), **call) for pieces in self.pieces]
+        reader = self.runner.share("reader", self.reader)
+        read = partial(
+            _read_if_small,
+            roles=tuple(self.pieces[0]),
+            max_bytes=max_bytes // len(self.pieces),
+            row_bytes=self.row_bytes,
+        )
+        reads = [task("read", read, reader, *pieces.values()) for pieces in self.pieces]
         blocks, reports = self.runner.keep("rows", reads, "Reading")
-        lengths, are_held = zip(*reports, strict=True)
-        return replace(self, lengths=self.lengths or list(lengths), held=dict(compress(enumerate(blocks), are_held)))
+        lengths = self.lengths or [report.length for report in reports]
+        held = {k: blocks[k] for k, report in enumerate(reports) if report.is_held}
+        return replace(self, lengths=lengths, held=held)
 
     def map(
         self,
@@ -108,17 +122,23 @@ class Table:
         by_block: Mapping[str, Sequence[Any]] | None = None,
         **constants: Any,
     ) -> list[Delayed]:
-        """A task for each block: `function(block, number of its first row, *shared, **constants)`.
+        """Make a task for each block, which calls `function(block, first_row, *shared, **constants)`.
 
-        `by_block` has further constants, with a value for each block.
+        `first_row` is 0 until the table is counted. `by_block` has further constants, with a value for each block.
         """
-        reader, tasks = self.runner.share("schema", self.reader), []
+        reader = self.runner.share("reader", self.reader)
+        tasks = []
         for k, source in enumerate(self.pieces):
-            rows = None if self.lengths is None else range(self.bounds[k], self.bounds[k + 1])
-            own = {key: values[k] for key, values in (by_block or {}).items()}
             pieces = {"X": self.held[k]} if k in self.held else source
-            call = {"function": function, "constants": constants | own, "rows": rows, "roles": tuple(pieces)}
-            tasks.append(task(name, _on_block, reader, *pieces.values(), *shared, **call))
+            own_constants = {key: values[k] for key, values in (by_block or {}).items()}
+            read_and_call = partial(
+                _read_and_call,
+                function=function,
+                constants=constants | own_constants,
+                rows=None if self.lengths is None else range(self.bounds[k], self.bounds[k + 1]),
+                roles=tuple(pieces),
+            )
+            tasks.append(task(name, read_and_call, reader, *pieces.values(), *shared))
         return tasks
 
     def with_text_dates(self, columns: tuple[int, ...]) -> "Table":
@@ -126,23 +146,29 @@ class Table:
         categorical = tuple(j for j in self.schema.categorical if j not in columns)
         guessed = tuple(j for j in self.reader.guessed if j not in columns)
         schema = self.schema._replace(categorical=categorical, text_dates=columns)
-        self.held.clear()  # those blocks have categories
+        self.held.clear()  # Those blocks have read the columns as categories.
         return replace(self, reader=self.reader._replace(schema=schema, guessed=guessed))
 
     def without_features(self) -> "Table":
-        """Return the other columns, as copies if they are in memory. Those of a lazy table must be apart from X."""
+        """Return a table of the roles alone, copied if they are in memory. A lazy table's must be apart from X."""
         assert self.lengths is not None
-        pieces = []
-        for each, length in zip(self.pieces, self.lengths, strict=True):
-            named = {role: each["X"][name] for role, name in self.reader.named.items()}
-            columns = {role: column for role, column in (each | named).items() if role != "X"}
-            columns = columns if self.lazy else {role: column.copy() for role, column in columns.items()}
-            pieces.append({"X": np.empty((length, 0)), **columns})
-        return replace(self, reader=Reader(Schema(0, None, ()), self.reader.read_y, {}), pieces=pieces)
+        all_pieces = []
+        for pieces, length in zip(self.pieces, self.lengths, strict=True):
+            columns = _roles_in(pieces) | {role: pieces["X"][name] for role, name in self.reader.named.items()}
+            if not self.lazy:
+                columns = {role: column.copy() for role, column in columns.items()}
+            all_pieces.append({"X": np.empty((length, 0)), **columns})
+        no_features = Schema(n_features=0, names=None, categorical=())
+        return replace(self, reader=Reader(no_features, self.reader.read_y, named={}), pieces=all_pieces)
 
     def block(self, k: int) -> Block:
         """Read a block of a table that is not lazy, on this thread."""
         return _read(self.reader, self.pieces[k])
+
+
+def attached_name(role: str) -> str:
+    """Return the column name of a role's series, once we have put it in the frame that it came from."""
+    return f"<{role}>"
 
 
 def count_rows(pieces: list[Delayed], runner: Runner) -> list[int]:
@@ -153,29 +179,49 @@ def _length(piece: Any) -> int:
     return int(piece.shape[0])
 
 
+def _roles_in(pieces: Pieces) -> dict[str, Any]:
+    return {role: piece for role, piece in pieces.items() if role != "X"}
+
+
 def _read(reader: Reader, pieces: Pieces) -> Block:
-    X, parts = pieces["X"], {role: piece for role, piece in pieces.items() if role != "X"}
-    return X if isinstance(X, Block) else reader.read(X, parts)
+    X = pieces["X"]
+    return X if isinstance(X, Block) else reader.read(X, _roles_in(pieces))  # A held block has been read already.
+
+
+class _ReadReport(NamedTuple):
+    length: int
+    is_held: bool
 
 
 def _read_if_small(
-    reader: Reader, *inputs: Any, roles: tuple[str, ...], room: int, row_bytes: int
-) -> tuple[Block | None, tuple[int, bool]]:
-    length = _length(inputs[0])
-    if length * row_bytes <= room:
-        block = _read(reader, dict(zip(roles, inputs, strict=True)))
-        if sizeof(block) <= room:  # a copy, since a view would hold on to all that it is a part of
-            return block._replace(values=copy(block.values)), (length, True)
-    return None, (length, False)
+    reader: Reader, *inputs: Any, roles: tuple[str, ...], max_bytes: int, row_bytes: int
+) -> tuple[Block | None, _ReadReport]:
+    """Read a block if it fits in `max_bytes`. The `inputs` are its pieces, which `roles` names."""
+    pieces = dict(zip(roles, inputs, strict=True))
+    length = _length(pieces["X"])
+    if length * row_bytes <= max_bytes:
+        block = _read(reader, pieces)
+        if sizeof(block) <= max_bytes:
+            values = copy(block.values)  # A view would hold on to all that it is a part of.
+            return block._replace(values=values), _ReadReport(length, is_held=True)
+    return None, _ReadReport(length, is_held=False)
 
 
-def _on_block(
-    reader: Reader, *inputs: Any, function: Any, constants: Any, rows: range | None, roles: tuple[str, ...]
+def _read_and_call(
+    reader: Reader,
+    *inputs: Any,
+    function: Callable[..., Any],
+    constants: dict[str, Any],
+    rows: range | None,
+    roles: tuple[str, ...],
 ) -> Any:
-    block, shared = _read(reader, dict(zip(roles, inputs, strict=False))), inputs[len(roles) :]
+    """Do one task of `Table.map`. The `inputs` are the pieces that `roles` names, and then the shared values."""
+    pieces, shared = inputs[: len(roles)], inputs[len(roles) :]
+    block = _read(reader, dict(zip(roles, pieces, strict=True)))
     if rows is not None and block.values.shape[0] != len(rows):
         raise ValueError(
             f"A chunk that had {len(rows)} rows now has {block.values.shape[0]}: the data changed while it was being "
             "read. Persist it, or write it to a file first."
         )
-    return function(block, rows.start if rows is not None else 0, *shared, **constants)
+    first_row = 0 if rows is None else rows.start
+    return function(block, first_row, *shared, **constants)

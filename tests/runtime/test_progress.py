@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 
 from dask_frf import RandomForestClassifier
-from dask_frf.runtime import progress as module
+from dask_frf.runtime import progress as progress_module
+from dask_frf.runtime import progress_bars
 from dask_frf.runtime.progress import Phase, progress
+from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.tasks import task
 
 
 class Screen(io.StringIO):
@@ -32,8 +35,8 @@ class Screen(io.StringIO):
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(module, "_paused", threading.local())
+    monkeypatch.setattr("tqdm.std.time", lambda: clock.now)
+    monkeypatch.setattr(progress_module, "_paused", threading.local())
     monkeypatch.setenv("COLUMNS", "80")
     return clock
 
@@ -41,7 +44,7 @@ def clock(monkeypatch):
 @pytest.fixture
 def screen(monkeypatch):
     screen = Screen()
-    monkeypatch.setattr(module, "sys", SimpleNamespace(stderr=screen, modules={}))
+    monkeypatch.setattr(progress_bars, "sys", SimpleNamespace(stderr=screen, modules={}))
     return screen
 
 
@@ -59,11 +62,11 @@ def work(clock):
 def test_a_bar_shows_the_time_left_until_it_is_full(screen, clock):
     with progress(Phase("Binning"), 4, True) as advance:
         advance(0)
-        assert screen.lines == ["Binning                   0% |            | 0:00:00"]
+        assert screen.lines == ["Binning                   0% |            | 00:00, ? left"]
         clock.now += 10
         advance(1)
-        assert screen.lines == ["Binning                  25% |━━━         | 0:00:10, 0:00:30 left"]
-    assert screen.lines == ["Binning                 100% |━━━━━━━━━━━━| 0:00:10", ""]
+        assert screen.lines == ["Binning                  25% |━━━         | 00:10, 00:30 left"]
+    assert screen.lines == ["Binning                 100% |━━━━━━━━━━━━| 00:10", ""]
 
 
 def test_passes_share_a_line(screen, work):
@@ -71,9 +74,9 @@ def test_passes_share_a_line(screen, work):
         work(Phase.in_pass("Trunk", number))
     work("Scoring")
     assert [line[:14] for line in screen.lines] == ["Trunk, pass 12", "Scoring       ", ""]
-    assert screen.lines[0].endswith("0:08:00")
-    for elapsed in "0:00:10", "0:07:30":
-        assert f"{elapsed}, 0:00:30 left in this pass" in screen.getvalue()
+    assert screen.lines[0].endswith("08:00")
+    for elapsed in "00:10", "07:30":
+        assert f"{elapsed}, 00:30 left in this pass" in screen.getvalue()
 
 
 @pytest.mark.parametrize("shuffled", [True, False])
@@ -83,8 +86,8 @@ def test_the_time_left_covers_all_the_waves(screen, work, shuffled):
             work(Phase.in_wave("Shuffling", number, 5, 0.25), steps=1)
         work(Phase.in_wave("Subtrees", number, 5), steps=3 if shuffled else 4)
         if number == 2:
-            assert screen.lines[0].endswith("0:01:20, 0:02:00 left")
-    assert screen.lines == ["Subtrees, 5 of 5        100% |━━━━━━━━━━━━| 0:03:20", ""]
+            assert screen.lines[0].endswith("01:20, 02:00 left")
+    assert screen.lines == ["Subtrees, 5 of 5        100% |━━━━━━━━━━━━| 03:20", ""]
 
 
 def test_a_repeated_phase_gets_a_new_line(screen, work):
@@ -106,6 +109,29 @@ def test_quick_steps_are_not_each_drawn(screen, work):
     assert screen.getvalue().count("\r") < 10
 
 
+def test_rounding_never_overfills_a_bar(screen, work, recwarn):
+    for steps in range(1, 50):
+        work("Binning", steps)
+    assert not recwarn
+
+
+def test_a_bar_that_was_interrupted_while_drawing_holds_up_no_other_thread(screen, work):
+    def interrupt_once(text):
+        if "25%" in text and not interrupted:
+            interrupted.append(text)
+            raise KeyboardInterrupt
+        return Screen.write(screen, text)
+
+    interrupted = []
+    screen.write = interrupt_once
+    with pytest.raises(KeyboardInterrupt):
+        work("Binning")
+    thread = threading.Thread(target=work, args=["Scoring"], daemon=True)
+    thread.start()
+    thread.join(10)
+    assert screen.lines[-2].startswith("Scoring                 100%")
+
+
 def test_a_narrow_plain_terminal(screen, work, monkeypatch):
     monkeypatch.setenv("COLUMNS", "40")
     screen.encoding = "ascii"
@@ -119,7 +145,7 @@ def test_a_log_gets_plain_lines_and_few(capsys, work):
     work(Phase.in_wave("Subtrees", 2, 2), steps=2)
     assert capsys.readouterr().err.splitlines() == [
         "Subtrees, 1 of 2: done in 20.0 s",
-        "Subtrees, 2 of 2: 75%, about 0:00:10 left",
+        "Subtrees, 2 of 2: 75%, about 00:10 left",
         "Subtrees, 2 of 2: done in 20.0 s",
     ]
 
@@ -163,3 +189,8 @@ def test_a_fit_out_of_core_takes_one_line_for_each_phase(screen):
         "Subtrees",
         "",
     ]
+
+
+def test_a_runner_reports_its_phases(capsys):
+    Runner(2, verbose=True).compute([task("part", abs, k) for k in range(5)], "Counting")
+    assert capsys.readouterr().err.startswith("Counting: done in ")

@@ -19,7 +19,7 @@ STEPS = pd.Series(np.random.default_rng(0).permutation(200)).mask(lambda steps: 
 Y = (STEPS.fillna(0) // 20 % 2).to_numpy(int)
 DURATIONS = pd.to_timedelta(STEPS, unit="D")
 DATES = pd.Timestamp("2024-01-01") + DURATIONS
-WORDS = (STEPS // 20).map(lambda number: f"level {number:.0f}", na_action="ignore")
+WORDS = (STEPS // 20).map(lambda number: f"group {number:.0f}", na_action="ignore")
 CODES = (STEPS // 20).map(lambda number: f"{number:03.0f}", na_action="ignore")
 
 
@@ -110,7 +110,7 @@ def test_numbers_never_become_categories_in_silence(column, cause, lazy):
 
 def test_a_category_dtype_or_a_few_numbers_among_words_need_no_flag():
     assert fit(table(CODES.astype("category"))).score(table(CODES), Y) == 1
-    assert fit(table(WORDS.replace("level 3", "3"))).is_categorical_.all()
+    assert fit(table(WORDS.replace("group 3", "3"))).is_categorical_.all()
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_a_category_dtype_or_a_few_numbers_among_words_need_no_flag():
     [
         (STEPS, DATES, "holds dates here, but held numbers"),
         (STEPS, DURATIONS, "holds durations here, but held numbers"),
-        (STEPS, WORDS, "must hold either numbers or times.*level"),
+        (STEPS, WORDS, "must hold either numbers or times.*group"),
         (DATES, STEPS, "holds numbers here, but held dates"),
         (DATES, DURATIONS, "holds durations here, but held dates"),
         (DATES, DATES.astype(str), "must hold either numbers or times.*to_datetime"),

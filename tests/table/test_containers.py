@@ -220,7 +220,9 @@ import sys, numpy as np
 import dask_frf.raster, dask_frf.training.fit
 from dask_frf.table.block import Reader
 from dask_frf.table.schema import Schema
-Reader(Schema(2, None, ()), True, {}).read(np.eye(2), {"y": np.arange(2), "sample_weight": np.ones(2)})
+from dask_frf.targets.classification.target import ClassificationTarget
+reader = Reader(Schema(2, None, ()), ClassificationTarget.read_column, {})
+reader.read(np.eye(2), {"y": np.arange(2), "sample_weight": np.ones(2)})
 print(*{"pandas", "sklearn"} & set(sys.modules))
 """
     assert subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout == "\n"

@@ -9,9 +9,8 @@ import pytest
 from dask.utils import key_split
 
 from dask_frf import RandomForestClassifier
+from dask_frf.runtime.fusion import fused_graph_of
 from dask_frf.runtime.runner import Runner
-from dask_frf.runtime.tasks import fused_graph_of, graph_of
-from dask_frf.table import row_order
 from dask_frf.table.containers import as_table
 from dask_frf.targets.classification.target import ClassificationTarget
 from tests.forests import assert_same_forest
@@ -74,7 +73,7 @@ def test_no_worker_can_lose_one_slice_and_keep_another():
     table = as_table(1.0 * both[:, :1], {"y": both[:, 1]}, Runner(1), read_y=ClassificationTarget.read_column)
     graph = fused_graph_of(table.map("use", print))
     for node in (node for key, node in graph.items() if key_split(key) == "use"):
-        assert len([key for key in node.dependencies if key_split(key) != "schema"]) == 1
+        assert len([key for key in node.dependencies if key_split(key) != "reader"]) == 1
 
 
 @pytest.mark.parametrize(
@@ -165,30 +164,3 @@ def test_weights_and_groups_follow_too():
 def test_labels_that_cannot_follow_are_refused(given):
     with pytest.raises(ValueError, match=r"from_pandas sorts.*sort=False"):
         fit(*given(SHUFFLED[["x"]], SHUFFLED["y"]))
-
-
-@pytest.mark.parametrize("method", ["disk", "p2p"])
-@pytest.mark.parametrize(
-    "reorder",
-    [
-        lambda frame: frame.shuffle("id"),
-        lambda frame: frame.merge(frame[["id"]].repartition(npartitions=3), on="id", broadcast=False),
-        lambda frame: frame.set_index("y"),
-        lambda frame: frame.sort_values("x"),
-        lambda frame: frame.groupby("id").mean(split_out=2),
-    ],
-)
-def test_dask_still_names_its_shuffles_as_we_expect(reorder, method, request):
-    if method == "p2p":
-        request.getfixturevalue("client")
-    with dask.config.set({"dataframe.shuffle.method": method}):
-        frame = reorder(dd.from_pandas(pd.DataFrame(ROWS, columns=["x", "y", "id"]), 4))
-        assert row_order.shuffles_in(graph_of(frame.to_delayed()))
-        assert row_order.shuffles_in(frame.values.dask)
-
-
-def test_dask_still_names_arrays_of_frames_as_we_expect():
-    frame = dd.from_pandas(FRAME, 2)
-    assert row_order.comes_from_a_frame(frame.values)
-    assert row_order.comes_from_a_frame(frame["x"].to_dask_array(lengths=True) + 1)
-    assert not row_order.comes_from_a_frame(da.from_array(SIGNS) + 1)

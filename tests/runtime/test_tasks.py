@@ -4,26 +4,25 @@ import pickle
 import tracemalloc
 from collections import Counter
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-import zarr
 from dask.task_spec import Task
 from dask.utils import key_split
 
 from dask_frf import RandomForestClassifier
 from dask_frf.inspection import permutation_importance
 from dask_frf.runtime import runner
-from dask_frf.runtime.tasks import fused_graph_of, graph_of, reduction, task
+from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.tasks import graph_of, reduction, task
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 
 
 def chunked(kind, n_chunks):
-    """y is cut elsewhere than X."""
+    """Return an X and a y whose chunks end at different rows."""
     X = np.random.default_rng(0).normal(size=(6 * n_chunks, 3))
     y = (X[:, 0] > 0).astype(int)
     if kind == "array":
@@ -52,14 +51,6 @@ def test_a_tasks_own_graph_has_only_what_it_needs():
     assert last.compute().tolist() == [1]
 
 
-def test_a_task_reads_its_own_chunks_but_not_those_that_others_need():
-    chunks = da.from_zarr(zarr.create_array({}, data=np.arange(3), chunks=(1,))).to_delayed()
-    tasks = [task("part", np.add, chunks[0], chunks[1]), task("part", np.add, chunks[1], chunks[2])]
-    graph = fused_graph_of(tasks)
-    assert [chunk.key in graph for chunk in chunks] == [False, True, False]
-    assert np.ravel(dask.get(graph, [each.key for each in tasks])).tolist() == [1, 3]
-
-
 @pytest.mark.parametrize("kind", ["array", "frame"])
 def test_no_task_grows_with_the_chunks_and_their_number_is_in_proportion(kind, planned, monkeypatch):
     def measure(n_chunks):
@@ -84,3 +75,9 @@ def test_a_chunk_that_is_predicted_alone_takes_one_task():
     X, y = chunked("array", 10)
     names = Counter(map(key_split, RandomForestClassifier(2).fit(X, y).predict(X).dask))
     assert (names["bin"], names["predict"], names["prediction"]) == (0, 10, 0)
+
+
+def test_a_reduction_keeps_the_order():
+    parts = [task("part", list, (k,)) for k in range(23)]
+    merged = reduction("merge", lambda *lists: [item for each in lists for item in each], parts)
+    assert Runner(2).compute([merged]) == [list(range(23))]

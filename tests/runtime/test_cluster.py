@@ -8,13 +8,7 @@ from distributed import Client, wait
 
 from dask_frf.runtime.cluster import Cluster, local_cluster
 from dask_frf.runtime.runner import Runner, current_runner
-from dask_frf.runtime.tasks import reduction, task
-
-
-def test_a_reduction_keeps_the_order():
-    parts = [task("part", list, (k,)) for k in range(23)]
-    merged = reduction("merge", lambda *lists: [item for each in lists for item in each], parts)
-    assert Runner(2).compute([merged]) == [list(range(23))]
+from dask_frf.runtime.tasks import task
 
 
 def test_the_current_client_is_used_except_inside_a_task(client):
@@ -28,11 +22,6 @@ def test_tasks_that_need_only_shared_values_may_start_on_any_worker(client):
     wait(shared)
     processes = runner.compute([task("where", lambda _: time.sleep(0.05) or os.getpid(), shared) for _ in range(2)])
     assert len(set(processes)) == 2
-
-
-def test_a_batch_log_gets_plain_lines(capsys):
-    Runner(2, verbose=True).compute([task("part", abs, k) for k in range(5)], "Counting")
-    assert capsys.readouterr().err.startswith("Counting: done in ")
 
 
 def test_an_error_cancels_the_other_tasks_and_waits_for_those_that_have_started(client, tmp_path):
