@@ -1,1 +1,1 @@
-"""Local and remote folders, and writes that leave their data whole or detectably not."""
+"""Read and write local and remote folders, so that stored data is either whole or known to be damaged."""

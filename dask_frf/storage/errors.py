@@ -17,8 +17,8 @@ def accessing(path: str) -> Iterator[None]:
         raise
     except OSError as error:
         # S3 answers a HEAD request that has an expired token with a bare 400.
-        code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
-        if not (isinstance(error, PermissionError) or code == "400"):
+        s3_code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+        if not (isinstance(error, PermissionError) or s3_code == "400"):
             raise
         raise RefusedError(
             f"Access to {error.filename or path} was refused: {error.strerror or error}. "
@@ -27,6 +27,6 @@ def accessing(path: str) -> Iterator[None]:
 
 
 def is_from_storage(error: Exception) -> bool:
-    """Whether the storage raised `error`. Decoders raise a plain OSError, with no number, for damaged data."""
+    """Say whether the storage raised `error`. Decoders raise a plain OSError, with no number, for damaged data."""
     known = PermissionError | FileNotFoundError | TimeoutError | ConnectionError
     return isinstance(error, known) or bool(getattr(error, "errno", None))

@@ -1,10 +1,9 @@
-"""Folders, local or remote, and the scratch space of a fit."""
+"""Read, write and remove files in local and remote folders, among them the scratch folder of a fit."""
 
 import contextlib
 import errno
 import glob
 import io
-import operator
 import os
 import re
 import shutil
@@ -12,26 +11,27 @@ import tempfile
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 import fsspec
 from dask.utils import format_bytes
 from fsspec.implementations.local import LocalFileSystem, make_path_posix
-from fsspec.spec import AbstractBufferedFile
+from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
 from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.threads import call_on_threads
 from dask_frf.storage.errors import RefusedError, accessing
 from dask_frf.storage.writers import WRITER_ID, is_in_this_process, new_writer
 
+# A file is written under the name of a draft, and gets its own name once it is whole.
 DRAFT = re.compile(rf"\.?(?P<stem>.+)\.(?P<writer>{WRITER_ID})\.partial")
 STEM_LENGTH = 50  # of a file's name within its draft's name, which must also fit in 255 bytes
 
 _OBJECT_STORE = re.compile(r"(s3a?|gs|gcs|abfss?|az)://")
 _S3_BLOCK_BYTES = 16 << 20  # An open file holds one block.
-_EMR_MARKER = "_$folder$"
+_EMR_MARKER = "_$folder$"  # ends the empty keys with which Amazon EMR marks folders
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EACCES)  # as some systems answer for a folder
 
 
@@ -43,8 +43,8 @@ class DamageError(StoreError):
     """The storage answered, and the data is missing or is not what was written."""
 
 
-def file_system(location: Any, storage_options: dict[str, Any] | None) -> tuple[Any, str]:
-    """The file system of a path or URL, and the path within it."""
+def file_system(location: Any, storage_options: dict[str, Any] | None) -> tuple[AbstractFileSystem, str]:
+    """Return the file system of a path or URL, and the path within it."""
     options = storage_options or {}
     if _OBJECT_STORE.match(str(location)):
         # Other processes write where we read, so a remembered listing is soon wrong.
@@ -67,11 +67,12 @@ class Folder:
     Its path is never taken for a pattern, and storage that cannot be reached is never taken for empty.
     """
 
-    fs: Any = field(repr=False)  # may hold credentials
+    fs: AbstractFileSystem = field(repr=False)  # may hold credentials
     path: str
 
     @classmethod
     def at(cls, location: Any, storage_options: dict[str, Any] | None = None) -> "Folder":
+        """Refer to a path or URL, which need not exist."""
         return cls(*file_system(location, storage_options))
 
     def __truediv__(self, name: str) -> "Folder":
@@ -98,14 +99,14 @@ class Folder:
         return Folder(self.fs, make_path_posix(os.path.realpath(self.path))) if self.is_local else self
 
     def make(self) -> None:
-        if not self._is_on_s3:  # which has no folders, and would make a bucket of a mistyped name
+        if not self._is_on_s3:  # S3 has no folders, and s3fs would make a bucket of a mistyped name
             self.fs.makedirs(self.path, exist_ok=True)
 
     def kind(self) -> str | None:
         """Return "file", "directory" or "other", or None if nothing is there."""
         self.fs.invalidate_cache(self.path)
         try:
-            with self._reaching():
+            with self._reporting_failures():
                 return str(self.fs.info(self.resolved().path)["type"])
         except FileNotFoundError:
             return None
@@ -114,7 +115,7 @@ class Folder:
         """List what it holds, without the keys that only mark folders. A missing folder holds nothing."""
         self.fs.invalidate_cache(self.path)
         try:
-            with self._reaching():
+            with self._reporting_failures():
                 paths = {path.rstrip("/") for path in self.fs.ls(self.path, detail=False)}
         except (FileNotFoundError, NotADirectoryError):
             return []
@@ -123,15 +124,16 @@ class Folder:
 
     def files(self) -> list["Folder"]:
         """List the files at any depth in a folder, or else the file itself."""
-        return [Folder(self.fs, path) for path in self._contents("file") if not path.endswith(("/", _EMR_MARKER))]
+        return [Folder(self.fs, path) for path in self._find("file") if not path.endswith(("/", _EMR_MARKER))]
 
     def is_only_marked(self) -> bool:
         """Say whether this is a remote folder with no file in it, which is listed only because of a marker."""
         return not self.is_local and not self.files()
 
-    def _contents(self, kind: str) -> list[str]:
+    def _find(self, kind: str) -> list[str]:
+        """List the paths of the files or of the directories, at any depth."""
         self.fs.invalidate_cache(self.path)
-        with self._reaching():
+        with self._reporting_failures():
             found = self.fs.find(self.path, withdirs=kind == "directory", detail=True)
         prefix = (self / "").path
         inside = (path for path in found if path == self.path or path.startswith(prefix))
@@ -140,7 +142,7 @@ class Folder:
     def read(self, name: str) -> bytes:
         # s3fs would first ask for the size, and S3's refusal of that request does not give the reason.
         options = {"max_concurrency": 1} if self._is_on_s3 else {}
-        with self._reaching():
+        with self._reporting_failures():
             return bytes(self.fs.cat_file((self / name).path, **options))
 
     def read_if_there(self, name: str) -> bytes | None:
@@ -149,11 +151,12 @@ class Folder:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def read_into(self, name: str, start: int, parts: Sequence[Any]) -> int:
-        """Fill arrays of bytes from a place in a file, and return how many there were."""
-        path, size = (self / name).path, sum(map(len, parts))
+    def read_into(self, name: str, start: int, parts: Sequence[memoryview]) -> int:
+        """Fill buffers of bytes from a file, beginning at `start`. Return the number of bytes that were read."""
+        path = (self / name).path
         if not self.is_local:
-            with self._reaching():
+            size = sum(map(len, parts))
+            with self._reporting_failures():
                 content = self.fs.cat_file(path, start=start, end=start + size)
             return sum(map(io.BytesIO(content).readinto, parts))
         with open(path, "rb") as file:
@@ -161,7 +164,7 @@ class Folder:
             return sum(map(file.readinto, parts))
 
     @contextlib.contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _reporting_failures(self) -> Iterator[None]:
         """Report a failed request as such. Some libraries raise a ValueError, which would pass for bad data."""
         try:
             with accessing(self.path):
@@ -177,8 +180,7 @@ class Folder:
             for call in calls:
                 call()
         else:
-            with ThreadPoolExecutor(at_once) as pool:
-                list(pool.map(operator.call, calls))
+            call_on_threads(calls, at_once)
 
     def remove(self) -> None:
         """Remove a folder with all that it holds, or a file, or a link but not what it points to."""
@@ -190,26 +192,29 @@ class Folder:
             self.remove_file()
 
     def remove_file(self) -> None:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._reaching():
-            (os.remove if self.is_local else self.fs.rm_file)(self.path)
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._reporting_failures():
+            if self.is_local:
+                os.remove(self.path)
+            else:
+                self.fs.rm_file(self.path)
 
     def _remove_remote(self) -> None:
-        paths = set(self._contents("file"))
+        paths = set(self._find("file"))
         # `rm` removes many files in one request, but it expands patterns and drops the slash that ends a marker.
         plain = {path for path in paths if not glob.has_magic(path) and not path.endswith("/")}
         if plain:
-            with contextlib.suppress(FileNotFoundError), self._reaching():
+            with contextlib.suppress(FileNotFoundError), self._reporting_failures():
                 self.fs.rm(sorted(plain))
         for path in paths - plain:
             Folder(self.fs, path).remove_file()
         if not self._is_on_s3:
-            for path in sorted(self._contents("directory"), reverse=True):
+            for path in sorted(self._find("directory"), reverse=True):
                 with contextlib.suppress(OSError):
                     self.fs.rmdir(path)
 
     def copy_to(self, target: "Folder") -> None:
         """Copy one file within its file system. An object store does so itself, all at once."""
-        with self._reaching():
+        with self._reporting_failures():
             self.fs.cp_file(self.path, target.path)
 
     def sync(self) -> None:
@@ -225,11 +230,11 @@ class Folder:
             with self.writing(name, durable) as file:
                 file.write(content)
         else:
-            with self._reaching():
+            with self._reporting_failures():
                 self.fs.pipe_file((self / name).path, content)
 
     @contextlib.contextmanager
-    def writing(self, name: str, durable: bool = False) -> Iterator[Any]:
+    def writing(self, name: str, durable: bool = False) -> Iterator[IO[bytes]]:
         """Open a file that appears whole or not at all, even if two tasks write it at once.
 
         A `durable` one also outlasts a power cut, and a signal at any moment. Scratch data has checksums instead.
@@ -251,12 +256,13 @@ class Folder:
                 raise
 
     @contextlib.contextmanager
-    def _open_to_write(self) -> Iterator[Any]:
-        with (open if self.is_local else self.fs.open)(self.path, "wb") as file:
+    def _open_to_write(self) -> Iterator[IO[bytes]]:
+        open_file = open if self.is_local else self.fs.open
+        with open_file(self.path, "wb") as file:
             try:
                 yield file
             except BaseException:
-                if isinstance(file, AbstractBufferedFile):  # closing would commit what has been written so far
+                if isinstance(file, AbstractBufferedFile):  # Closing would commit what has been written so far.
                     file.closed = True
                     with contextlib.suppress(Exception):
                         file.discard()
@@ -264,7 +270,7 @@ class Folder:
 
     def _move_to(self, target: "Folder", durable: bool) -> None:
         if not self.is_local:
-            with self._reaching():
+            with self._reporting_failures():
                 try:
                     self.fs.cp_file(self.path, target.path)  # `mv` would do the same, but expand patterns.
                 except NotImplementedError:  # An SFTP server can only rename.
@@ -295,10 +301,11 @@ def _sync(path: str) -> None:
 
 def workers_without_access(runner: Runner, *places: Folder) -> dict[str, str]:
     """Find the workers that cannot see all of some files or folders. Return the reasons by their addresses."""
-    return {address: reason for address, reason in runner.everywhere(partial(_why_unseen, places)).items() if reason}
+    reasons = runner.everywhere(partial(_access_problem, places))
+    return {address: reason for address, reason in reasons.items() if reason}
 
 
-def _why_unseen(places: tuple[Folder, ...]) -> str | None:
+def _access_problem(places: tuple[Folder, ...]) -> str | None:
     try:
         return None if all(place.kind() for place in places) else "it is not there"
     except OSError as error:
@@ -306,27 +313,32 @@ def _why_unseen(places: tuple[Folder, ...]) -> str | None:
 
 
 class Scratch:
-    """A folder that we made, removed once nothing in the process that made it refers to it."""
+    """A new folder, which is removed once nothing in the process that made it refers to this object."""
 
     NAME = re.compile(r"dask-frf-[0-9a-f]{32}")
 
     def __init__(self, parent: Folder | None, private: bool = False) -> None:
+        """Make it in `parent`, or else in the temporary folder. A `private` one must be local."""
         self.folder = (parent or Folder.at(tempfile.gettempdir())) / f"dask-frf-{uuid.uuid4().hex}"
         if parent and not private:
             self.folder.make()
-        else:  # every user of the machine can look into a temporary folder
+        else:  # Every user of the machine can look into a temporary folder.
             os.mkdir(self.folder.path, 0o700)
         self.pid = os.getpid()
         self.remove = weakref.finalize(self, _remove_scratch, self.folder, self.pid)
 
     def __reduce__(self) -> Any:
-        return type(None), ()  # a copy in a task owns nothing
+        return type(None), ()  # A task gets None, since a copy must not own the folder.
 
     def disown(self) -> None:
+        """Let the folder outlive this object."""
         self.remove.detach()
 
     def check_room(self, needed: int) -> None:
-        free = shutil.disk_usage(self.folder.path).free if self.folder.is_local else needed
+        """Refuse a local disk that has fewer than so many bytes free."""
+        if not self.folder.is_local:
+            return
+        free = shutil.disk_usage(self.folder.path).free
         if free < needed:
             raise StoreError(
                 f"This fit needs at least {format_bytes(needed)} of scratch space, and the disk of "
@@ -334,11 +346,12 @@ class Scratch:
             )
 
     def check_reach(self, runner: Runner) -> None:
+        """Refuse a folder that some worker cannot see."""
         self.folder.write("reachable", b"yes")
-        if blind := workers_without_access(runner, self.folder / "reachable"):
+        if reasons := workers_without_access(runner, self.folder / "reachable"):
             raise StoreError(
-                f"This fit needs scratch space, and {', '.join(blind)} cannot see {self.folder.path} "
-                f"({min(blind.values())}). Set work_dir to a folder or URL that this process and all workers share."
+                f"This fit needs scratch space, and {', '.join(reasons)} cannot see {self.folder.path} "
+                f"({min(reasons.values())}). Set work_dir to a folder or URL that this process and all workers share."
             )
 
 

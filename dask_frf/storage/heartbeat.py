@@ -10,11 +10,13 @@ from dask_frf.storage.folder import Folder
 
 _FILE = "alive"
 _SECONDS_BETWEEN_BEATS = 2.0  # Google Cloud Storage allows about one write a second to an object.
-_PATIENCE = 10.0  # seconds without a beat; we watch for them ourselves, since hosts' clocks may differ
+_SECONDS_BETWEEN_CHECKS = _SECONDS_BETWEEN_BEATS / 4
+_PATIENCE = 10.0  # the seconds without a beat after which a folder counts as abandoned
 
 
 @contextlib.contextmanager
 def beating(folder: Folder) -> Iterator[None]:
+    """Keep rewriting a file in the folder for as long as the block lasts."""
     stopped = threading.Event()
     pid = os.getpid()
 
@@ -35,15 +37,16 @@ def beating(folder: Folder) -> Iterator[None]:
     finally:
         stopped.set()
         thread.join()
-        if os.getpid() == pid:  # and not a forked child
+        if os.getpid() == pid:  # A forked child must leave its parent's file.
             with contextlib.suppress(OSError):  # The next fit would only wait a little longer.
                 (folder / _FILE).remove_file()
 
 
 def abandoned(folders: list[Folder]) -> list[Folder]:
-    """Those that nobody is working in."""
-    last, deadline = {folder: folder.read_if_there(_FILE) for folder in folders}, time.monotonic() + _PATIENCE
-    while any(last.values()) and time.monotonic() < deadline:
-        time.sleep(_SECONDS_BETWEEN_BEATS / 4)
-        last = {folder: beat for folder, beat in last.items() if folder.read_if_there(_FILE) == beat}
-    return list(last)
+    """Return the folders that nobody is working in. This watches for beats, since the hosts' clocks may differ."""
+    unchanged = {folder: folder.read_if_there(_FILE) for folder in folders}
+    deadline = time.monotonic() + _PATIENCE
+    while any(unchanged.values()) and time.monotonic() < deadline:
+        time.sleep(_SECONDS_BETWEEN_CHECKS)
+        unchanged = {folder: beat for folder, beat in unchanged.items() if folder.read_if_there(_FILE) == beat}
+    return list(unchanged)

@@ -23,7 +23,7 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import IO
 
 from dask_frf.storage.folder import DRAFT, STEM_LENGTH, Folder, StoreError
 from dask_frf.storage.writers import WRITER_ID, has_ended, is_in_this_process, new_writer
@@ -36,7 +36,7 @@ _LONGEST_PAUSE = 24 * 3600  # seconds without a write, after which any writer is
 
 
 @contextmanager
-def replacing_file(path: Folder) -> Iterator[Any]:
+def replacing_file(path: Folder) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path`, or of what it links to, once it is complete."""
     path = path.resolved()
     if path.kind() not in (None, "file"):
@@ -48,8 +48,8 @@ def replacing_file(path: Folder) -> Iterator[Any]:
         yield file
 
 
-class _GivenUp(Exception):
-    """Ends a write that was only a trial."""
+class _TrialEnded(Exception):
+    """This is raised to discard a write that was only a trial."""
 
 
 @dataclass
@@ -58,8 +58,8 @@ class Draft:
 
     folder: Folder
     manifest_name: str
-    superseded: list[Folder]
-    may_be_named: bool = False
+    superseded: list[Folder]  # the generations that were committed before this one began
+    may_be_named: bool = False  # whether we have begun to write the manifest
 
     def commit(self, manifest: bytes) -> None:
         """Make this the current generation. The manifest must name it."""
@@ -92,10 +92,16 @@ class Generations:
         named = self._named_by(manifest)
         with suppress(PermissionError):  # To a reader who may not list a bucket, S3 refuses what is not there.
             if named and _serial(named) and not self._is_committed(named):
-                for name in reversed(self._names()):
-                    if _order(name) > _order(named) and (later := (self.root / name).read_if_there(self.manifest_name)):
-                        return later
+                return self._latest_manifest_after(named) or manifest
         return manifest
+
+    def _latest_manifest_after(self, generation: str) -> bytes | None:
+        """Return the manifest of the highest committed generation, if that is above the given one."""
+        later = [name for name in self._names() if _sort_key(name) > _sort_key(generation)]
+        for name in reversed(later):
+            if manifest := (self.root / name).read_if_there(self.manifest_name):
+                return manifest
+        return None
 
     def named(self) -> str | None:
         """Return the generation that the folder's own manifest names."""
@@ -121,7 +127,7 @@ class Generations:
                     with suppress(OSError):  # The first error is the one to report.
                         self._discard(draft)
                         if is_new:
-                            os.rmdir(self.root.path)  # only if it is empty, since another writer may be at work
+                            os.rmdir(self.root.path)  # This fails if another writer has put anything there.
                 raise
         try:
             (draft.folder / _UNFINISHED).remove_file()
@@ -131,32 +137,36 @@ class Generations:
 
     def check_writable(self) -> None:
         """Begin a generation and give it up, so that storage which would refuse a write says so now."""
-        with suppress(_GivenUp), self.replacing():
-            raise _GivenUp
+        with suppress(_TrialEnded), self.replacing():
+            raise _TrialEnded
 
     def _discard(self, draft: Draft) -> None:
         """Remove a failed write, unless the manifest names it or yet may. A local rename cannot land late."""
         name = draft.folder.name
-        if not draft.may_be_named or (self.root.is_local and not self._is_committed(name) and self.named() != name):
-            draft.folder.remove()
+        if draft.may_be_named and (not self.root.is_local or self._is_committed(name) or self.named() == name):
+            return
+        draft.folder.remove()
 
     def _remove_unused(self, in_use: Collection[str] = ()) -> None:
+        """Remove the generations that nobody is writing, and that no reader would take."""
         _remove_abandoned_drafts(self.root, self.manifest_name)
         names = self._names()
-        over = {name for name in names if name not in in_use and _is_over(self.root / name)}
-        if not over:
+        ended = {name for name in names if name not in in_use and _has_writer_ended(self.root / name)}
+        if not ended:
             return
         # The marks and the manifest are read last, when none of those writers can change them any more.
         committed = [name for name in names if not _serial(name) or self._is_committed(name)]
+        # Generations without a serial have no order, so they all stay until there is one with a serial.
         kept = committed[-1:] if any(map(_serial, committed)) else committed
-        for name in over - {*kept, self.named()}:
+        for name in ended - {*kept, self.named()}:
             # These go first, so that neither a reader nor a writer that was only paused takes the rest for whole.
             (self.root / name / self.manifest_name).remove_file()
             (self.root / name / _UNFINISHED).remove_file()
             (self.root / name).remove()
 
     def _names(self) -> list[str]:
-        return sorted(filter(GENERATION.fullmatch, self.root.names()), key=_order)
+        """List the generations, from the lowest to the highest."""
+        return sorted(filter(GENERATION.fullmatch, self.root.names()), key=_sort_key)
 
     def _is_committed(self, name: str) -> bool:
         return (self.root / name / self.manifest_name).kind() is not None
@@ -172,11 +182,12 @@ class Generations:
 
 
 def _serial(generation: str) -> int:
+    """Return a generation's serial number, or 0 if it has none."""
     match = GENERATION.fullmatch(generation)
     return int(match["serial"]) if match and match["serial"] else 0
 
 
-def _order(generation: str) -> tuple[int, str]:
+def _sort_key(generation: str) -> tuple[int, str]:
     return _serial(generation), generation
 
 
@@ -192,7 +203,7 @@ def _remove_abandoned_drafts(folder: Folder, name: str) -> None:
             (folder / entry).remove_file()
 
 
-def _is_over(generation: Folder) -> bool:
+def _has_writer_ended(generation: Folder) -> bool:
     """Say whether a generation's writer has finished or has been stopped."""
     has_begun = any(not DRAFT.fullmatch(name) for name in generation.names())  # Its first file is `_UNFINISHED`.
     has_finished = has_begun and (generation / _UNFINISHED).kind() is None
@@ -200,12 +211,14 @@ def _is_over(generation: Folder) -> bool:
 
 
 def _is_abandoned(place: Folder, writer: str) -> bool:
+    """Say whether nothing more can come of a write, neither from its process nor from a request under way."""
     if has_ended(writer):
         return place.is_local or _is_idle(place, _LONGEST_REQUEST)
     return _is_idle(place, _LONGEST_PAUSE)
 
 
 def _is_idle(place: Folder, seconds: float) -> bool:
+    """Say whether no file here has been written for so many seconds."""
     files = place.files()  # A folder with none has only just been made.
     try:
         return bool(files) and all(time.time() - place.fs.modified(file.path).timestamp() > seconds for file in files)

@@ -10,7 +10,11 @@ from contextlib import contextmanager
 
 import psutil
 
-WRITER_ID = "[0-9a-f]{32}"  # 12 digits for the machine, 8 for the process, and 12 at random
+# The ID of a write is hexadecimal. Its digits name the machine, then the process, and the rest are random.
+WRITER_ID = "[0-9a-f]{32}"
+_MACHINE_DIGITS = 12
+_PID_DIGITS = 8
+_RANDOM_BYTES = 6
 
 _under_way: set[str] = set()
 
@@ -18,7 +22,7 @@ _under_way: set[str] = set()
 @contextmanager
 def new_writer() -> Iterator[str]:
     """Yield the ID of a write that lasts as long as the block."""
-    writer = f"{_machine()}{os.getpid():08x}{secrets.token_hex(6)}"
+    writer = f"{_machine()}{os.getpid():0{_PID_DIGITS}x}{secrets.token_hex(_RANDOM_BYTES)}"
     try:
         _under_way.add(writer)
         yield writer
@@ -27,7 +31,7 @@ def new_writer() -> Iterator[str]:
 
 
 def is_in_this_process(writer: str) -> bool:
-    """A forked child inherits its parent's writes, and must not clean up after them."""
+    """Say whether this process began a write. A forked child must not clean up after those of its parent."""
     return writer.startswith(_machine()) and _pid(writer) == os.getpid()
 
 
@@ -39,11 +43,12 @@ def has_ended(writer: str) -> bool:
 
 
 def _pid(writer: str) -> int:
-    return int(writer[12:20], 16)
+    return int(writer[_MACHINE_DIGITS : _MACHINE_DIGITS + _PID_DIGITS], 16)
 
 
 @functools.cache
 def _machine() -> str:
     """Identify the processes that see the same process IDs. Containers can share a host name and not those."""
     namespace = os.path.basename(os.path.realpath("/proc/self/ns/pid"))
-    return hashlib.sha256(repr((socket.gethostname(), psutil.boot_time(), namespace)).encode()).hexdigest()[:12]
+    identity = repr((socket.gethostname(), psutil.boot_time(), namespace))
+    return hashlib.sha256(identity.encode()).hexdigest()[:_MACHINE_DIGITS]

@@ -34,7 +34,8 @@ def test_it_is_zarr(tmp_path, compressed):
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1], lambda data: b"?" + data[1:]])
 def test_damage_outside_the_rows_that_are_read_is_noticed_too(tmp_path, compressed, damage):
-    array, page = written(tmp_path / "array", compressed), tmp_path / "array/c.3.0"
-    page.write_bytes(damage(page.read_bytes()))
+    array = written(tmp_path / "array", compressed)
+    chunk = tmp_path / "array/c.3.0"
+    chunk.write_bytes(damage(chunk.read_bytes()))
     with pytest.raises(StoreError, match="damaged"):
         array.read_into(34, np.empty((2, 2), ROWS.dtype))

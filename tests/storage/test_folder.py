@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import fsspec
 import pytest
@@ -102,3 +103,16 @@ def test_another_users_folder_in_the_work_dir_stops_no_fit(tmp_path, monkeypatch
 
     monkeypatch.setattr(Folder, "read", refuse)
     assert len(RandomForestClassifier(3, work_dir=tmp_path).fit(X, y)) == 3
+
+
+def test_ctrl_c_at_random_moments_never_hangs_overlapping_calls():
+    script = """
+import random
+from dask_frf.storage.folder import Folder
+from tests.interruptions import interrupt
+
+folder, delays = Folder.at("memory://folder"), random.Random(0)
+for _ in range(800):
+    interrupt(lambda: folder.overlap([int] * 60, 4), delays.uniform(1e-5, 2e-3))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2], timeout=120)
