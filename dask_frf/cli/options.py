@@ -101,7 +101,7 @@ class Machine:
 
     @property
     def runner(self) -> "Runner":
-        from dask_frf.runtime.runner import current_runner
+        from dask_frf.runtime.current_runner import current_runner
 
         return current_runner(self.threads, not self.quiet)
 

@@ -24,8 +24,10 @@ from dask_frf.prediction.predict import Finish, best, predict
 from dask_frf.prediction.predict_frame import checked_layout, non_features, predict_frame
 from dask_frf.prediction.predictor import job_bytes
 from dask_frf.runtime.budget import Resources, budget_in_bytes, resources
-from dask_frf.runtime.runner import Runner, current_runner
-from dask_frf.table.containers import BLOCK_BYTES, as_table, coerce_input, coerce_y, is_lazy
+from dask_frf.runtime.current_runner import current_runner
+from dask_frf.runtime.runner import Runner
+from dask_frf.table.build import BLOCK_BYTES, as_table
+from dask_frf.table.containers import coerce_input, coerce_y, is_lazy
 from dask_frf.table.roles import find_roles
 from dask_frf.table.table import Table
 from dask_frf.targets.classification.pos_label import checked_pos_label

@@ -12,7 +12,8 @@ from dask_frf.model.forest import Forest
 from dask_frf.model.saved.arrays import THREAD_BYTES
 from dask_frf.model.saved.model_folder import save_forest
 from dask_frf.runtime.budget import budget_in_bytes
-from dask_frf.runtime.runner import Runner, current_runner
+from dask_frf.runtime.current_runner import current_runner
+from dask_frf.runtime.runner import Runner
 from dask_frf.storage.folder import Folder
 
 

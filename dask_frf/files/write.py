@@ -12,8 +12,9 @@ from dask_frf.files.frames import Parts, select
 from dask_frf.files.partitions import all_at_once, few_at_a_time
 from dask_frf.files.source import locate, suffix
 from dask_frf.files.zarr.replace import write_zarr
+from dask_frf.runtime.current_runner import current_runner
 from dask_frf.runtime.dask_internals import meta_of
-from dask_frf.runtime.runner import Runner, current_runner
+from dask_frf.runtime.runner import Runner
 from dask_frf.storage.folder import Folder
 from dask_frf.storage.replace import replacing_file
 

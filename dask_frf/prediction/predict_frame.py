@@ -22,10 +22,10 @@ from dask_frf.prediction.predict import (
 )
 from dask_frf.prediction.votes import BatchLimits
 from dask_frf.runtime.dask_internals import meta_of
-from dask_frf.table.block import Reader
 from dask_frf.table.containers import is_frame, is_instance, is_lazy
 from dask_frf.table.excerpt import Excerpt
 from dask_frf.table.frames import TEXT_DTYPE
+from dask_frf.table.reader import Reader
 from dask_frf.table.schema import Schema, some
 from dask_frf.table.table import Table
 

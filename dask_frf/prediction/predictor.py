@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from dask_frf.model.forest import Forest
 from dask_frf.prediction.votes import BatchLimits, batch_limits
 from dask_frf.runtime.budget import SMALL_JOB, Resources, budget_in_bytes, resources
-from dask_frf.runtime.runner import Runner, current_runner
-from dask_frf.table.containers import BLOCK_BYTES, as_table, coerce_input, is_lazy
+from dask_frf.runtime.current_runner import current_runner
+from dask_frf.runtime.runner import Runner
+from dask_frf.table.build import BLOCK_BYTES, as_table
+from dask_frf.table.containers import coerce_input, is_lazy
 from dask_frf.table.table import Table
 
 _AMPLE = BatchLimits(rows=2**24, window=2**20)  # A small job gets these, and need not ask how much memory is free.

@@ -13,7 +13,7 @@ from dask_frf.prediction.predict import NO_BLOCK, best, check_proba
 from dask_frf.prediction.votes import BatchLimits, mean_votes
 from dask_frf.raster.cube import Cube, EmptyIf, is_empty, stack
 from dask_frf.runtime.tasks import spans, unique
-from dask_frf.table.block import Reader
+from dask_frf.table.reader import Reader
 from dask_frf.table.schema import Schema, some
 
 

@@ -22,8 +22,10 @@ from dask_frf.runtime.dask_internals import (
 )
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import graph_of, task
-from dask_frf.table.block import Reader, check_chunk_length, is_sparse, rows_of
-from dask_frf.table.containers import check_length, is_lazy
+from dask_frf.table.block import is_sparse
+from dask_frf.table.containers import is_lazy, rows_of
+from dask_frf.table.reader import Reader
+from dask_frf.table.role_columns import check_chunk_length, check_length
 from dask_frf.table.row_order import check_same_shuffles, computed_apart_error, match_row_order
 from dask_frf.table.schema import Kinds, all_kinds
 from dask_frf.table.table import Table, attached_name, count_rows

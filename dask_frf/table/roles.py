@@ -9,9 +9,10 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.runtime.dask_internals import comes_from_a_frame, meta_of
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
-from dask_frf.table.block import Reader
-from dask_frf.table.containers import as_column, is_frame, is_instance, is_lazy
+from dask_frf.table.containers import is_frame, is_instance, is_lazy
 from dask_frf.table.excerpt import Excerpt
+from dask_frf.table.reader import Reader
+from dask_frf.table.role_columns import as_column
 from dask_frf.table.schema import Schema
 from dask_frf.table.table import attached_name
 

@@ -13,7 +13,9 @@ from dask.sizeof import sizeof
 
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
-from dask_frf.table.block import Block, Reader, rows_of
+from dask_frf.table.block import Block
+from dask_frf.table.containers import rows_of
+from dask_frf.table.reader import Reader
 from dask_frf.table.schema import Schema
 
 # One block's X, y, sample_weight and groups: slices, or for a lazy table the tasks that give them.

@@ -7,7 +7,8 @@ import pytest
 from distributed import Client, wait
 
 from dask_frf.runtime.cluster import Cluster, local_cluster
-from dask_frf.runtime.runner import Runner, current_runner
+from dask_frf.runtime.current_runner import current_runner
+from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
 
 

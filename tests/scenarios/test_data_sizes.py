@@ -13,7 +13,7 @@ from dask_frf.model.binned_table import combined, fingerprint
 from dask_frf.model.random_streams import sample_hashes
 from dask_frf.model.sampler import Sampler
 from dask_frf.runtime.runner import Runner
-from dask_frf.table.containers import as_table
+from dask_frf.table.build import as_table
 from dask_frf.table.schema import MAX_CLASSES
 from dask_frf.targets.classification.target import ClassificationTarget
 from dask_frf.targets.regression.target import RegressionTarget

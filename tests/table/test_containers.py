@@ -218,7 +218,7 @@ def test_tasks_on_numeric_arrays_import_neither_pandas_nor_scikit_learn():
     script = """
 import sys, numpy as np
 import dask_frf.raster, dask_frf.training.fit
-from dask_frf.table.block import Reader
+from dask_frf.table.reader import Reader
 from dask_frf.table.schema import Schema
 from dask_frf.targets.classification.target import ClassificationTarget
 reader = Reader(Schema(2, None, ()), ClassificationTarget.read_column, {})

@@ -11,7 +11,7 @@ from dask.utils import key_split
 from dask_frf import RandomForestClassifier
 from dask_frf.runtime.fusion import fused_graph_of
 from dask_frf.runtime.runner import Runner
-from dask_frf.table.containers import as_table
+from dask_frf.table.build import as_table
 from dask_frf.targets.classification.target import ClassificationTarget
 from tests.forests import assert_same_forest
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from dask_frf import RandomForestClassifier, RandomForestRegressor
 from dask_frf.runtime.cluster import local_cluster
 from dask_frf.runtime.runner import Runner
-from dask_frf.table.containers import as_table
+from dask_frf.table.build import as_table
 from tests import reference
 from tests.forests import assert_same_forest, mixed_table
 

@@ -8,7 +8,7 @@ import pytest
 
 from dask_frf import RandomForestClassifier
 from dask_frf.runtime.runner import Runner
-from dask_frf.table.containers import as_table
+from dask_frf.table.build import as_table
 from dask_frf.targets.classification.target import ClassificationTarget
 from dask_frf.training.binning.summarize import feature_redundancy, summarize
 from tests.forests import mixed_table

@@ -13,7 +13,8 @@ from dask_frf.prediction.predict import lazy_array
 from dask_frf.runtime.budget import BudgetError
 from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block, is_sparse
-from dask_frf.table.containers import BLOCK_BYTES, as_table, coerce_input, is_lazy
+from dask_frf.table.build import BLOCK_BYTES, as_table
+from dask_frf.table.containers import coerce_input, is_lazy
 from dask_frf.table.table import PARTITION_BYTES, Table
 from dask_frf.versioning.pickling import public_in
 

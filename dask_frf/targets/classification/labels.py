@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.table.block import is_plain, missing_value_error
+from dask_frf.table.block import is_plain
+from dask_frf.table.role_columns import missing_value_error
 from dask_frf.table.schema import MAX_CLASSES, NUMBERS, TEXT
 
 UNKNOWN = -1  # the number of a class that training did not see

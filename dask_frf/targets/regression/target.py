@@ -12,7 +12,8 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.targets.compiled_target import CompiledTarget
 from dask_frf.kernels.targets.criteria import REGRESSION_CRITERIA, fixed_point_centre
 from dask_frf.kernels.targets.regression import CompiledRegression
-from dask_frf.table.block import Block, finite_numbers
+from dask_frf.table.block import Block
+from dask_frf.table.role_columns import finite_numbers
 from dask_frf.targets.regression.metrics import RegressionEvaluation, RegressionMetricState
 from dask_frf.targets.regression.resolution import Outlier, check_range, check_resolution, find_outlier
 from dask_frf.targets.target import Target

@@ -9,7 +9,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
 from dask_frf.runtime.budget import Resources
-from dask_frf.runtime.runner import Runner, current_runner
+from dask_frf.runtime.current_runner import current_runner
+from dask_frf.runtime.runner import Runner
 from dask_frf.storage.folder import Folder, Scratch
 from dask_frf.training import fit
 from dask_frf.training.pruning.prune_forest import prune_trees, with_min_samples_split
