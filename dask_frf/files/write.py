@@ -13,8 +13,9 @@ from dask_frf.files.partitions import compute_in_batches, compute_together
 from dask_frf.files.parts import Parts
 from dask_frf.files.source import format_suffix, split_location
 from dask_frf.files.zarr.write import write_zarr
+from dask_frf.runtime.current_runner import current_runner
 from dask_frf.runtime.dask_internals import meta_of
-from dask_frf.runtime.runner import Runner, current_runner
+from dask_frf.runtime.runner import Runner
 from dask_frf.storage.folder import Folder
 from dask_frf.storage.replace import replacing_file
 

@@ -14,7 +14,7 @@ from dask_frf.prediction.predict import NO_BLOCK, check_proba, to_predictions
 from dask_frf.prediction.votes import BatchLimits, mean_votes
 from dask_frf.raster.cube import EmptyIf, StackedCube, is_empty, stack_cube
 from dask_frf.runtime.tasks import spans, unique
-from dask_frf.table.block import Reader
+from dask_frf.table.reader import Reader
 from dask_frf.table.schema import Schema, some
 
 if TYPE_CHECKING:
