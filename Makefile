@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 # The oldest Python that we support, and the newest that Numba does.
-OLDEST := 3.11
+OLDEST := 3.14
 NEWEST := 3.15
 
 # The files are named, so that pytest does not import what only the other tests need.

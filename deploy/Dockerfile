@@ -1,6 +1,6 @@
 # One image for the scheduler, the workers and the job. From the repository's root:
 #   docker build --file deploy/Dockerfile --tag dask-frf:0.1.0 .
-FROM python:3.11-slim
+FROM python:3.15-slim
 
 COPY pyproject.toml README.md /src/
 COPY dask_frf /src/dask_frf

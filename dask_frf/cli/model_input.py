@@ -1,7 +1,7 @@
 """Load a saved model, and read the columns of DATA that it needs in the types that it was trained on."""
 
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import click
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from dask_frf.files.parts import Parts
     from dask_frf.model.forest import Forest
 
-Estimator: TypeAlias = "RandomForestClassifier | RandomForestRegressor"
+type Estimator = RandomForestClassifier | RandomForestRegressor
 
 
 def load_estimator(path: str, data: Data, run: RunOptions) -> Estimator:

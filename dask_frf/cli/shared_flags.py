@@ -41,7 +41,7 @@ def with_shared_flags(command: Callable[..., None]) -> Callable[..., None]:
 def parse_storage_options(text: str | None) -> dict[str, Any] | None:
     try:
         return None if text is None else dict(json.loads(text))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise click.BadParameter(
             'It must be a JSON object, such as {"anon": true}.', param_hint="--storage-options"
         ) from None

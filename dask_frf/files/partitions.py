@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # Only a command that runs on a cluster should pay for import
 _PARTITIONS_PER_BATCH = 4
 
 
-def compute_in_batches(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFrame, None, None]:
+def compute_in_batches(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFrame]:
     """Yield the partitions, computing a few at a time. This needs no scratch space, but repeats tasks they share."""
     with progress(Phase("Converting"), len(parts), runner.verbose) as advance:
         for batch in batches(parts, _PARTITIONS_PER_BATCH):
@@ -28,7 +28,7 @@ def compute_in_batches(parts: Sequence[Delayed], runner: Runner) -> Generator[pd
             advance(len(batch))
 
 
-def compute_together(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFrame, None, None]:
+def compute_together(parts: Sequence[Delayed], runner: Runner) -> Generator[pd.DataFrame]:
     """Yield the partitions, running every task once.
 
     The results wait on a cluster's workers, which spill, or else in a temporary folder.

@@ -46,9 +46,9 @@ class Parts:
     meta: pd.DataFrame  # the columns and dtypes, with no rows
     lossy: Collection[str]  # the columns that have lost something of their originals, as 007 has when it is read as 7
     # Makes the same table with the originals of some columns added, each under its `original_name`.
-    with_originals: Callable[[Sequence[str]], "Parts"]
+    with_originals: Callable[[Sequence[str]], Parts]
 
-    def without(self, names: Sequence[str]) -> "Parts":
+    def without(self, names: Sequence[str]) -> Parts:
         """Return the same rows without some columns."""
         return Parts(
             read_part=partial(_read_without, self.read_part, names),

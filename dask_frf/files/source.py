@@ -83,7 +83,7 @@ def _entry_kind(fs: AbstractFileSystem, path: str) -> str | None:
     """Return "file", "directory", or None if nothing is there. fsspec's `isfile` would take a refusal for a no."""
     try:
         entry = fs.info(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         if isinstance(fs, LocalFileSystem) and os.path.islink(path):
             raise dangling_link_error(path) from None
         return None

@@ -23,7 +23,7 @@ class Estimates(NamedTuple):
     values: Array  # [estimate]
     errors: Array  # their standard errors
 
-    def times(self, factor: Array | float) -> "Estimates":
+    def times(self, factor: Array | float) -> Estimates:
         return Estimates(self.values * factor, self.errors * factor)
 
 

@@ -46,7 +46,7 @@ class BinnedChunk(NamedTuple):
     weights: Array  # float64
     groups: Array  # uint64 hashes
 
-    def part(self, rows: range) -> "BinnedChunk":
+    def part(self, rows: range) -> BinnedChunk:
         """Return some of the rows, counted from the first of these."""
         return BinnedChunk(self.first + rows.start, *(each[rows.start : rows.stop] for each in self[1:]))
 

@@ -75,12 +75,12 @@ class BinMapper:
             for j, names in self.category_names.items()
         }
 
-    def with_nearest(self, columns: Iterable[int]) -> "BinMapper":
+    def with_nearest(self, columns: Iterable[int]) -> BinMapper:
         """Have unseen values follow the nearest category, in those of the columns whose categories have values."""
         nearest = frozenset(column for column in columns if value_kind(self.category_names[column]))
         return self if nearest == self.nearest else replace(self, nearest=nearest)
 
-    def matches(self, other: "BinMapper") -> bool:
+    def matches(self, other: BinMapper) -> bool:
         """Say whether both give every training row the same bins and y."""
         return (
             self.schema == other.schema

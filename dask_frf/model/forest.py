@@ -127,7 +127,7 @@ class Forest:
         nodes = SampledLeafNodes(self.trees.nodes, self.details)
         return self.trees._replace(nodes=nodes[:] if self.trees.in_memory else nodes)
 
-    def loaded(self) -> "Forest":
+    def loaded(self) -> Forest:
         """Return the same forest, all in memory."""
         return replace(self, trees=self.trees._replace(nodes=self.trees.nodes[:]), details=self.details[:])
 

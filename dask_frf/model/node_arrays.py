@@ -21,12 +21,12 @@ class NodeArrays(NamedTuple):
     details: Array
 
     @classmethod
-    def empty(cls, length: int, target: CompiledTarget) -> "NodeArrays":
+    def empty(cls, length: int, target: CompiledTarget) -> NodeArrays:
         layouts = NODE, target.detail_layout
         return cls(*(np.empty((length, layout.itemsize // _WORD.itemsize), _WORD) for layout in layouts))
 
     @classmethod
-    def concatenate(cls, parts: Iterable["NodeArrays"]) -> "NodeArrays":
+    def concatenate(cls, parts: Iterable[NodeArrays]) -> NodeArrays:
         nodes, details = zip(*parts, strict=True)
         return cls(np.concatenate(nodes), np.concatenate(details))
 
@@ -38,13 +38,13 @@ class NodeArrays(NamedTuple):
         """Return a view in which the records have named fields."""
         return Nodes(fields(self.nodes, NODE), fields(self.details, _DETAIL_LAYOUTS[self.details.shape[1]]))
 
-    def part(self, start: int, stop: int) -> "NodeArrays":
+    def part(self, start: int, stop: int) -> NodeArrays:
         return NodeArrays(self.nodes[start:stop], self.details[start:stop])
 
-    def head(self, length: int) -> "NodeArrays":
+    def head(self, length: int) -> NodeArrays:
         return self.part(0, length)
 
-    def copy(self) -> "NodeArrays":
+    def copy(self) -> NodeArrays:
         return NodeArrays(self.nodes.copy(), self.details.copy())
 
 

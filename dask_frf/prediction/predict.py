@@ -37,7 +37,7 @@ class _BinnedBlock(NamedTuple):
     bins: Array  # [row, feature]
     block: Block  # without its features
 
-    def batches(self, max_rows: int) -> Iterator["_BinnedBlock"]:
+    def batches(self, max_rows: int) -> Iterator[_BinnedBlock]:
         for span in spans(range(len(self.bins)), max_rows):
             rows = slice(span.start, span.stop)
             # The kernels would copy a slice of a column-major array once for each tree.

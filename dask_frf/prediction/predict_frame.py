@@ -12,13 +12,13 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
 from dask_frf.prediction.collect import needs_shorter_blocks
 from dask_frf.prediction.predict import (
-    to_predictions,
-    unchanged_votes,
     NO_BLOCK,
     Finish,
     check_proba,
     predict,
     predict_block,
+    to_predictions,
+    unchanged_votes,
 )
 from dask_frf.prediction.votes import BatchLimits
 from dask_frf.runtime.dask_internals import meta_of

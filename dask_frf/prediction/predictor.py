@@ -33,7 +33,7 @@ class Predictor(NamedTuple):
     memory_budget: int | None
 
     @classmethod
-    def of(cls, estimator: Any) -> "Predictor":
+    def of(cls, estimator: Any) -> Predictor:
         """Take them from an estimator that is known to be fitted."""
         budget = budget_in_bytes(estimator.memory_budget)
         return cls(estimator.forest_, estimator.n_jobs, bool(estimator.verbose), budget)

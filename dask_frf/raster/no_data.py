@@ -5,14 +5,13 @@ no-data value although, in the layer, that value is a class.
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 if TYPE_CHECKING:
     import xarray as xr
 
-Values = TypeVar("Values", "xr.DataArray", "xr.Variable")
 
 _ATTRIBUTES = "nodata", "_FillValue", "missing_value", "nodatavals"
 _MASK_VALUES = (0, 1), (0, 255), (-1, 1)  # the usual ways to write no and yes
@@ -23,7 +22,7 @@ def markers_in(attrs: Mapping[Any, Any]) -> list[Any]:
     return list(dict.fromkeys(marker for name in _ATTRIBUTES for marker in np.ravel(attrs.get(name, [])).tolist()))
 
 
-def has_data(values: Values, markers: list[Any]) -> Values:
+def has_data[Values: ("xr.DataArray", "xr.Variable")](values: Values, markers: list[Any]) -> Values:
     """Say where the values are neither null nor one of the markers."""
     present = values.notnull()
     if values.dtype == bool:  # False and True are both data.
@@ -90,7 +89,7 @@ def _share_attribute(first: Mapping[Any, Any], second: Mapping[Any, Any], name: 
     return name in first and name in second and repr(first[name]) == repr(second[name])
 
 
-def _is_mask(values: Values, marker: Any) -> bool:
+def _is_mask[Values: ("xr.DataArray", "xr.Variable")](values: Values, marker: Any) -> bool:
     """Say whether the marker occurs, as one of the two values of a mask."""
     is_pair = any(not has_data(values, list(pair)).any() for pair in _MASK_VALUES if marker in pair)
     return is_pair and bool((values == marker).any())

@@ -41,7 +41,7 @@ class BudgetError(ValueError):
     """The work cannot be done in the memory allowed."""
 
     @classmethod
-    def needing(cls, needed: int, budget: int, what: str, remedy: str = "") -> "BudgetError":
+    def needing(cls, needed: int, budget: int, what: str, remedy: str = "") -> BudgetError:
         """Make an error that says how many bytes `what` needs, and what else the user could do."""
         alternative = f", or {remedy}" if remedy else ""
         return cls(

@@ -89,7 +89,7 @@ class Cluster(Runner):
                 advance(sum(future.key in counted for future in futures))
         return [results[each.key] for each in tasks]
 
-    def _as_finished(self, graph: Graph, keys: list[Key]) -> Generator[Sequence[Future], None, None]:
+    def _as_finished(self, graph: Graph, keys: list[Key]) -> Generator[Sequence[Future]]:
         """Submit a graph and yield batches of finished futures. An error or an early close cancels the others."""
         # Only `arriving` holds the futures, so that workers drop each result once we have seen it.
         arriving = as_completed(self.client.get(graph, keys, sync=False), loop=self.client.loop)

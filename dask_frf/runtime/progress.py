@@ -23,12 +23,12 @@ class Phase(NamedTuple):
     is_pass: bool = False
 
     @classmethod
-    def in_pass(cls, name: str, number: int) -> "Phase":
+    def in_pass(cls, name: str, number: int) -> Phase:
         """Describe one of an unknown number of passes. Their bar fills once for each."""
         return cls(name, f"pass {number}", bar=name, is_pass=True)
 
     @classmethod
-    def in_wave(cls, name: str, number: int, n_waves: int, share_done: float = 1.0) -> "Phase":
+    def in_wave(cls, name: str, number: int, n_waves: int, share_done: float = 1.0) -> Phase:
         """Describe a step that leaves so much of one wave done. All the waves fill one bar together."""
         return cls(name, f"{number} of {n_waves}", bar="waves", goal=(number - 1 + share_done) / n_waves)
 

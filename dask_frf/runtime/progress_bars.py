@@ -16,7 +16,7 @@ _ASCII_CELLS = " -="
 _WIDE = 200  # columns, so that no line is trimmed
 
 
-def new_bar(phase: "Phase") -> "Bar":
+def new_bar(phase: "Phase") -> Bar:
     """Start the kind of bar that suits where this process runs. With `gui`, tqdm leaves all output to `display`."""
     ipython = sys.modules.get("IPython")
     if ipython is not None and hasattr(ipython.get_ipython(), "kernel"):
@@ -37,7 +37,7 @@ class Bar(tqdm):
 
     # Stay apart from the user's own bars, and start neither tqdm's monitor thread nor its lock between processes.
     monitor_interval = 0
-    _instances: ClassVar["WeakSet[Bar]"] = WeakSet()
+    _instances: ClassVar[WeakSet[Bar]] = WeakSet()
     _lock = threading.RLock()
 
     def __init__(self, phase: "Phase", **options: Any) -> None:

@@ -29,14 +29,14 @@ class Runner:
         self.seconds: dict[str, float] = {}  # by phase, with the passes or waves of one added up
 
     @property
-    def local(self) -> "Runner":
+    def local(self) -> Runner:
         """A runner for work on what this process already holds. It adds its times to ours."""
         runner = Runner(self.threads, self.verbose)
         runner.seconds = self.seconds
         return runner
 
     @property
-    def for_lazy_results(self) -> "Runner":
+    def for_lazy_results(self) -> Runner:
         """A runner with as many threads as Dask will compute a lazy result on, since they all share the budget."""
         if self.remote or current_worker() is not None:
             return self

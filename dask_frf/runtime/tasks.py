@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from dask.core import get_dependencies
 from dask.delayed import Delayed
@@ -12,7 +12,6 @@ from dask.typing import Key
 
 from dask_frf.runtime.dask_internals import DelayedWithoutGraph, Graph, new_task
 
-T = TypeVar("T")
 FAN_IN = 4  # results that one merging task holds at once
 
 
@@ -103,12 +102,12 @@ def copy_with_dependencies(key: Key, source: Mapping[Key, Any], destination: Gra
 # Dividing work
 
 
-def batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
+def batches[T](items: Sequence[T], size: int) -> list[Sequence[T]]:
     """Divide items into runs of `size`. The last one may be shorter."""
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def packs(items: Iterable[T], sizes: Iterable[float], limit: float) -> list[list[T]]:
+def packs[T](items: Iterable[T], sizes: Iterable[float], limit: float) -> list[list[T]]:
     """Divide items into runs whose sizes add up to at most `limit`. A larger item is on its own."""
     runs: list[list[T]] = []
     filled = 0.0

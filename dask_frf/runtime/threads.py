@@ -8,14 +8,13 @@ waits for them. So a pool is always driven from a thread of its own, which signa
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import dask.threaded
 from dask.typing import Key
 
 from dask_frf.runtime.dask_internals import Graph, scheduler_callbacks
 
-T = TypeVar("T")
 _POLL_SECONDS = 0.1  # Not every platform interrupts a wait that has no end.
 
 
@@ -42,7 +41,7 @@ def call_on_threads(calls: Iterable[Callable[[], object]], threads: int) -> None
     _drive_pool(threads, drive)
 
 
-def _drive_pool(threads: int, drive: Callable[[ThreadPoolExecutor, Callable[[], None]], T]) -> T:
+def _drive_pool[T](threads: int, drive: Callable[[ThreadPoolExecutor, Callable[[], None]], T]) -> T:
     """Return `drive(pool, check_not_stopped)`, from another thread. The check raises once this one is interrupted."""
     results: list[T] = []
     errors: list[BaseException] = []

@@ -45,7 +45,7 @@ class ChunkedArray:
     @classmethod
     def create(
         cls, folder: Folder, shape: tuple[int, ...], dtype: npt.DTypeLike, page: int, compressed: bool = False
-    ) -> "ChunkedArray":
+    ) -> ChunkedArray:
         """Write the metadata of a new array. Its length is rounded up to whole chunks."""
         array = cls(folder, page, np.dtype(dtype), shape[1:], compressed)
         folder.make()
@@ -53,7 +53,7 @@ class ChunkedArray:
         return array
 
     @classmethod
-    def open(cls, folder: Folder) -> "ChunkedArray":
+    def open(cls, folder: Folder) -> ChunkedArray:
         metadata = json.loads(folder.read(METADATA))
         page, *row_shape = metadata["chunk_grid"]["configuration"]["chunk_shape"]
         compressed = any(codec["name"] == "blosc" for codec in metadata["codecs"])
@@ -160,7 +160,7 @@ class ConcatArray:
         self.owner = owner
 
     @classmethod
-    def join(cls, arrays: Sequence["Rows"]) -> "ConcatArray":
+    def join(cls, arrays: Sequence[Rows]) -> ConcatArray:
         """Put arrays end to end, without reading or copying any."""
         parts: list[Stored | Array] = []
         for array in arrays:

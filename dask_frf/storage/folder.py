@@ -71,11 +71,11 @@ class Folder:
     path: str
 
     @classmethod
-    def at(cls, location: Any, storage_options: dict[str, Any] | None = None) -> "Folder":
+    def at(cls, location: Any, storage_options: dict[str, Any] | None = None) -> Folder:
         """Refer to a path or URL, which need not exist."""
         return cls(*file_system(location, storage_options))
 
-    def __truediv__(self, name: str) -> "Folder":
+    def __truediv__(self, name: str) -> Folder:
         return Folder(self.fs, f"{self.path.rstrip('/')}/{name}")
 
     @property
@@ -83,7 +83,7 @@ class Folder:
         return self.path.rstrip("/").rpartition("/")[2]
 
     @property
-    def parent(self) -> "Folder":
+    def parent(self) -> Folder:
         return Folder(self.fs, self.fs._parent(self.path))
 
     @property
@@ -94,7 +94,7 @@ class Folder:
     def _is_on_s3(self) -> bool:
         return "s3" in self.fs.protocol
 
-    def resolved(self) -> "Folder":
+    def resolved(self) -> Folder:
         """Return the same place, by a path that has no symbolic links."""
         return Folder(self.fs, make_path_posix(os.path.realpath(self.path))) if self.is_local else self
 
@@ -117,12 +117,12 @@ class Folder:
         try:
             with self._reporting_failures():
                 paths = {path.rstrip("/") for path in self.fs.ls(self.path, detail=False)}
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return []
         inside = (path for path in paths if path.strip("/") != self.path.strip("/"))
         return sorted({path.rpartition("/")[2] for path in inside if not path.endswith(_EMR_MARKER)})
 
-    def files(self) -> list["Folder"]:
+    def files(self) -> list[Folder]:
         """List the files at any depth in a folder, or else the file itself."""
         return [Folder(self.fs, path) for path in self._find("file") if not path.endswith(("/", _EMR_MARKER))]
 
@@ -148,7 +148,7 @@ class Folder:
     def read_if_there(self, name: str) -> bytes | None:
         try:
             return self.read(name)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def read_into(self, name: str, start: int, parts: Sequence[memoryview]) -> int:
@@ -212,7 +212,7 @@ class Folder:
                 with contextlib.suppress(OSError):
                     self.fs.rmdir(path)
 
-    def copy_to(self, target: "Folder") -> None:
+    def copy_to(self, target: Folder) -> None:
         """Copy one file within its file system. An object store does so itself, all at once."""
         with self._reporting_failures():
             self.fs.cp_file(self.path, target.path)
@@ -268,7 +268,7 @@ class Folder:
                         file.discard()
                 raise
 
-    def _move_to(self, target: "Folder", durable: bool) -> None:
+    def _move_to(self, target: Folder, durable: bool) -> None:
         if not self.is_local:
             with self._reporting_failures():
                 try:

@@ -222,5 +222,5 @@ def _is_idle(place: Folder, seconds: float) -> bool:
     files = place.files()  # A folder with none has only just been made.
     try:
         return bool(files) and all(time.time() - place.fs.modified(file.path).timestamp() > seconds for file in files)
-    except (FileNotFoundError, NotImplementedError):
+    except FileNotFoundError, NotImplementedError:
         return False

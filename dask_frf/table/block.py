@@ -28,7 +28,7 @@ class Block(NamedTuple):
         """Return a categorical column as positions in its `category_names`, or MISSING_CODE."""
         return self.values[:, column].astype(np.intp)
 
-    def take(self, rows: Array) -> "Block":
+    def take(self, rows: Array) -> Block:
         """Copy the features of some rows, with only the names of the categories that those rows have."""
         values = self.values[rows]
         category_names = {}
@@ -39,7 +39,7 @@ class Block(NamedTuple):
             category_names[column] = [names[int(code)] for code in used_codes[1:]]
         return Block(values, category_names, kinds=self.kinds)
 
-    def without_features(self, rows: slice | Array) -> "Block":
+    def without_features(self, rows: slice | Array) -> Block:
         """Return the y and the weights of some rows."""
         y = None if self.y is None else self.y[rows]
         weights = None if self.weights is None else self.weights[rows]

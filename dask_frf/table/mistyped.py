@@ -26,7 +26,7 @@ class Numerals(NamedTuple):
     words: list[str]  # the first few, sorted
 
     @classmethod
-    def of(cls, names: list[str], rows: Array) -> "Numerals":
+    def of(cls, names: list[str], rows: Array) -> Numerals:
         """Count from a column's distinct values, and the number of rows that have each."""
         match_number = re.compile(NUMBER_LIKE).match
         is_word = np.array([match_number(name) is None for name in names], bool)
@@ -34,7 +34,7 @@ class Numerals(NamedTuple):
         return cls(n_numbers=int(rows[~is_word].sum()), n_words=int(rows[is_word].sum()), words=words)
 
     @classmethod
-    def merged(cls, parts: Sequence["Numerals"]) -> "Numerals":
+    def merged(cls, parts: Sequence[Numerals]) -> Numerals:
         return cls(
             n_numbers=sum(part.n_numbers for part in parts),
             n_words=sum(part.n_words for part in parts),

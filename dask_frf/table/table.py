@@ -75,7 +75,7 @@ class Table:
                 "X.persist() first."
             )
 
-    def split(self, most_rows: int) -> "Table":
+    def split(self, most_rows: int) -> Table:
         """Divide the blocks of a counted, lazy table, so that none has more than `most_rows`."""
         assert self.lengths is not None
         pieces = []
@@ -89,13 +89,13 @@ class Table:
                 lengths.append(stop - start)
         return replace(self, pieces=pieces, lengths=lengths)
 
-    def counted(self) -> "Table":
+    def counted(self) -> Table:
         """Return the table with its `lengths`, which takes a pass if Dask does not know the chunks' sizes."""
         if self.lengths is not None:
             return self
         return replace(self, lengths=count_rows([pieces["X"] for pieces in self.pieces], self.runner))
 
-    def holding(self, max_bytes: int) -> "Table":
+    def holding(self, max_bytes: int) -> Table:
         """Do as `counted`, but have a lazy table keep the blocks that fit their share of some bytes.
 
         Later passes then need not compute those again.
@@ -143,7 +143,7 @@ class Table:
             tasks.append(task(name, read_and_call, reader, *pieces.values(), *shared))
         return tasks
 
-    def with_text_dates(self, columns: tuple[int, ...]) -> "Table":
+    def with_text_dates(self, columns: tuple[int, ...]) -> Table:
         """Read some columns of text as dates, in place of categories."""
         categorical = tuple(j for j in self.schema.categorical if j not in columns)
         guessed = tuple(j for j in self.reader.guessed if j not in columns)
@@ -151,7 +151,7 @@ class Table:
         self.held.clear()  # Those blocks have read the columns as categories.
         return replace(self, reader=self.reader._replace(schema=schema, guessed=guessed))
 
-    def without_features(self) -> "Table":
+    def without_features(self) -> Table:
         """Return a table of the roles alone, copied if they are in memory. A lazy table's must be apart from X."""
         assert self.lengths is not None
         all_pieces = []

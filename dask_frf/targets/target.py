@@ -41,7 +41,7 @@ class Target(ABC):
 
     @staticmethod
     @abstractmethod
-    def summarize(block: Block, sampled_rows: Array) -> "TargetSummary":
+    def summarize(block: Block, sampled_rows: Array) -> TargetSummary:
         """Summarize the y of a block that has rows, some of which are in the table's sample."""
 
     @classmethod
@@ -116,7 +116,7 @@ class TargetSummary(Protocol):
     @classmethod
     def merged(cls, parts: Sequence[Self]) -> Self: ...
 
-    def stats(self, criterion: int) -> "TargetStats":
+    def stats(self, criterion: int) -> TargetStats:
         """Check the summary of a whole table, and keep the little of it that later phases need."""
 
 

@@ -36,8 +36,8 @@ class SetupStep(NamedTuple):
     """A step toward a `TreeSetup`. Its sums are integers, so that those of chunks add up to those of the table."""
 
     name: str
-    sum_rows: Callable[["ForestSpec", TreeSetup, BinnedChunk, Array], Array]  # from a chunk's in-bag ROWs
-    apply: Callable[["ForestSpec", TreeSetup, Array], TreeSetup]  # to the sums of the whole bag
+    sum_rows: Callable[[ForestSpec, TreeSetup, BinnedChunk, Array], Array]  # from a chunk's in-bag ROWs
+    apply: Callable[[ForestSpec, TreeSetup, Array], TreeSetup]  # to the sums of the whole bag
 
 
 class ForestSpec(NamedTuple):

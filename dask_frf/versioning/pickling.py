@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import Any
 
 from dask_frf.versioning.migrations import migrate_result
 
 VERSION = 2  # Saved models and pickles share it.
 
-Class = TypeVar("Class", bound=type)
 
-
-def public_in(module: str) -> Callable[[Class], Class]:
+def public_in[Class: type](module: str) -> Callable[[Class], Class]:
     """Return a class decorator that makes pickles name the class in a public module, which must export it."""
 
     def set_module(cls: Class) -> Class:
@@ -54,10 +52,7 @@ class SavedResult:
         self._restore(saved)
 
 
-Result = TypeVar("Result", bound=SavedResult)
-
-
-def result_from(cls: type[Result], state: dict[str, Any]) -> Result:
+def result_from[Result: SavedResult](cls: type[Result], state: dict[str, Any]) -> Result:
     """Make a result from its state, as pickle would."""
     result = cls.__new__(cls)
     result.__setstate__(state)

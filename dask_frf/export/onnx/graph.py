@@ -26,7 +26,7 @@ _IR_VERSION = 10
 class Graph:
     """An ONNX model being built. Values go by their names, which a loop's body shares with its `outer` graph."""
 
-    def __init__(self, name: str, outer: "Graph | None" = None) -> None:
+    def __init__(self, name: str, outer: Graph | None = None) -> None:
         opsets = [helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
         self.model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets, producer_name="dask-frf")
         self.proto = self.model.graph

@@ -70,7 +70,8 @@ def _has_unknown_categories(group: ColumnGroup) -> bool:
 class _RequireChunks(zarr.storage.WrapperStore):
     """A store in which a missing chunk is an error. Zarr would put fill values in its place."""
 
-    get_sync = None  # Later releases of Zarr would read through that method, and never call `get`.
+    # Zarr would otherwise read through this method, and never call `get`.
+    get_sync: Any = None
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         value = await super().get(key, prototype, byte_range)

@@ -34,7 +34,7 @@ class Explainer(NamedTuple):
     baseline: Array  # [component]: the prediction with no feature known
 
     @classmethod
-    def of(cls, forest: Forest, window: int) -> "Explainer":
+    def of(cls, forest: Forest, window: int) -> Explainer:
         """Read the forest once, for its depth and its baseline."""
         trees = forest.trees
         state = np.zeros(1, BASELINE_STATE)

@@ -14,16 +14,13 @@ import zlib
 from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.cpython.unsafe import numbers
 from numba.extending import overload_method, register_jitable
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Class = TypeVar("Class", bound=type)
 
 # Casts for kernels, where integers of all widths mix freely. An unsigned index skips the check for a negative one.
 int64: Any = np.int64
@@ -103,7 +100,7 @@ class _Cache(FunctionCache):
             self._save_overload(sig, data)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls."""
     compiled: Any = numba.njit(**_FLAGS)(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: each process compiles for itself
@@ -111,19 +108,19 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call. The call itself costs nothing."""
     compiled: Any = numba.njit(**_INLINED_FLAGS)(function)
     return compiled
 
 
-def inlined_or_numpy(function: Function) -> Function:
+def inlined_or_numpy[Function: Callable[..., Any]](function: Function) -> Function:
     """Inline a function in kernels, and leave it as it is for Python, which may give it whole arrays."""
     register_jitable(**_INLINED_FLAGS)(function)
     return function
 
 
-def kernel_methods(protocol: Class) -> Class:
+def kernel_methods[Class: type](protocol: Class) -> Class:
     """Let kernels call a protocol's methods on the named tuples that implement it.
 
     The tuple's class selects the code when a kernel is compiled, so the choice costs nothing when it runs.

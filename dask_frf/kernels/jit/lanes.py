@@ -53,7 +53,7 @@ def _define(function: Any, result: Callable[..., Any], emit: Callable[..., Any],
     """Teach Numba a function from its result type and its instructions."""
 
     def infer(*args: Any) -> Any:
-        return result(*args) if all(map(isinstance, args, accepted)) else None
+        return result(*args) if all(map(isinstance, args, accepted, strict=True)) else None
 
     typers: list[Any] = [lambda a: infer(a), lambda a, b: infer(a, b), lambda a, b, c: infer(a, b, c)]
     type_callable(function)(lambda _: typers[len(accepted) - 1])

@@ -30,7 +30,7 @@ class SparseWeights:
     weights: Array
 
     @classmethod
-    def of(cls, keys: Array, weights: Array | None) -> "SparseWeights":
+    def of(cls, keys: Array, weights: Array | None) -> SparseWeights:
         if len(keys) and keys.max() < 16 * len(keys):
             dense = np.bincount(keys, weights)
             return cls(np.flatnonzero(dense), dense[dense != 0].astype(np.float64))
@@ -38,7 +38,7 @@ class SparseWeights:
         sums = np.bincount(positions, weights, len(distinct))
         return cls(distinct[sums != 0], sums[sums != 0].astype(np.float64))
 
-    def __add__(self, other: "SparseWeights") -> "SparseWeights":
+    def __add__(self, other: SparseWeights) -> SparseWeights:
         return SparseWeights.of(np.append(self.keys, other.keys), np.append(self.weights, other.weights))
 
 
@@ -53,11 +53,11 @@ class ScoreHistogram:
     most_keys: int
     doublings: int = 0  # of the bins' width
 
-    def __add__(self, other: "ScoreHistogram") -> "ScoreHistogram":
+    def __add__(self, other: ScoreHistogram) -> ScoreHistogram:
         doublings = max(self.doublings, other.doublings)
         return ScoreHistogram(self._widened(doublings) + other._widened(doublings), self.most_keys, doublings).bounded()
 
-    def bounded(self) -> "ScoreHistogram":
+    def bounded(self) -> ScoreHistogram:
         if len(self.counts.keys) <= self.most_keys:
             return self
         return ScoreHistogram(self._widened(self.doublings + 1), self.most_keys, self.doublings + 1).bounded()
@@ -83,7 +83,7 @@ class ClassMetricState:
     # [class, whether the row has the class, number of THRESHOLDS reached]
     by_threshold: Array = field(default_factory=lambda: np.zeros(0))
 
-    def __add__(self, other: "ClassMetricState") -> "ClassMetricState":
+    def __add__(self, other: ClassMetricState) -> ClassMetricState:
         in_both = {
             label: row + other.confusion[label] for label, row in self.confusion.items() if label in other.confusion
         }
@@ -94,7 +94,7 @@ class ClassMetricState:
             self.right + other.right,
             self.log_loss + other.log_loss,
             self.confusion | other.confusion | in_both,
-            tuple(map(add, self.scores, other.scores)),
+            tuple(map(add, self.scores, other.scores, strict=True)),
             self.by_threshold + other.by_threshold,
         )
 

@@ -38,7 +38,7 @@ class ClassificationTarget(Target):
     read_column = staticmethod(read_labels)
 
     @staticmethod
-    def summarize(block: Block, sampled_rows: Array) -> "ClassCounts":
+    def summarize(block: Block, sampled_rows: Array) -> ClassCounts:
         assert block.labels is not None
         return ClassCounts.of(block.labels, np.bincount(block.weighted_y(), minlength=len(block.labels)))
 
@@ -108,20 +108,20 @@ class ClassCounts(NamedTuple):
     class_rows: Array
 
     @classmethod
-    def of(cls, labels: Array, rows: Array) -> "ClassCounts":
+    def of(cls, labels: Array, rows: Array) -> ClassCounts:
         """Sort some labels, and add up the rows of those that repeat."""
         distinct, positions = np.unique(labels, return_inverse=True)
         check_class_count(len(distinct))
         return cls(distinct, np.bincount(positions, rows).astype(np.int64))
 
     @classmethod
-    def merged(cls, parts: Sequence["ClassCounts"]) -> "ClassCounts":
+    def merged(cls, parts: Sequence[ClassCounts]) -> ClassCounts:
         if len({part.labels.dtype.kind in "OUS" for part in parts}) > 1:
             raise ValueError("y has text in some chunks and numbers in others. Convert it to one type.")
         labels = np.concatenate([part.labels for part in parts])
         return cls.of(labels, np.concatenate([part.class_rows for part in parts]))
 
-    def stats(self, criterion: int) -> "ClassCounts":
+    def stats(self, criterion: int) -> ClassCounts:
         return self
 
     @property

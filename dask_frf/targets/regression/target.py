@@ -39,7 +39,7 @@ class RegressionTarget(Target):
         return finite_numbers(column, "y"), None
 
     @staticmethod
-    def summarize(block: Block, sampled_rows: Array) -> "RegressionSummary":
+    def summarize(block: Block, sampled_rows: Array) -> RegressionSummary:
         y = block.weighted_y()
         sample = block.without_features(sampled_rows).weighted_y()
         return RegressionSummary(len(y), float(y.min(initial=np.inf)), float(y.max(initial=-np.inf)), sample)
@@ -107,7 +107,7 @@ class RegressionSummary(NamedTuple):
     sample: Array
 
     @classmethod
-    def merged(cls, parts: Sequence["RegressionSummary"]) -> "RegressionSummary":
+    def merged(cls, parts: Sequence[RegressionSummary]) -> RegressionSummary:
         return cls(
             n_rows=sum(part.n_rows for part in parts),
             lowest=min(part.lowest for part in parts),
@@ -115,7 +115,7 @@ class RegressionSummary(NamedTuple):
             sample=np.concatenate([part.sample for part in parts]),
         )
 
-    def stats(self, criterion: int) -> "RegressionStats":
+    def stats(self, criterion: int) -> RegressionStats:
         check_range(self.lowest, self.highest)
         median = float(np.median(self.sample)) if len(self.sample) else self.lowest
         centre = fixed_point_centre(criterion, median, self.lowest, self.highest)

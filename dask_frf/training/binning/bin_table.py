@@ -72,7 +72,7 @@ def bin_to_zarr(
     tasks = table.map("bin", _bin_and_store, *shared, by_block={"start": starts}, stride=starts[-1], stats=stats)
     addresses, totals = zip(*table.runner.compute(tasks, "Binning"), strict=True)
     stored: dict[str, Any] = {
-        name: ConcatArray(map(partial(Stored, array), addresses, table.lengths), likes[name])
+        name: ConcatArray(map(partial(Stored, array), addresses, table.lengths, strict=True), likes[name])
         for name, array in arrays.items()
     }
     return _result(runner.share("binned-table", empty._replace(**stored)), totals, stats, bin_mapper)

@@ -35,7 +35,7 @@ class CategoryCounts(NamedTuple):
     examples: Names  # the starts of the few with the lowest hashes, which are as good as random
 
     @classmethod
-    def of(cls, names: list[str], hashes: Array, rows: Array, name_bytes: int) -> "CategoryCounts":
+    def of(cls, names: list[str], hashes: Array, rows: Array, name_bytes: int) -> CategoryCounts:
         """The names are kept only if they take at most `name_bytes`."""
         lengths = np.fromiter(map(len, names), np.int64, len(names))
         order = np.argsort(hashes)
@@ -49,7 +49,7 @@ class CategoryCounts(NamedTuple):
         )
 
     @classmethod
-    def merged(cls, parts: Sequence["CategoryCounts"], name_bytes: int) -> "CategoryCounts":
+    def merged(cls, parts: Sequence[CategoryCounts], name_bytes: int) -> CategoryCounts:
         all_hashes = np.concatenate([part.hashes for part in parts])
         hashes, firsts, positions = np.unique(all_hashes, return_index=True, return_inverse=True)
         lengths = np.concatenate([part.lengths for part in parts])[firsts]

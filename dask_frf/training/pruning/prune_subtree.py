@@ -26,7 +26,7 @@ class PruneParams(NamedTuple):
         return self != PruneParams()
 
     @property
-    def below_trunk(self) -> "PruneParams":
+    def below_trunk(self) -> PruneParams:
         """The rules that can apply to a subtree without the rest of its tree.
 
         A tree takes a subtree's splits in the subtree's own order. But how many it takes must be known before the

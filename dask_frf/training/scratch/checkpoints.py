@@ -97,7 +97,7 @@ def _copy_tree(
         page = to.arrays[0].page
         pages = (slice(start, start + page) for start in range(0, found.length, page))
         copy = to.put_runs(NodeArrays(nodes[rows], details[rows]) for rows in pages)
-    except (FileNotFoundError, DamageError, BadZipFile, EOFError, ValueError):
+    except FileNotFoundError, DamageError, BadZipFile, EOFError, ValueError:
         return None
     grown = GrownTree([copy], found.category_order)
     ours.write(tree, grown)

@@ -28,7 +28,7 @@ class StoredNodes(NamedTuple):
     details: Stored
 
     @classmethod
-    def at(cls, arrays: Iterable[ChunkedArray], address: int, length: int) -> "StoredNodes":
+    def at(cls, arrays: Iterable[ChunkedArray], address: int, length: int) -> StoredNodes:
         return cls(*(Stored(array, address, length) for array in arrays))
 
     @property
