@@ -39,7 +39,7 @@ verbose : int, default=0
 warm_start : bool, default=False
     Whether `fit` keeps the trees that it has, and adds more up to `n_estimators`. It needs the same rows.
 ccp_alpha : float, default=0.0
-    Cut back subtrees that lower the weighted impurity by no more than this for each leaf that they add.
+    Prune subtrees that lower the weighted impurity by no more than this for each leaf that they add.
 max_samples : int or float, default=None
     The expected size of a bag: a count, or a share of the rows' total weight. None means the number of rows.
 monotonic_cst : None
@@ -54,8 +54,8 @@ features_per_tree : int, float, {{"fastrf", "dropout"}} or None, default=None
 categorical_features : list of names or positions, or a mask, default=None
     Columns to treat as categories, besides those that hold text or have a categorical dtype.
 categorical_split : {{"subset", "one_vs_rest"}}, default="subset"
-    Whether a split sends a set of levels to the left, or a single one. "one_vs_rest" keeps a column's 254
-    commonest levels.
+    Whether a split sends a set of categories to the left, or a single one. "one_vs_rest" keeps a column's 254
+    commonest categories.
 memory_budget : int or str, default=None
     What each process may use for data, in bytes or as in "2GB". None takes it from the workers' limits, or from
     this machine's free memory.

@@ -12,7 +12,8 @@ from dask.delayed import Delayed
 from dask_frf.runtime.progress import Phase, progress
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import batches, task
-from dask_frf.storage.folder import Folder, Scratch
+from dask_frf.storage.folder import Folder
+from dask_frf.storage.scratch import Scratch
 
 if TYPE_CHECKING:  # Only a command that runs on a cluster should pay for importing distributed.
     from dask_frf.runtime.cluster import Cluster

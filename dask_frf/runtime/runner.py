@@ -15,6 +15,8 @@ from dask_frf.runtime.progress import Advance, Phase, progress
 from dask_frf.runtime.tasks import graph_of, literal
 from dask_frf.runtime.threads import run_on_threads
 
+type Dependency = Any  # a `Delayed` or, on a cluster, perhaps a future. A task that is given one gets its result.
+
 _SMALL_GRAPH = 8  # Scheduling one result from fewer tasks would take longer than the work.
 
 
@@ -52,17 +54,17 @@ class Runner:
         if phase.name:
             self.seconds[phase.name] = self.seconds.get(phase.name, 0.0) + time.perf_counter() - start
 
-    def share(self, name: str, value: Any) -> Any:
+    def share(self, name: str, value: Any) -> Dependency:
         """Make a value available to tasks, as a dependency that travels once to each worker."""
         return self.share_each(name, [value])[0]
 
-    def share_each(self, name: str, values: Sequence[Any]) -> list[Any]:
-        """Do as `share` for several values. Each dependency is a `Delayed` or, on a cluster, perhaps a future."""
+    def share_each(self, name: str, values: Sequence[Any]) -> list[Dependency]:
+        """Do as `share` for several values."""
         return [literal(name, value) for value in values]
 
     def keep(
         self, name: str, pairs: Sequence[Delayed], phase: Phase | str, steps: Sequence[Delayed] = ()
-    ) -> tuple[list[Any], list[Any]]:
+    ) -> tuple[list[Dependency], list[Any]]:
         """Compute tasks that each give a value and a report. Return the values as dependencies, and the reports.
 
         On a cluster the values stay on their workers.

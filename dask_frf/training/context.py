@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.runner import Dependency, Runner
 from dask_frf.table.table import Table
-from dask_frf.training.binning.bin_table import Binned, Dependency
+from dask_frf.training.binning.bin_table import Binned
 from dask_frf.training.params import ForestParams
 from dask_frf.training.planning.plan import Plan
 from dask_frf.training.planning.problem_shape import ProblemShape

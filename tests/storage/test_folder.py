@@ -8,7 +8,8 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from dask_frf import RandomForestClassifier
-from dask_frf.storage.folder import Folder, Scratch, file_system
+from dask_frf.storage.folder import Folder, file_system
+from dask_frf.storage.scratch import Scratch
 from dask_frf.training import fit
 from tests.forests import mixed_table
 
@@ -29,7 +30,8 @@ from dask_frf.files.partitions import compute_together
 from dask_frf.storage.heartbeat import beating
 from dask_frf.storage.replace import Generations, replacing_file
 from dask_frf.runtime.runner import Runner
-from dask_frf.storage.folder import Folder, Scratch
+from dask_frf.storage.folder import Folder
+from dask_frf.storage.scratch import Scratch
 
 folder = Folder.at(sys.argv[1])
 scratch, parts = Scratch(folder), compute_together([dask.delayed(pd.DataFrame)([n]) for n in (1, 2)], Runner(1))

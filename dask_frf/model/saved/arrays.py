@@ -12,7 +12,8 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import spans, task
 from dask_frf.storage.chunked_array import METADATA, ChunkedArray, ConcatArray, Rows, Stored
-from dask_frf.storage.folder import Folder, workers_without_access
+from dask_frf.storage.folder import Folder
+from dask_frf.storage.scratch import workers_without_access
 
 Entry = dict[str, Any]  # an array's line in the manifest
 Check = Callable[[Array, int], None]  # of some rows, given the number of the first

@@ -18,8 +18,9 @@ from dask_frf.model.saved.arrays import open_array, read_arrays, stored_in, writ
 from dask_frf.model.saved.format import NODE_ARRAYS, arrays_of, facts_from_json, facts_of, facts_to_json, forest_of
 from dask_frf.runtime.runner import Runner
 from dask_frf.storage.chunked_array import ConcatArray, Rows
-from dask_frf.storage.folder import DamageError, Folder, workers_without_access
+from dask_frf.storage.folder import DamageError, Folder
 from dask_frf.storage.replace import GENERATION, Generations
+from dask_frf.storage.scratch import workers_without_access
 from dask_frf.versioning.pickling import VERSION
 
 FORMAT = "dask-frf model"

@@ -12,7 +12,7 @@ import numpy as np
 from dask_frf.kernels.layouts import BinnedChunk
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.binned_table import BinnedTable
-from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.runner import Dependency, Runner
 from dask_frf.runtime.tasks import task
 from dask_frf.storage.chunked_array import ChunkedArray, ConcatArray, Stored, whole_pages
 from dask_frf.storage.folder import Folder
@@ -21,8 +21,6 @@ from dask_frf.table.table import Table
 from dask_frf.training.binning.sparse_index import SparseBins, join_sparse_bins, sparse_bins_of
 from dask_frf.training.binning.summarize import TableStats
 from dask_frf.training.binning.totals import ChunkTotals, TableTotals, chunk_totals, table_totals
-
-Dependency = Any  # A delayed value or a future, which a task gets as its result.
 
 _PAGE_BYTES = 4 << 20
 _ADDRESSES = 2**52  # Pages that nobody writes take no space.

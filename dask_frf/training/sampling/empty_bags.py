@@ -13,9 +13,8 @@ from dask_frf.kernels.layouts import Array, BinnedChunk, Key
 from dask_frf.model.binned_table import BinnedTable
 from dask_frf.model.random_streams import FALLBACKS, key_of
 from dask_frf.model.sampler import Sampler, units_of
-from dask_frf.runtime.runner import Runner
+from dask_frf.runtime.runner import Dependency, Runner
 from dask_frf.runtime.tasks import reduction, spans, task
-from dask_frf.training.binning.bin_table import Dependency
 from dask_frf.training.binning.totals import TableTotals
 from dask_frf.training.planning.plan import Plan
 

@@ -13,7 +13,7 @@ from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import spans, task
 from dask_frf.storage.chunked_array import ChunkedArray, ConcatArray, Rows, Stored, whole_pages
-from dask_frf.storage.folder import Scratch
+from dask_frf.storage.scratch import Scratch
 
 _ADDRESSES = 2**48  # Pages that nobody writes take no space.
 _JOINED_AT_ONCE = 1 << 20  # records

@@ -11,8 +11,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dask_frf.runtime.runner import Runner
-from dask_frf.storage.folder import Folder, Scratch, StoreError
+from dask_frf.storage.folder import Folder, StoreError
 from dask_frf.storage.heartbeat import abandoned, beating
+from dask_frf.storage.scratch import Scratch
 from dask_frf.table.table import Table
 from dask_frf.training.params import ForestParams
 from dask_frf.training.scratch.checkpoints import DONE
@@ -36,7 +37,7 @@ class WorkDir:
         """Make the scratch folder if there is none, and check that its disk has so many bytes free."""
         if self.scratch is None:
             self.scratch = self.cleanup.enter_context(open_scratch(None, self.runner))
-        self.scratch.check_room(n_bytes)
+        self.scratch.check_free_space(n_bytes)
         self.cleanup.enter_context(_explaining_a_full_disk(self.folder))
 
     @property
@@ -76,7 +77,7 @@ def open_scratch(parent: Folder | None, runner: Runner) -> Iterator[Scratch]:
     """Make a scratch folder. It goes at once if the work fails, and otherwise lasts while a forest reads it."""
     scratch = Scratch(parent)
     try:
-        scratch.check_reach(runner)
+        scratch.check_workers_reach(runner)
         yield scratch
     except BaseException:
         with suppress(OSError):  # The error that stopped the work is the one to report.

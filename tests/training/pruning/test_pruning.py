@@ -10,7 +10,8 @@ from dask_frf import RandomForestClassifier, RandomForestRegressor
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.current_runner import current_runner
 from dask_frf.runtime.runner import Runner
-from dask_frf.storage.folder import Folder, Scratch
+from dask_frf.storage.folder import Folder
+from dask_frf.storage.scratch import Scratch
 from dask_frf.training import fit
 from dask_frf.training.pruning.prune_forest import prune_trees, with_min_samples_split
 from dask_frf.training.pruning.prune_subtree import PruneParams
