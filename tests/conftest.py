@@ -33,7 +33,7 @@ class ForcedPlanner(Planner):
     def __init__(self, fields):
         self.fields, self.plans = fields, []
 
-    def bytes_to_hold(self, resources):
+    def cache_bytes(self, resources):
         return 0  # as for a table that needs such a plan
 
     def plan(self, shape, resources):

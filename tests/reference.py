@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from dask_frf.kernels.targets.criteria import ENTROPY, POISSON
+from dask_frf.kernels.targets.criterion_names import ENTROPY, POISSON
 
 Row = namedtuple("Row", "bins weight outcome sums")
 Split = namedtuple("Split", "feature first last right weight rows")  # bins from `first` to `last` go left
@@ -180,7 +180,7 @@ def grow_tree(forest, tree, chunk, one_vs_rest=(), redundancy=None):
     """The tree's nodes, depth first."""
     n_features, tree_params = chunk.bins.shape[1], forest.tree_params
     feature_subsets = forest.sampler.tree_features(tree + 1, n_features)
-    counts = forest.sampler.index_row(tree, chunk)
+    counts = forest.sampler.draw_counts(tree, chunk)
     rows = bag(chunk, counts, forest.trees.category_order[tree], forest.bin_mapper.category_starts, tree_params)
     # Logarithms round differently here and in the kernels, so under those criteria a tie may fall either way.
     rival = nodes_of(forest, tree) if tree_params.target.criterion in (ENTROPY, POISSON) else []

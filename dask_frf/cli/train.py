@@ -12,13 +12,13 @@ from dask_frf.cli.pos_label import POS_LABEL, parse_pos_label
 from dask_frf.cli.run_options import RunOptions
 from dask_frf.cli.shared_flags import with_shared_flags
 from dask_frf.cli.target_column import infer_task, read_classes
+from dask_frf.kernels.targets.criterion_names import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from dask_frf.printing import printable, two_columns
 
 if TYPE_CHECKING:
     from dask_frf.training.report import Report
 
-# Importing these from the targets would bring in Numba and slow `--help`. A test checks that none is missing.
-CRITERIA = ["gini", "entropy", "log_loss", "squared_error", "poisson"]
+CRITERIA = [*CLASSIFICATION_CRITERIA, *REGRESSION_CRITERIA]
 _CATEGORICAL_FEATURES_SHOWN = 30
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -9,7 +9,7 @@ from dask_frf.estimators.docstrings import CLASSIFIER
 from dask_frf.estimators.parameters import CLASSIFIER_CONSTRAINTS
 from dask_frf.prediction.predict import log_votes, unchanged_votes
 from dask_frf.targets.classification.target import ClassificationTarget
-from dask_frf.versioning.pickling import public_in
+from dask_frf.versioning.saved_state import public_in
 
 
 @public_in("dask_frf")

@@ -16,13 +16,16 @@ from dask_frf.evaluation.training_rows import TrainingRows, in_bag_rows, lazy_ou
 from dask_frf.export.summary.summary import Summary, summary_of
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Forest
+from dask_frf.prediction.batch_limits import batch_limits
 from dask_frf.prediction.predictor import Predictor
-from dask_frf.prediction.votes import batch_limits
 from dask_frf.storage.folder import Folder
 from dask_frf.storage.replace import replacing_file
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+# Only some fits set these, so an earlier fit's must be removed. The attributes of a subclass stay.
+_OPTIONAL_ATTRIBUTES = "feature_names_in_", "oob_evaluation_", "oob_score_", "pruning_curve_", "report_"
 
 
 class FittedForest(BaseEstimator):
@@ -104,8 +107,8 @@ class FittedForest(BaseEstimator):
 
     def _adopt(self, forest: Forest) -> None:
         """Become a fitted estimator, with nothing left of an earlier fit."""
-        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
-            delattr(self, name)
+        for name in _OPTIONAL_ATTRIBUTES:
+            self.__dict__.pop(name, None)
         schema = forest.bin_mapper.schema
         self.forest_, self.seed_ = forest, forest.sampler.seed
         self._training_rows = self._votes = self._views = None

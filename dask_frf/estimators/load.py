@@ -5,6 +5,7 @@ from typing import Any
 from dask_frf.estimators.classifier import RandomForestClassifier
 from dask_frf.estimators.regressor import RandomForestRegressor
 from dask_frf.estimators.save import curve_from, storage_runner
+from dask_frf.model.forest import BUDGET_PER_FOREST_BYTE
 from dask_frf.model.saved.model_folder import load_forest
 from dask_frf.runtime.budget import budget_in_bytes, resources
 from dask_frf.storage.folder import Folder
@@ -24,7 +25,8 @@ def load(
     runner = storage_runner(None, asked)
 
     def fits(nbytes: int) -> bool:
-        return 4 * nbytes <= resources(runner, asked, 4 * nbytes).budget
+        needed = BUDGET_PER_FOREST_BYTE * nbytes
+        return needed <= resources(runner, asked, needed).budget
 
     forest, state = load_forest(Folder.at(path, storage_options), runner, fits)
     parameters = state["parameters"]

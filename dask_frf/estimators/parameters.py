@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from dask_frf.kernels.layouts import LAST_BIN
-from dask_frf.kernels.targets.criteria import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
+from dask_frf.kernels.targets.criterion_names import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from dask_frf.targets.target import Target
 from dask_frf.training.params import ForestParams
 

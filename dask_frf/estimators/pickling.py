@@ -14,7 +14,7 @@ from dask_frf.model.saved.format import arrays_of, facts_of, forest_of
 from dask_frf.targets.evaluation import Evaluation
 from dask_frf.training.report import Report
 from dask_frf.versioning.migrations import SAVED_FORM, migrate_estimator
-from dask_frf.versioning.pickling import VERSION, check_version, result_from
+from dask_frf.versioning.saved_state import VERSION, check_version, result_from
 
 
 def state_of(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from dask_frf.estimators.docstrings import REGRESSOR
 from dask_frf.estimators.parameters import REGRESSOR_CONSTRAINTS
 from dask_frf.prediction.quantiles import check_quantiles, predict_quantiles
 from dask_frf.targets.regression.target import RegressionTarget
-from dask_frf.versioning.pickling import public_in
+from dask_frf.versioning.saved_state import public_in
 
 
 @public_in("dask_frf")

@@ -1,20 +1,29 @@
 """Convert a tree's records to the arrays of scikit-learn's `Tree`."""
 
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from sklearn.tree._tree import NODE_DTYPE, TREE_UNDEFINED, Tree
 
-from dask_frf.export.onnx.tree_ensemble import thresholds
 from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.nodes import NO_NODE, children, is_split, leaf_component, missing_goes_left, node_numbers
 from dask_frf.model.forest import Forest
-from dask_frf.versioning.pickling import public_in
+from dask_frf.model.thresholds import thresholds
+from dask_frf.versioning.saved_state import public_in
+
+_KNOWS_CATEGORIES = "split_kind" in NODE_DTYPE.names  # from scikit-learn 1.10
 
 
 @public_in("dask_frf")
 class TreeWithCategories(Tree):
     """A `Tree` that can be read but not traversed, because no threshold describes a split on categories."""
+
+    def __new__(cls, n_features: int, n_classes: Array, n_outputs: int, *_: object) -> Self:
+        tree: Self = super().__new__(cls, *_tree_arguments(n_features, n_classes, n_outputs))
+        return tree
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"nodes": _for_this_sklearn(state["nodes"])})
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
@@ -55,14 +64,27 @@ def tree_arrays(forest: Forest, tree: int, class_weight: Any) -> Tree:
     nodes["weighted_n_node_samples"] = weights / (_weight_unit(forest, class_weight) or mean_weight)
 
     kind = TreeWithCategories if np.isnan(nodes["threshold"]).any() else Tree
-    layout: list[Any] = [bin_mapper.schema.n_features, np.array([vote_width], np.intp), 1]
-    if "split_kind" in NODE_DTYPE.names:  # From scikit-learn 1.10, -1 marks a leaf, and a feature with no categories.
-        nodes["split_kind"][sides[0] == NO_NODE] = -1
-        layout.append(np.full(bin_mapper.schema.n_features, -1, np.intp))
-    arrays = kind(*layout)
+    arrays = kind(*_tree_arguments(bin_mapper.schema.n_features, np.array([vote_width], np.intp), 1))
+    nodes = _for_this_sklearn(nodes)
     state = {"max_depth": len(by_depth), "node_count": len(nodes), "nodes": nodes, "values": values[:, None]}
     arrays.__setstate__(state)
     return arrays
+
+
+def _tree_arguments(n_features: int, n_classes: Array, n_outputs: int) -> tuple[Any, ...]:
+    if _KNOWS_CATEGORIES:  # Its categorical splits are not ours, so each feature has -1 categories.
+        return n_features, n_classes, n_outputs, np.full(n_features, -1, np.intp)
+    return n_features, n_classes, n_outputs
+
+
+def _for_this_sklearn(nodes: Array) -> Array:
+    """Give nodes the fields of the installed scikit-learn. They may have been pickled under another release."""
+    converted = np.zeros(len(nodes), NODE_DTYPE)
+    for name in set(NODE_DTYPE.names).intersection(nodes.dtype.names or ()):
+        converted[name] = nodes[name]
+    if _KNOWS_CATEGORIES:
+        converted["split_kind"][converted["left_child"] == NO_NODE] = -1
+    return converted
 
 
 def _splits_by_depth(sides: Array) -> list[Array]:

@@ -11,7 +11,7 @@ from dask_frf.kernels.layouts import RARE
 from dask_frf.kernels.nodes import goes_left, node_numbers
 from dask_frf.model.forest import Forest
 from dask_frf.versioning.migrations import SAVED_FORM, migrate_tree
-from dask_frf.versioning.pickling import VERSION, check_version, public_in
+from dask_frf.versioning.saved_state import VERSION, check_version, public_in
 
 _SHARED_PARAMETERS = (
     "criterion",
@@ -24,6 +24,7 @@ _SHARED_PARAMETERS = (
     "min_impurity_decrease",
     "ccp_alpha",
 )
+_KEPT_PARAMETERS = "n_jobs", "memory_budget", "class_weight"  # by the estimator behind a view
 
 
 @public_in("dask_frf")
@@ -45,6 +46,7 @@ class _View:
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
+        del state["tree_"]  # Its pickle would open only under the same release of scikit-learn.
         saved = {"version": VERSION, "estimator": state.pop("_one_tree")}
         return state | {SAVED_FORM: saved}
 
@@ -54,6 +56,8 @@ class _View:
         check_version(saved)
         vars(self).update(attributes)
         self._one_tree = saved["estimator"]
+        if "tree_" not in attributes:
+            self.tree_ = _arrays_of(self._one_tree)
 
     def __sklearn_clone__(self) -> Any:
         return self._sklearn_type(**self.get_params())
@@ -127,13 +131,17 @@ def view_of(kind: type, parameters: dict[str, Any], forest: Forest, tree: int) -
         view.classes_ = np.arange(view.n_classes_, dtype=np.float64)
     else:
         view = RegressorTree(**shared)
-    view._one_tree = kind(n_jobs=parameters["n_jobs"], memory_budget=parameters["memory_budget"])
+    view._one_tree = kind(**{name: parameters[name] for name in _KEPT_PARAMETERS if name in parameters})
     view._one_tree._adopt(forest)
-    view.tree_ = tree_arrays(forest, 0, parameters.get("class_weight"))
+    view.tree_ = _arrays_of(view._one_tree)
     view.n_features_in_ = view.tree_.n_features
     view.n_outputs_ = 1
     view.max_features_ = forest.tree_params.max_features
     return view
+
+
+def _arrays_of(one_tree: Any) -> Any:
+    return tree_arrays(one_tree.forest_, 0, getattr(one_tree, "class_weight", None))
 
 
 def _with_one_tree(forest: Forest, tree: int) -> Forest:

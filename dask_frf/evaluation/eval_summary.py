@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.evaluation.scorer import REPLACEMENTS, Scorer, stream_key, weights_of
+from dask_frf.evaluation.scorer import Scorer, weights_of
 from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.binned_table import fingerprint
+from dask_frf.model.random_streams import REPLACEMENTS, stream_key
 from dask_frf.runtime.tasks import reduction
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table

@@ -17,7 +17,7 @@ from dask_frf.kernels.evaluating.losses import Contrasts, EvalTargets, LossSums,
 from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.kernels.predicting.traverse import COPY_BYTES, Cursors, Window, new_cursors
 from dask_frf.model.forest import Trees
-from dask_frf.prediction.votes import batch_limits, task_bytes
+from dask_frf.prediction.batch_limits import batch_limits, task_bytes
 from dask_frf.runtime.budget import BudgetError
 from dask_frf.runtime.tasks import FAN_IN, reduction, spans, task
 

@@ -12,7 +12,8 @@ from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.binned_table import BinnedTable
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.model.sampler import Sampler
-from dask_frf.prediction.votes import batch_limits, mean_votes
+from dask_frf.prediction.batch_limits import batch_limits
+from dask_frf.prediction.votes import mean_votes
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import reduction, spans, task

@@ -14,7 +14,7 @@ from dask_frf.kernels.predicting.traverse import descend
 from dask_frf.kernels.targets.compiled_target import CompiledTarget
 from dask_frf.model.forest import Trees
 from dask_frf.model.node_arrays import NodeArrays
-from dask_frf.prediction.votes import STORE_THE_FOREST
+from dask_frf.prediction.batch_limits import STORE_THE_FOREST
 from dask_frf.runtime.budget import BudgetError
 from dask_frf.runtime.tasks import spans
 from dask_frf.storage.chunked_array import Rows

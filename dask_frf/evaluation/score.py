@@ -4,8 +4,8 @@ from functools import partial, reduce
 
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
+from dask_frf.prediction.batch_limits import BatchLimits
 from dask_frf.prediction.predict import prediction_tasks
-from dask_frf.prediction.votes import BatchLimits
 from dask_frf.runtime.tasks import reduction
 from dask_frf.table.block import Block
 from dask_frf.table.containers import no_rows

@@ -6,18 +6,12 @@ import numpy as np
 
 from dask_frf.kernels.evaluating.losses import EvalTargets
 from dask_frf.kernels.hashing import derive_range, hash_rows
-from dask_frf.kernels.layouts import Array, BinnedChunk, Key
+from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.bin_mapper import BinMapper
+from dask_frf.model.random_streams import FOLDS, stream_key
 from dask_frf.model.sampler import Sampler
 from dask_frf.table.block import Block
 from dask_frf.targets.target import Target
-
-# A seed's random streams for evaluation. They are negative, to stay clear of those that grew the forest.
-REPLACEMENTS, PERMUTATIONS, FOLDS, TREE_GROUPS = range(-4, 0)
-
-
-def stream_key(seed: int, stream: int) -> Key:
-    return derive_range(seed, stream, 1)[0]
 
 
 def loss_for(scoring: str | None, target: Target) -> int:

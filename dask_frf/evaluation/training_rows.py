@@ -14,8 +14,8 @@ from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.binned_table import fingerprint
 from dask_frf.model.forest import Forest, Trees
 from dask_frf.model.sampler import Sampler
+from dask_frf.prediction.batch_limits import BatchLimits
 from dask_frf.prediction.collect import lazy_array, needs_shorter_blocks
-from dask_frf.prediction.votes import BatchLimits
 from dask_frf.runtime.tasks import spans, task
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table

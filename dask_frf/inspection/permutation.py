@@ -12,7 +12,6 @@ import numpy as np
 from dask_frf.estimators.access import predictor_of
 from dask_frf.evaluation.eval_set import EvalOptions, EvalSet, open_eval_set
 from dask_frf.evaluation.measure import Batch, evaluate_measure
-from dask_frf.evaluation.scorer import PERMUTATIONS, stream_key
 from dask_frf.inspection.estimates import (
     Estimates,
     are_pairs,
@@ -37,6 +36,7 @@ from dask_frf.kernels.inspecting.permutation import (
 )
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
+from dask_frf.model.random_streams import PERMUTATIONS, stream_key
 from dask_frf.table.schema import Schema
 
 if TYPE_CHECKING:

@@ -50,7 +50,7 @@ def _poisson(bits: Key, rate: float, p_zero: float, branchless_steps: int) -> in
 
 
 @kernel
-def index_row(chunk: BinnedChunk, sampling: Sampling, key: Key, counts: Array) -> None:
+def draw_counts(chunk: BinnedChunk, sampling: Sampling, key: Key, counts: Array) -> None:
     """Write one tree's entries for the rows of `chunk`, as whole float32 numbers. This is the Poisson bootstrap.
 
     A rate above 1 draws at 1 and multiplies the count, so that heavy rows too are sometimes out of bag.

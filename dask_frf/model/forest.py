@@ -20,6 +20,7 @@ from dask_frf.storage.chunked_array import ConcatArray, Rows
 from dask_frf.table.block import Block
 from dask_frf.targets.target import Target
 
+BUDGET_PER_FOREST_BYTE = 4  # A forest is held in memory only if the budget is so many times its size.
 _PAGE = 1 << 19  # records
 
 

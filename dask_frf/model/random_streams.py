@@ -7,12 +7,17 @@ import numpy as np
 from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.layouts import Array, Key
 
-SAMPLE, INDEX, NODES, FEATURES, PARTNERS, FALLBACKS, SUBSAMPLES = range(7)
+SAMPLE, INDEX, NODES, FEATURES, PARTNERS, FALLBACKS, SUBSAMPLES = range(7)  # for growing
+REPLACEMENTS, PERMUTATIONS, FOLDS, TREE_GROUPS = range(-4, 0)  # for evaluation
+
+
+def stream_key(seed: int, stream: int) -> Key:
+    return derive_range(seed, stream, 1)[0]
 
 
 @lru_cache(maxsize=4096)
 def key_of(seed: int, stream: int, counter: int) -> Key:
-    return derive_range(derive_range(seed, stream, 1)[0], counter, 1)[0]
+    return derive_range(stream_key(seed, stream), counter, 1)[0]
 
 
 def sample_hashes(seed: int, first: int, n_rows: int) -> Array:

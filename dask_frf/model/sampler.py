@@ -7,7 +7,7 @@ import numpy as np
 
 from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.layouts import Array, BinnedChunk, Key
-from dask_frf.kernels.sampling import Sampling, index_row
+from dask_frf.kernels.sampling import Sampling, draw_counts
 from dask_frf.model.feature_subsets import feature_subsets
 from dask_frf.model.random_streams import INDEX, NODES, SUBSAMPLES, key_of
 
@@ -27,7 +27,7 @@ class Sampler(NamedTuple):
     fallbacks: Mapping[int, int] = {}  # by tree: the row or group that it takes because it drew none
     subsamples: bool = False  # whether groups are drawn at the highest rate, and then each class's rows at their share
 
-    def index_row(self, tree: int, chunk: BinnedChunk, out: Array | None = None) -> Array:
+    def draw_counts(self, tree: int, chunk: BinnedChunk, out: Array | None = None) -> Array:
         """Return the tree's row of the sampling index: what each of the chunk's rows counts for."""
         counts = np.empty(len(chunk.bins), np.float32) if out is None else out[: len(chunk.bins)]
         if self.weight_exponent:
@@ -35,10 +35,10 @@ class Sampler(NamedTuple):
         sampling = self.sampling._replace(rates=self._highest_rate) if self.subsamples else self.sampling
         key = key_of(self.seed, INDEX, tree)
         if tree in self.fallbacks:
-            index_row(chunk, sampling._replace(bootstrap=False), key, counts)
+            draw_counts(chunk, sampling._replace(bootstrap=False), key, counts)
             counts[units_of(chunk) != self.fallbacks[tree]] = 0
         else:
-            index_row(chunk, sampling, key, counts)
+            draw_counts(chunk, sampling, key, counts)
         if self.subsamples:
             counts *= self.in_subsample(tree, chunk)
         return counts
@@ -57,20 +57,20 @@ class Sampler(NamedTuple):
         return np.asarray(hashes >> np.uint64(32) < (shares * 2**32)[chunk.y])
 
     def times_drawn(self, tree: int, chunk: BinnedChunk) -> Array:
-        """Do as `index_row`, without the fixed-point weights that multiply some forests' draws."""
+        """Do as `draw_counts`, without the fixed-point weights that multiply some forests' draws."""
         if not len(self.sampling.factors):
-            return self.index_row(tree, chunk)
+            return self.draw_counts(tree, chunk)
         sampling = self.sampling._replace(factors=np.sign(self.sampling.factors))
         unweighted = self._replace(sampling=sampling, weight_exponent=0)
-        return unweighted.index_row(tree, chunk._replace(weights=np.sign(chunk.weights)))
+        return unweighted.draw_counts(tree, chunk._replace(weights=np.sign(chunk.weights)))
 
     def out_of_bag(self, tree: int, chunk: BinnedChunk) -> Array:
         """Say for each row whether the tree saw nothing of it, nor of its group."""
         if not len(chunk.groups):
-            return self.index_row(tree, chunk) == 0
+            return self.draw_counts(tree, chunk) == 0
         # A group's rows share one chance, so none was drawn if the likeliest would not have been.
         likeliest = self._replace(sampling=Sampling(True, self._highest_rate, np.ones(1)), subsamples=False)
-        return likeliest.index_row(tree, chunk._replace(weights=np.empty(0))) == 0
+        return likeliest.draw_counts(tree, chunk._replace(weights=np.empty(0))) == 0
 
     def root_key(self, tree: int) -> Key:
         return key_of(self.seed, NODES, tree)

@@ -13,8 +13,8 @@ from dask_frf.kernels.nodes import NO_NODE, NODE, children, node_numbers
 from dask_frf.kernels.predicting.traverse import descend, new_cursors
 from dask_frf.model.forest import Trees
 from dask_frf.model.node_arrays import fields
+from dask_frf.prediction.batch_limits import BatchLimits
 from dask_frf.prediction.collect import collect_array, lazy_array
-from dask_frf.prediction.votes import BatchLimits
 from dask_frf.runtime.tasks import spans, task
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table

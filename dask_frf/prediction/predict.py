@@ -12,8 +12,9 @@ from dask.delayed import Delayed
 
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
+from dask_frf.prediction.batch_limits import BatchLimits
 from dask_frf.prediction.collect import collect_array, lazy_array, needs_shorter_blocks
-from dask_frf.prediction.votes import BatchLimits, mean_votes
+from dask_frf.prediction.votes import mean_votes
 from dask_frf.runtime.tasks import packs, spans, task
 from dask_frf.table.block import Block
 from dask_frf.table.table import Table

@@ -10,6 +10,7 @@ import pandas as pd
 
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
+from dask_frf.prediction.batch_limits import BatchLimits
 from dask_frf.prediction.collect import needs_shorter_blocks
 from dask_frf.prediction.predict import (
     NO_BLOCK,
@@ -20,7 +21,6 @@ from dask_frf.prediction.predict import (
     to_predictions,
     unchanged_votes,
 )
-from dask_frf.prediction.votes import BatchLimits
 from dask_frf.runtime.dask_internals import meta_of
 from dask_frf.table.containers import is_frame, is_instance, is_lazy
 from dask_frf.table.excerpt import Excerpt

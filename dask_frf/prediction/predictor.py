@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from dask_frf.model.forest import Forest
-from dask_frf.prediction.votes import BatchLimits, batch_limits
+from dask_frf.prediction.batch_limits import BatchLimits, batch_limits
 from dask_frf.runtime.budget import SMALL_JOB, Resources, budget_in_bytes, resources
 from dask_frf.runtime.current_runner import current_runner
 from dask_frf.runtime.runner import Runner

@@ -10,8 +10,9 @@ import numpy as np
 
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
+from dask_frf.prediction.batch_limits import BatchLimits
 from dask_frf.prediction.predict import Aggregator, predict, unchanged_votes
-from dask_frf.prediction.votes import BatchLimits, add_votes
+from dask_frf.prediction.votes import add_votes
 from dask_frf.runtime.tasks import spans
 from dask_frf.table.table import Table
 

@@ -9,9 +9,10 @@ import numpy as np
 from dask_frf.estimators.access import predictor_of
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
+from dask_frf.prediction.batch_limits import BatchLimits
 from dask_frf.prediction.collect import are_results_wide
 from dask_frf.prediction.predict import NO_BLOCK, check_proba, to_predictions
-from dask_frf.prediction.votes import BatchLimits, mean_votes
+from dask_frf.prediction.votes import mean_votes
 from dask_frf.raster.cube import EmptyIf, StackedCube, is_empty, stack_cube
 from dask_frf.runtime.tasks import spans, unique
 from dask_frf.table.reader import Reader

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 
 from dask_frf.storage.folder import Folder
 
+type LastBeats = dict[Folder, bytes | None]  # some folders, each with the last beat that was seen in it
+
 _FILE = "alive"
 _SECONDS_BETWEEN_BEATS = 2.0  # Google Cloud Storage allows about one write a second to an object.
 _SECONDS_BETWEEN_CHECKS = _SECONDS_BETWEEN_BEATS / 4
@@ -42,11 +44,16 @@ def beating(folder: Folder) -> Iterator[None]:
                 (folder / _FILE).remove_file()
 
 
-def abandoned(folders: list[Folder]) -> list[Folder]:
+def abandoned(folders: list[Folder]) -> LastBeats:
     """Return the folders that nobody is working in. This watches for beats, since the hosts' clocks may differ."""
     unchanged = {folder: folder.read_if_there(_FILE) for folder in folders}
     deadline = time.monotonic() + _PATIENCE
     while any(unchanged.values()) and time.monotonic() < deadline:
         time.sleep(_SECONDS_BETWEEN_CHECKS)
-        unchanged = {folder: beat for folder, beat in unchanged.items() if folder.read_if_there(_FILE) == beat}
-    return list(unchanged)
+        unchanged = still_silent(unchanged)
+    return unchanged
+
+
+def still_silent(folders: LastBeats) -> LastBeats:
+    """Return those of the folders that have had no beat since."""
+    return {folder: beat for folder, beat in folders.items() if folder.read_if_there(_FILE) == beat}

@@ -20,7 +20,7 @@ from dask_frf.table.schema import Schema
 
 # One block's X, y, sample_weight and groups: slices, or for a lazy table the tasks that give them.
 Pieces = dict[str, Any]
-PARTITION_BYTES = 128 << 20  # what we suppose of a partition whose length Dask does not know
+GUESSED_PARTITION_BYTES = 128 << 20  # what we suppose of a partition whose length Dask does not know
 _MAX_HELD_BLOCKS = 256  # More would be too small to be worth their further tasks.
 
 
@@ -63,7 +63,7 @@ class Table:
     @property
     def longest_block(self) -> int:
         """The rows of the longest block, or a guess at them if they have not been counted."""
-        return max(PARTITION_BYTES // self.row_bytes, 1) if self.lengths is None else max(self.lengths)
+        return max(GUESSED_PARTITION_BYTES // self.row_bytes, 1) if self.lengths is None else max(self.lengths)
 
     def check_fixed_order(self) -> None:
         """Refuse to make a lazy result that only its row order would tie to the rows."""
@@ -95,7 +95,7 @@ class Table:
             return self
         return replace(self, lengths=count_rows([pieces["X"] for pieces in self.pieces], self.runner))
 
-    def holding(self, max_bytes: int) -> Table:
+    def counted_and_cached(self, max_bytes: int) -> Table:
         """Do as `counted`, but have a lazy table keep the blocks that fit their share of some bytes.
 
         Later passes then need not compute those again.

@@ -8,7 +8,7 @@ from operator import add
 from typing import Any, Protocol, Self
 
 from dask_frf.printing import two_columns
-from dask_frf.versioning.pickling import SavedResult
+from dask_frf.versioning.saved_state import SavedResult
 
 
 class MetricState(Protocol):

@@ -96,8 +96,8 @@ class Target(ABC):
         """Return the best constant vote, given the sums of an `EvalSummary` and the divisors of its `Scorer`."""
 
     @abstractmethod
-    def node_impurities(self, votes: Array, mean_gains: Array, compiled: CompiledTarget) -> Array:
-        """Return each node's impurity, from its vote and from the gains in its subtree for each unit of weight."""
+    def node_impurities(self, votes: Array, subtree_impurities: Array, compiled: CompiledTarget) -> Array:
+        """Return each node's impurity, from its vote or from its subtree's sum of `gain` over its weight."""
 
     # Saving
 

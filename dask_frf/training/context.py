@@ -34,4 +34,4 @@ class FitContext:
     @property
     def shared(self) -> tuple[Dependency, Dependency]:
         """The first two arguments of every growing task: the `BinnedTable` and the `ForestSpec`."""
-        return self.binned.rows, self.shared_spec
+        return self.binned.table, self.shared_spec

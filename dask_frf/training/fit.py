@@ -10,11 +10,11 @@ from dask_frf.runtime.runner import Runner
 from dask_frf.table.containers import no_rows
 from dask_frf.table.table import Table
 from dask_frf.training.binning.bin_table import bin_in_memory, bin_to_zarr
-from dask_frf.training.binning.choose_bins import choose_bins
+from dask_frf.training.binning.choose_bins import summarize_and_choose_bins
 from dask_frf.training.context import FitContext
 from dask_frf.training.growing.grow_forest import grow_forest
 from dask_frf.training.params import ForestParams
-from dask_frf.training.planning.memory import check_budget
+from dask_frf.training.planning.least_memory import check_budget
 from dask_frf.training.planning.plan import Planner, temporary_file_bytes
 from dask_frf.training.planning.problem_shape import problem_shape
 from dask_frf.training.report import Report
@@ -38,10 +38,10 @@ def fit_forest(
     """Grow a forest, or the trees that an `earlier` one lacks."""
     start = time.perf_counter()
 
-    # Check. The data is read before this only if its length is unknown.
+    # Check. A small lazy table is cached as it is first read. That waits for the checks, unless they need its length.
     is_counted = table.lengths is not None
     if not is_counted:
-        table = table.holding(planner.bytes_to_hold(resources))
+        table = table.counted_and_cached(planner.cache_bytes(resources))
     if table.n_rows == 0:
         raise no_rows(table.schema)
     check_budget(problem_shape(table, params, params.target_type.smallest()), resources)
@@ -49,10 +49,10 @@ def fit_forest(
     with open_work_dir(params, table, runner) as work_dir:
         params = work_dir.params
         if is_counted:
-            table = table.holding(planner.bytes_to_hold(resources))
+            table = table.counted_and_cached(planner.cache_bytes(resources))
 
-        # Summarize: the first pass over the data.
-        table, bin_mapper, stats = choose_bins(table, params, runner, resources.budget)
+        # Summarize: a pass over the data. Text that holds dates, or is very long, takes one more.
+        table, bin_mapper, stats = summarize_and_choose_bins(table, params, runner, resources.budget)
         if earlier:
             bin_mapper = with_earlier_bins(bin_mapper, earlier.bin_mapper)
 
@@ -60,9 +60,9 @@ def fit_forest(
         shape = problem_shape(table, params, bin_mapper.target, bin_mapper, stats)
         plan = planner.plan(shape, resources)
         if plan.needs_scratch:
-            work_dir.reserve(temporary_file_bytes(shape, plan))
+            work_dir.ensure_scratch(temporary_file_bytes(shape, plan))
 
-        # Bin: the second and last pass over the data.
+        # Bin: the last pass over the data.
         if plan.table_in_memory:
             binned = bin_in_memory(table, stats, bin_mapper, runner)
         else:
@@ -82,7 +82,7 @@ def fit_forest(
         if params.oob_score:
             held_bytes = shape.table_bytes if plan.table_in_memory else 0
             rest = resources._replace(budget=resources.budget - held_bytes)
-            out_of_bag = score_out_of_bag(forest, binned.rows, runner, rest, keeps_votes(params.oob_score, table))
+            out_of_bag = score_out_of_bag(forest, binned.table, runner, rest, keeps_votes(params.oob_score, table))
         if not plan.table_in_memory:
             work_dir.bins.remove()
 

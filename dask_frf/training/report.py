@@ -5,7 +5,7 @@ from typing import Any
 
 from dask_frf.printing import two_columns
 from dask_frf.training.planning.plan import Plan
-from dask_frf.versioning.pickling import SavedResult, public_in, result_from
+from dask_frf.versioning.saved_state import SavedResult, public_in, result_from
 
 
 @public_in("dask_frf")

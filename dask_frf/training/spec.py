@@ -1,11 +1,9 @@
 """Everything that decides a forest's trees, apart from the binned rows."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from dask_frf.kernels.growing.category_order import empty_category_sums, order_categories, sum_by_category
 from dask_frf.kernels.growing.gather import TreeInputs
 from dask_frf.kernels.layouts import FEATURE, NUMERIC, Array, BinnedChunk
 from dask_frf.kernels.sampling import MAX_DRAWS, Sampling, fill_bag
@@ -20,24 +18,7 @@ from dask_frf.training.binning.summarize import TableStats
 from dask_frf.training.binning.totals import TableTotals
 from dask_frf.training.params import ForestParams
 from dask_frf.training.sampling.rates import class_weights, sampling_for
-
-_BALANCED_CLASS_WEIGHT = 2.0**44  # what each class of a bag weighs under "balanced_subsample"
-
-
-class TreeSetup(NamedTuple):
-    """What a tree learns from its whole bag before it grows."""
-
-    tree: int
-    class_factors: Array = np.empty(0)
-    category_order: Array = np.empty(0, np.uint16)
-
-
-class SetupStep(NamedTuple):
-    """A step toward a `TreeSetup`. Its sums are integers, so that those of chunks add up to those of the table."""
-
-    name: str
-    sum_rows: Callable[[ForestSpec, TreeSetup, BinnedChunk, Array], Array]  # from a chunk's in-bag ROWs
-    apply: Callable[[ForestSpec, TreeSetup, Array], TreeSetup]  # to the sums of the whole bag
+from dask_frf.training.tree_setup import BALANCE_CLASSES, ORDER_CATEGORIES, SetupStep, TreeSetup
 
 
 class ForestSpec(NamedTuple):
@@ -54,7 +35,7 @@ class ForestSpec(NamedTuple):
     @property
     def n_category_bins(self) -> int:
         """The length of a tree's category order."""
-        return int(self.category_bounds[-1]) if _ORDER_CATEGORIES in self.setup_steps else 0
+        return int(self.category_bounds[-1]) if ORDER_CATEGORIES in self.setup_steps else 0
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -81,37 +62,13 @@ class ForestSpec(NamedTuple):
         return out[: fill_bag(chunk, counts, setup.class_factors, self.tree_params.target, out)]
 
 
-def _sum_by_class(spec: ForestSpec, setup: TreeSetup, chunk: BinnedChunk, rows: Array) -> Array:
-    totals = np.zeros(spec.tree_params.target.n_statistics, np.int64)
-    np.add.at(totals, rows["payload"], rows["weight"].astype(np.int64))
-    return totals
-
-
-def _balance_classes(spec: ForestSpec, setup: TreeSetup, totals: Array) -> TreeSetup:
-    return setup._replace(class_factors=_BALANCED_CLASS_WEIGHT / totals.clip(min=1))
-
-
-def _sum_by_category(spec: ForestSpec, setup: TreeSetup, chunk: BinnedChunk, rows: Array) -> Array:
-    sums = empty_category_sums(spec.category_bounds[-1], spec.tree_params.target)
-    sum_by_category(chunk.bins, rows, spec.features_of(setup.tree), spec.tree_params.target, sums)
-    return sums
-
-
-def _order_categories(spec: ForestSpec, setup: TreeSetup, sums: Array) -> TreeSetup:
-    return setup._replace(category_order=order_categories(sums.copy(), spec.category_bounds, spec.tree_params.target))
-
-
-_BALANCE_CLASSES = SetupStep("class-totals", _sum_by_class, _balance_classes)
-_ORDER_CATEGORIES = SetupStep("category-sums", _sum_by_category, _order_categories)
-
-
 def make_spec(params: ForestParams, table: Table, binned: Binned, stats: TableStats) -> ForestSpec:
     bin_mapper, totals = binned.bin_mapper, binned.totals
     n_rows, n_features = table.n_rows, table.schema.n_features
     by_class = class_weights(params, bin_mapper.target.classes, totals.weights)
     sampler = Sampler(
         seed=params.seed,
-        sampling=sampling_for(params, table, by_class, totals, stats.target.class_rows),
+        sampling=sampling_for(params, table, by_class, totals, stats.y.class_rows),
         features_per_tree=params.tree_features(n_features),
         weight_exponent=totals.weight_exponent,
         subsamples=params.sampling == "balanced" and table.has("groups"),
@@ -120,9 +77,9 @@ def make_spec(params: ForestParams, table: Table, binned: Binned, stats: TableSt
 
     setup_steps = []
     if params.class_weight == "balanced_subsample" and params.bootstrap:
-        setup_steps.append(_BALANCE_CLASSES)
+        setup_steps.append(BALANCE_CLASSES)
     if table.schema.categorical and not params.one_vs_rest:
-        setup_steps.append(_ORDER_CATEGORIES)
+        setup_steps.append(ORDER_CATEGORIES)
     return ForestSpec(
         sampler=sampler,
         tree_params=params.tree_params(n_rows, n_features, target),
@@ -138,11 +95,12 @@ def _compiled_target(
     params: ForestParams, sampling: Sampling, totals: TableTotals, stats: TableStats
 ) -> CompiledTarget:
     """Tell the target how large a bag's sums can be, so that it can choose its fixed point."""
-    # No row counts for more than its weight in these units, plus 1, times the most draws.
-    unit = (sampling.factors if len(sampling.factors) else sampling.rates).max()
-    largest_sum = (totals.magnitude + unit * totals.weighted_magnitude) * MAX_DRAWS
-    usual_count = max(unit * totals.weights.sum() / stats.target.class_rows.sum(), 1.0)
-    return stats.target.compiled(params.criterion_number, largest_sum, usual_count)
+    # One draw of a row counts for at most `weight * count_per_weight + 1`, where the 1 is for rounding up. A row is
+    # drawn at most MAX_DRAWS times, so summing that times its magnitude over the table bounds the sum of any bag.
+    count_per_weight = (sampling.factors if len(sampling.factors) else sampling.rates).max()
+    largest_sum = (totals.magnitude + count_per_weight * totals.weighted_magnitude) * MAX_DRAWS
+    usual_count = max(count_per_weight * totals.weights.sum() / stats.y.class_rows.sum(), 1.0)
+    return stats.y.compiled(params.criterion_number, largest_sum, usual_count)
 
 
 def _features(params: ForestParams, bin_mapper: BinMapper, stats: TableStats) -> Array:

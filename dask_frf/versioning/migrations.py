@@ -1,10 +1,10 @@
 """Open the pickles of release 0.1.0, which name its internal modules and classes.
 
 An import hook gives each of those modules the names that it has lost, and stands in for a module that is gone. An
-internal class resolves to a plain record, and the functions here turn such records into version 1 of the saved form.
+internal class resolves to a plain stand-in, and the functions here turn those into version 1 of the saved form.
 Every name in this file is one of that release, a public one, or a key of the saved form, so a rename never changes it.
 
-Where a module still has a class of the old name, pickle finds that class. It then serves as the record, so it must be
+Where a module still has a class of the old name, pickle finds that class. It then serves as the stand-in, so it must be
 of the old one's kind: a tuple that takes as many values, or a class with a `__dict__` and no `__setstate__`.
 """
 
@@ -19,11 +19,11 @@ from typing import Any, Self
 SAVED_FORM = "__dask_frf__"  # the key of an estimator's state that holds the saved form
 
 
-class Record:
+class StandIn:
     """Stands in for a dataclass. Pickle puts the old fields in its `__dict__`."""
 
 
-class TupleRecord(tuple[Any, ...]):
+class TupleStandIn(tuple[Any, ...]):
     """Stands in for a named tuple, whose fields are then read by position."""
 
     def __new__(cls, *values: Any) -> Self:
@@ -41,20 +41,20 @@ OLD_CLASSES: dict[str, dict[str, type | str]] = {
         "LevelSplit": "dask_frf:LevelSplit",
         "RegressorTree": "dask_frf:RegressorTree",
     },
-    "dask_frf.export.layout": {"Ranking": TupleRecord},
+    "dask_frf.export.layout": {"Ranking": TupleStandIn},
     "dask_frf.export.summary": {"Summary": "dask_frf:Summary"},
     "dask_frf.inspection.shap": {"Explanation": "dask_frf.inspection:Explanation"},
-    "dask_frf.kernels.bins": {"Guide": TupleRecord},
-    "dask_frf.kernels.records": {"Rules": TupleRecord},
-    "dask_frf.kernels.sampling": {"Sampling": TupleRecord},
-    "dask_frf.model.draws": {"Draws": TupleRecord},
-    "dask_frf.model.encoding": {"Encoding": Record},
-    "dask_frf.model.forest": {"Forest": Record, "Trees": TupleRecord},
+    "dask_frf.kernels.bins": {"Guide": TupleStandIn},
+    "dask_frf.kernels.records": {"Rules": TupleStandIn},
+    "dask_frf.kernels.sampling": {"Sampling": TupleStandIn},
+    "dask_frf.model.draws": {"Draws": TupleStandIn},
+    "dask_frf.model.encoding": {"Encoding": StandIn},
+    "dask_frf.model.forest": {"Forest": StandIn, "Trees": TupleStandIn},
     "dask_frf.prediction.evaluation": {
         "ClassEvaluation": "dask_frf:ClassEvaluation",
         "RegressionEvaluation": "dask_frf:RegressionEvaluation",
     },
-    "dask_frf.table.schema": {"Schema": TupleRecord},
+    "dask_frf.table.schema": {"Schema": TupleStandIn},
     "dask_frf.training.forecast": {"Forecast": "dask_frf:CostEstimate", "Report": "dask_frf:Report"},
     "dask_frf.training.plan": {"Plan": "dask_frf:Plan"},
 }
@@ -109,10 +109,10 @@ def migrate_result(old_state: dict[str, Any]) -> dict[str, Any]:
 
 def _saved_forest(forest: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the plain values and the arrays of an old forest, given its fields."""
-    encoding_record, nodes, tree_bounds, ranks, majority = forest["trees"][:5]
+    old_encoding, nodes, tree_bounds, ranks, majority = forest["trees"][:5]
     seed, sampling, features_per_tree = forest["draws"][:3]
     bootstrap, rates, factors = sampling[:3]
-    encoding = vars(encoding_record)
+    encoding = vars(old_encoding)
     facts = {
         "feature_names": encoding["schema"][1],
         "levels": [[column, names] for column, names in encoding["levels"].items()],

@@ -16,8 +16,8 @@ from sklearn.tree import DecisionTreeClassifier, export_graphviz, export_text, p
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor, load
 from dask_frf.prediction.apply import leaf_indices
+from dask_frf.prediction.batch_limits import BatchLimits
 from dask_frf.prediction.predictor import Predictor
-from dask_frf.prediction.votes import BatchLimits
 from dask_frf.storage.chunked_array import ConcatArray
 from tests.forests import SKLEARN_VERSION, mixed_table
 

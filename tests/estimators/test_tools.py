@@ -58,7 +58,9 @@ def test_a_grid_search_is_the_same_in_other_processes():
 
 def test_calibration():
     X, y, weights = mixed_table(400, n_classes=2)
-    calibrated = CalibratedClassifierCV(RandomForestClassifier(10, random_state=0), cv=2).fit(X, y, weights)
+    # scikit-learn calibrates the logits, which are infinite where all the trees agree.
+    forest = RandomForestClassifier(10, min_samples_leaf=10, random_state=0)
+    calibrated = CalibratedClassifierCV(forest, cv=2).fit(X, y, weights)
     new, truth, _ = mixed_table(400, seed=1, n_classes=2)
     assert np.mean((calibrated.predict_proba(new)[:, 1] - truth) ** 2) < 0.18
 
@@ -165,3 +167,12 @@ print(forest.predict(np.ones((1, 5)))[0], "distributed" in sys.modules)
 def test_a_small_job_needs_no_distributed_and_one_row_no_graph():
     printed = subprocess.run([sys.executable, "-c", SMALL_JOB], capture_output=True, text=True)
     assert printed.stdout.split() == ["True", "False"], printed.stderr
+
+
+def test_a_fit_removes_the_last_fits_attributes_and_no_others():
+    X, y, _ = mixed_table(200)
+    forest = RandomForestClassifier(30, oob_score=True, random_state=0).fit(X, y).prune(X, y)
+    forest.encoder_ = "mine"
+    numbers = X[["smooth"]].to_numpy()
+    forest.set_params(oob_score=False).fit(numbers, y)
+    assert set(vars(forest)) == {"encoder_", *vars(clone(forest).fit(numbers, y))}

@@ -7,7 +7,9 @@ from sklearn import metrics
 
 def check_classes(found, y, shares, classes, weights):
     predicted, w = classes[shares.argmax(axis=1)], {"sample_weight": weights}
-    precision, recall, f1, support = metrics.precision_recall_fscore_support(y, predicted, zero_division=0, **w)
+    precision, recall, f1, support = metrics.precision_recall_fscore_support(
+        y, predicted, average=None, zero_division=0, **w
+    )
     np.testing.assert_allclose(
         found.per_class[["precision", "recall", "f1", "support"]].T, [precision, recall, f1, support]
     )

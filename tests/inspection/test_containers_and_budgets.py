@@ -12,7 +12,7 @@ import pytest
 import scipy.sparse
 
 from dask_frf import RandomForestClassifier, inspection, load
-from dask_frf.prediction.votes import batch_limits
+from dask_frf.prediction.batch_limits import batch_limits
 from dask_frf.runtime.budget import BudgetError
 from tests.forests import mixed_table
 from tests.memory import peak_of

@@ -6,12 +6,12 @@ import pytest
 from dask_frf import RandomForestClassifier, RandomForestRegressor, inspection
 from dask_frf.estimators.access import predictor_of
 from dask_frf.evaluation.eval_set import EvalOptions, open_eval_set
-from dask_frf.evaluation.scorer import PERMUTATIONS, stream_key
 from dask_frf.inspection.dropout.feature_effects import feature_effects
 from dask_frf.inspection.dropout.tree_features import TreeFeatures, check_tree_features
 from dask_frf.inspection.dropout.unadjusted import equal_tree_groups
 from dask_frf.kernels.inspecting.permutation import permute
 from dask_frf.model.feature_subsets import coin_tosses
+from dask_frf.model.random_streams import PERMUTATIONS, stream_key
 from dask_frf.prediction.votes import mean_votes
 from tests.forests import mixed_table
 

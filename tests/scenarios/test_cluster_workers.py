@@ -89,7 +89,7 @@ def test_cold_workers_arrive_after_the_fit_has_started_and_compile_at_once(tmp_p
         assert_same_forest(expected, forest().fit(da.from_array(numbers, (300, -1)), Y))
         arrivals[-1].join()
         cluster.wait_for_workers(3)
-    assert list(tmp_path.rglob("grow.grow*.nbc"))
+    assert list(tmp_path.rglob("subtree.grow_subtree*.nbc"))
 
 
 def test_with_nowhere_to_cache_kernels_they_still_compile():

@@ -22,7 +22,7 @@ def anywhere(request):
 
 @pytest.fixture(params=[0, 10**8], ids=["read again", "held"], autouse=True)
 def held_bytes(request, monkeypatch):
-    monkeypatch.setattr(Planner, "bytes_to_hold", lambda *_: request.param)
+    monkeypatch.setattr(Planner, "cache_bytes", lambda *_: request.param)
     return request.param
 
 
@@ -146,7 +146,7 @@ def test_a_series_of_the_same_frame_with_a_repeated_index():
 
 
 def test_only_partitions_that_fit_are_held_and_only_until_they_are_binned(held_bytes, monkeypatch):
-    monkeypatch.setattr(Planner, "bytes_to_hold", lambda *_: min(held_bytes, 30_000))
+    monkeypatch.setattr(Planner, "cache_bytes", lambda *_: min(held_bytes, 30_000))
     X, y, _ = mixed_table(2000)
     table, reads = X.assign(y=y), Counter()
 

@@ -51,17 +51,17 @@ def test_as_many_classes_as_the_limit():
 
 
 def rows(first, n_rows):
-    nothing = np.empty(0, np.uint16), np.empty(0), np.empty(0), np.empty(0, np.uint64)
+    nothing = np.empty(0, np.uint16), np.empty(0), np.empty(0, np.uint64)
     return BinnedChunk(first, np.zeros((n_rows, 1), np.uint8), *nothing)
 
 
 @pytest.mark.parametrize("edge", [2**31, 2**32, 2**40])
 def test_row_numbers_do_not_wrap(edge):
-    draws, n = Sampler(0, Sampling(True, np.ones(1), np.empty(0))), 10_000
-    for of in (lambda first, n: draws.index_row(0, rows(first, n)), lambda first, n: sample_hashes(0, first, n)):
+    sampler, n = Sampler(0, Sampling(True, np.ones(1), np.empty(0))), 10_000
+    for of in (lambda first, n: sampler.draw_counts(0, rows(first, n)), lambda first, n: sample_hashes(0, first, n)):
         np.testing.assert_array_equal(of(edge - n, 2 * n), np.append(of(edge - n, n), of(edge, n)))
         assert abs(np.corrcoef(of(edge, n), of(0, n))[0, 1]) < 0.05
-    assert draws.index_row(0, rows(edge, n)).mean() == pytest.approx(1, abs=0.05)
+    assert sampler.draw_counts(0, rows(edge, n)).mean() == pytest.approx(1, abs=0.05)
     halves = [fingerprint(rows(edge - n, n)), fingerprint(rows(edge, n))]
     assert combined(halves) == fingerprint(rows(edge - n, 2 * n))
     assert halves[1] != fingerprint(rows(0, n))

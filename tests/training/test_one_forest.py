@@ -64,7 +64,7 @@ def test_the_forest_equals_the_reference(problem):
 
     votes = np.zeros((len(y), forest.trees.vote_width))
     for tree in range(2):
-        if not forest.sampler.index_row(tree, chunk).any():
+        if not forest.sampler.draw_counts(tree, chunk).any():
             return
         nodes = reference.grow_tree(forest, tree, chunk, one_vs_rest)
         assert reference.nodes_of(forest, tree) == nodes

@@ -107,10 +107,10 @@ def test_an_old_name_resolves_whatever_became_of_its_module(files, own_name, tmp
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(migrations.OLD_CLASSES, "moved.folder.module", {"Old": migrations.Record})
+    monkeypatch.setitem(migrations.OLD_CLASSES, "moved.folder.module", {"Old": migrations.StandIn})
     monkeypatch.setattr(migrations, "_OLD_PACKAGES", {"moved.folder"})
     try:
-        assert pickle.loads(b"cmoved.folder.module\nOld\n.") is migrations.Record
+        assert pickle.loads(b"cmoved.folder.module\nOld\n.") is migrations.StandIn
         assert hasattr(importlib.import_module("moved.folder.module"), "own") == own_name
         with pytest.raises(ModuleNotFoundError):
             importlib.import_module("moved.folder.other")

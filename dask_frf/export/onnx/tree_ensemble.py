@@ -28,6 +28,7 @@ from dask_frf.kernels.nodes import (
 from dask_frf.model.bin_mapper import BinMapper
 from dask_frf.model.forest import Trees
 from dask_frf.model.node_arrays import fields
+from dask_frf.model.thresholds import thresholds
 
 _AT_MOST, _BELOW, _EQUAL = 0, 1, 4  # ONNX's numbers for a split's comparison
 
@@ -108,20 +109,6 @@ def needs_own_vote(records: Array, trees: Trees) -> Array:
     if trees.majority:
         return np.zeros(len(records), bool)
     return np.asarray(is_leaf(records) & (records["value"] != 1))
-
-
-def thresholds(splits: Array, bin_mapper: BinMapper) -> Array:
-    """Return the bin edge above each split's last left bin.
-
-    It is infinite where only missing values are split off, and NaN for a categorical feature.
-    """
-    features = splits["feature"]
-    last_left = last_left_bin(splits)
-    is_numeric = bin_mapper.category_starts[features] == NUMERIC
-    has_edge = is_numeric & (last_left > MISSING) & (last_left < bin_mapper.last_bins[features])
-    found = np.where(last_left == MISSING, -np.inf, np.inf)
-    found[has_edge] = bin_mapper.edges[bin_mapper.edge_bounds[features[has_edge]] + last_left[has_edge] - 1]
-    return np.where(is_numeric, found, np.nan)
 
 
 def _matrix_columns(trees: Trees) -> tuple[Array, Array]:

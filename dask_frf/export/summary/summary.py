@@ -11,7 +11,7 @@ from dask_frf.export.summary.render import Ranking, Sections, as_html, as_text
 from dask_frf.model.forest import Forest
 from dask_frf.printing import printable
 from dask_frf.targets.evaluation import Evaluation
-from dask_frf.versioning.pickling import SavedResult, public_in
+from dask_frf.versioning.saved_state import SavedResult, public_in
 
 MAX_RECORDS_READ = 1 << 21  # of a stored forest, unless the user asks for all
 _N_TOP_FEATURES = 10

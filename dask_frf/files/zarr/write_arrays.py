@@ -106,8 +106,8 @@ def _group_columns(first: pd.DataFrame, meta: pd.DataFrame) -> list[ColumnGroup]
         elif isinstance(declared, pd.ArrowDtype) and is_restorable(arrow_type := value_type(declared.pyarrow_dtype)):
             groups.append({"columns": [name], "dtype": "str", "arrow_type": str(arrow_type)})
         elif pd.api.types.is_object_dtype(dtype):
-            inferred = str(first[name].convert_dtypes(convert_string=False).dtype)
-            names_by_dtype["str" if inferred == "object" else inferred].append(name)
+            inferred = first[name].convert_dtypes().dtype
+            names_by_dtype["str" if pd.api.types.is_string_dtype(inferred) else str(inferred)].append(name)
         else:
             names_by_dtype[str(dtype)].append(name)
     for dtype_name, names in names_by_dtype.items():

@@ -6,7 +6,6 @@ import numpy as np
 
 from dask_frf.evaluation.eval_set import EvalSet
 from dask_frf.evaluation.measure import evaluate_measure
-from dask_frf.evaluation.scorer import TREE_GROUPS, stream_key
 from dask_frf.inspection.dropout.tree_features import TreeFeatures
 from dask_frf.inspection.dropout.tree_votes import TreeVoteMeasure, guess_entries
 from dask_frf.inspection.estimates import Estimates, are_pairs
@@ -15,6 +14,7 @@ from dask_frf.kernels.hashing import derive_range
 from dask_frf.kernels.inspecting.dropout import GROUP_MULTIPLE, TreeVotes, new_row_scratch, score_tree_groups
 from dask_frf.kernels.layouts import Array
 from dask_frf.model.forest import Trees
+from dask_frf.model.random_streams import TREE_GROUPS, stream_key
 
 # The sign of the loss of each kind of tree.
 _FEATURE_SIGNS = np.array([1.0, -1.0])  # without, with

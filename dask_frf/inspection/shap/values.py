@@ -16,8 +16,8 @@ from dask_frf.runtime.tasks import task
 from dask_frf.table.block import Block, is_sparse
 from dask_frf.table.build import BLOCK_BYTES, as_table
 from dask_frf.table.containers import coerce_input, is_lazy
-from dask_frf.table.table import PARTITION_BYTES, Table
-from dask_frf.versioning.pickling import public_in
+from dask_frf.table.table import GUESSED_PARTITION_BYTES, Table
+from dask_frf.versioning.saved_state import public_in
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -102,7 +102,7 @@ def shap_values(forest: "BaseForest", X: Any) -> Explanation:
 
 def _block_parts(table: Table, limits: ShapLimits) -> list[_BlockPart]:
     """Divide the blocks into parts that keep to the limits."""
-    guessed_length = max(min(PARTITION_BYTES, limits.share_bytes) // table.row_bytes, 1)
+    guessed_length = max(min(GUESSED_PARTITION_BYTES, limits.share_bytes) // table.row_bytes, 1)
     parts = []
     for block, length in enumerate(table.lengths or [guessed_length] * len(table.pieces)):
         n_parts = max(-(-length // limits.rows), 1)

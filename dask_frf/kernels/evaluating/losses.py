@@ -12,13 +12,13 @@ import numpy as np
 from dask_frf.kernels.jit.compiler import inlined, kernel, uint64
 from dask_frf.kernels.layouts import Array
 
-SQUARED_ERROR, BRIER, ERROR = range(3)
+SQUARED_LOSS, BRIER, ERROR = range(3)
 
 
 class EvalTargets(NamedTuple):
     """All that is needed to score the votes on some rows."""
 
-    loss: int  # SQUARED_ERROR, BRIER or ERROR
+    loss: int  # SQUARED_LOSS, BRIER or ERROR
     y: Array  # float64 [row]: quantities or class numbers
     weights: Array  # [row]
     folds: Array  # [row]: the fold of the `LossSums` that it adds to
@@ -52,7 +52,7 @@ def new_loss_sums(contrasts: Contrasts, n_folds: int) -> LossSums:
 def perfect_vote(targets: EvalTargets, row: int, component: int) -> float:
     """Return one component of the vote that has no loss: the row's y, or else 1 for its class and 0 for any other."""
     y = targets.y[row]
-    if targets.loss == SQUARED_ERROR:
+    if targets.loss == SQUARED_LOSS:
         return y
     return 1.0 if component == y else 0.0
 

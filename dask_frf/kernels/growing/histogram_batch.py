@@ -2,6 +2,15 @@
 
 Each way to split on a feature is a *scan*: a run of cells whose running sum is what goes left. A scan adds up to 0, so
 the next one starts afresh. Most nodes are tiny, and then several scans share one load of the lanes.
+
+Take a histogram `[m, a, b, c]`, whose first cell has the missing values and whose total is `t`:
+
+    kind            cells                           running sums
+    MISSING_LEFT    m, a, b, c - t                  m, m + a, m + a + b, 0
+    MISSING_RIGHT   0, a, b, c + m - t              0, a, a + b, 0
+    ONE_VS_REST     m, a - m, b - a, c - b, -c      m, a, b, c, 0
+
+A running sum of 0 leaves the left side empty, so the search never chooses it.
 """
 
 from typing import NamedTuple

@@ -36,6 +36,8 @@ from dask_frf.kernels.nodes import NO_NODE, Nodes, set_right_child
 from dask_frf.kernels.targets.compiled_target import NodeTotals
 from dask_frf.kernels.tree_params import TreeParams
 
+_BEST = -1  # The last of a workspace's `specs` is that of the best feature so far.
+
 
 @kernel
 def grow_subtree(
@@ -63,10 +65,13 @@ def grow_subtree(
         if may_split(node, context, params):
             _search_features(inputs, rows, start, node, context, params, work)
             if found_split(search, node, context, params):
-                column = work.buffers[work.specs[-1]["buffer"]]
-                limit = last_bin_of_cell(search["cell"], column, len(rows), work.specs[-1])
-                write_split(search, inputs.features, gap_at(column, len(rows), limit), node, params, out, at)
-                middle = start + partition(column, rows, out.nodes[at], work.rows[uint64(1 - half)][start:stop])
+                best = work.specs[_BEST]
+                column = work.buffers[best["buffer"]]
+                last_left = last_bin_of_cell(search["cell"], column, len(rows), best)
+                gap = gap_at(column, len(rows), last_left)
+                write_split(search, inputs.features, gap, node, params, out, at)
+                n_left = partition(column, rows, out.nodes[at], work.rows[uint64(1 - half)][start:stop])
+                middle = start + n_left
                 # The left child goes on top of the stack, and the right child takes this node's place.
                 _set_pending(work.pending[uint64(top + 1)], 1 - half, start, middle, NO_NODE)
                 inherit(context, LEFT, work.contexts[uint64(top + 1)])
@@ -94,11 +99,11 @@ def _set_pending(pending: Record, half: int, start: int, stop: int, parent: int)
 def _search_features(
     inputs: TreeInputs, rows: Array, start: int, node: NodeTotals, context: Record, params: TreeParams, work: Workspace
 ) -> None:
-    """Leave the node's best split in `work.search`, and the spec of its histogram last in `work.specs`."""
+    """Leave the node's best split in `work.search`, and the spec of its histogram in `work.specs[_BEST]`."""
     search = work.search[0]
     search["n_drawn"] = search["n_tried"] = 0
     search["feature"] = NO_FEATURE
-    work.specs[-1]["buffer"] = len(work.candidates)
+    work.specs[_BEST]["buffer"] = len(work.candidates)
     while features_wanted(search, node, params) and search["n_drawn"] < len(inputs.features):
         n_wanted = min(features_wanted(search, node, params), len(work.candidates))
         n_candidates = _draw_candidates(search, context["key"], inputs.features, start, n_wanted, work)
@@ -111,10 +116,10 @@ def _search_features(
 def _draw_candidates(search: Record, key: Key, features: Array, start: int, n_wanted: int, work: Workspace) -> int:
     """Draw the next features that are not known to be constant, and return how many there are."""
     n_candidates, n_drawn = 0, search["n_drawn"]
-    best_buffer = work.specs[-1]["buffer"]
+    best_buffer = work.specs[_BEST]["buffer"]
     while n_candidates < n_wanted and n_drawn < len(features):
         feature = draw_feature(key, n_drawn, len(features), work.feature_order, work.feature_swaps)
-        buffer = n_candidates + (n_candidates >= best_buffer)  # The best feature so far keeps its buffer.
+        buffer = n_candidates + (n_candidates >= best_buffer)  # This skips the buffer of the best feature so far.
         set_candidate(work.candidates, n_candidates, features, feature, buffer)
         n_candidates += start >= work.constant_until[feature]  # The next overwrites a constant one, without a branch.
         n_drawn += 1
@@ -171,4 +176,4 @@ def _keep_spec_of(feature: int, specs: Array, n_specs: int) -> None:
     found = 0
     for k in rolled(n_specs):
         found = select(specs[k]["feature"] == feature, k, found)
-    specs[-1] = specs[uint64(found)]
+    specs[_BEST] = specs[uint64(found)]

@@ -97,7 +97,8 @@ def merge_histograms(a: PartialHistograms, b: PartialHistograms) -> PartialHisto
 def route_rows(inputs: TreeInputs, n_rows: int, nodes: Array, features: Array, work: Workspace, ranges: Array) -> None:
     """Take the rows in `work.rows[0]` down a trunk's splits, and write the ROW_RANGE of each node that they reach.
 
-    `features` has each split's position in `inputs.features`. Only the ranges of the nodes that are not split last.
+    `features` has each split's position in `inputs.features`. A split's own range is not valid afterwards,
+    since its rows have moved on.
     """
     _set_range(ranges[0], 0, 0, n_rows)
     for at in range(len(nodes)):

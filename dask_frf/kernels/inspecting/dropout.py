@@ -11,7 +11,7 @@ import numpy as np
 
 from dask_frf.kernels.evaluating.losses import (
     ERROR,
-    SQUARED_ERROR,
+    SQUARED_LOSS,
     EvalTargets,
     LossSums,
     add_contrasts,
@@ -153,7 +153,7 @@ def _sum_votes(entries: Array, targets: EvalTargets, row: int, scratch: RowScrat
     _fill(scratch.total, len(scratch.total), 0.0)
     for k in range(len(entries)):
         scratch.total[entries[k]["component"]] += entries[k]["value"]
-    own_component = 0.0 if targets.loss == SQUARED_ERROR else targets.y[row]
+    own_component = 0.0 if targets.loss == SQUARED_LOSS else targets.y[row]
     n_kept = 0
     for component in range(len(scratch.total)):
         scratch.components[uint64(n_kept)] = component  # The next one overwrites it, unless it is counted.
@@ -242,5 +242,5 @@ def score_tree_groups(
         find_losses(row_targets, row, scratch.votes, scratch.n_voters, scratch.losses[:n_groups], scratch.spare)
         add_contrasts(loss_sums, row_targets, row, scratch.losses, scratch.spare)
         # If only the row's own class got votes, no tree stands out.
-        if len(row_targets.components) > 1 or targets.loss == SQUARED_ERROR:
+        if len(row_targets.components) > 1 or targets.loss == SQUARED_LOSS:
             _add_influences(entries, n_trees, row_targets, row, scratch, influences)

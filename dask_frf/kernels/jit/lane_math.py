@@ -7,7 +7,8 @@ import numpy as np
 from dask_frf.kernels.jit.compiler import inlined
 from dask_frf.kernels.jit.lanes import Lanes, as_float, broadcast, reinterpret
 
-SMALL_SUM = 2**52  # A whole number from 0 to below this is the mantissa of its sum with it.
+# For a whole n from 0 to below this, the float `SMALL_SUM + n` has n as its mantissa. An addition then converts it.
+SMALL_SUM = 2**52
 _SMALL_SUM_BITS = int(np.float64(SMALL_SUM).view(np.int64))
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _LOG_2 = math.log(2)

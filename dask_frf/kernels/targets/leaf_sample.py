@@ -14,8 +14,10 @@ from dask_frf.kernels.hashing import LEAF_SAMPLES, derive
 from dask_frf.kernels.jit.compiler import inlined, inlined_or_numpy, int64, uint64
 from dask_frf.kernels.layouts import Array, Key, Record
 
-# What a leaf needs of its rows besides their statistics: their second moment, the lowest priority above 32 bits that
-# break ties, and the bits of the y that has it.
+# What a leaf needs of its rows besides their statistics. It is a plain tuple, so that it also fits an int64 array:
+# 0. the sum of their `impurity_term`;
+# 1. their lowest priority in the upper 32 bits, and a hash that breaks ties in the lower;
+# 2. the bits of the y that has that priority.
 LeafSummary = tuple[int, int, int]
 _NO_PRIORITY = 2**63 - 1
 EMPTY_SUMMARY = (0, _NO_PRIORITY, 0)
@@ -36,7 +38,7 @@ def _bits(value: float) -> int:
 
 @inlined
 def _short_priority(exact: float) -> int:
-    """Keep two bytes, so that a saved leaf grows little. A tie is about as fair as the bits that it lacks."""
+    """Keep a priority's first two bytes, so that a saved leaf grows little. Rows that then tie get an even chance."""
     return int64(np.float32(exact).view(np.int32)) >> 16
 
 
@@ -79,7 +81,7 @@ def write_sample(summary: LeafSummary, leaf: Record, detail: Record) -> None:
 
 @inlined
 def read_sample(leaf: Record, detail: Record) -> LeafSummary:
-    """Invert `write_sample`. The second moment is not stored, and comes back as 0."""
+    """Invert `write_sample`. The sum for the impurity is not stored, and comes back as 0."""
     y_bits = detail["sample"] ^ _bits(leaf["value"])
     return 0, _with_tie_breaker(int64(detail["priority"]), y_bits), y_bits
 

@@ -91,9 +91,9 @@ class CompiledRegression(NamedTuple):
         )
 
     def summarize_leaf(self, rows: Array, y: Array, sampler: LeafSampler, is_pure: bool) -> LeafSummary:
-        moment = 0 if is_pure else _second_moment(self, rows, y)
+        impurity_sum = 0 if is_pure else _impurity_sum(self, rows, y)
         priority, sample = sample_rows(rows, y, sampler)
-        return moment, priority, sample
+        return impurity_sum, priority, sample
 
     def write_leaf(self, node: NodeTotals, summary: LeafSummary, out: Nodes, at: int) -> int:
         target_sum = node.totals[_TARGET_SUM]
@@ -128,7 +128,7 @@ class CompiledRegression(NamedTuple):
         # The node was split, so its rows have no common y.
         node = self.node_totals(int64(tree.details[start]["rows"]), np.nan, scratch.totals, scratch.statistics)
         end = self.write_leaf(node, summary, tree, to)
-        tree.details[to]["gain"] = impurities[start]  # Leaves keep their impurity, and not their second moment.
+        tree.details[to]["gain"] = impurities[start]  # Leaves keep their impurity, and not its sum.
         return end
 
     def weighted_vote(self, leaf: Record, detail: Record) -> tuple[float, float]:
@@ -137,10 +137,10 @@ class CompiledRegression(NamedTuple):
 
 
 @inlined
-def _second_moment(target: CompiledRegression, rows: Array, y: Array) -> int:
+def _impurity_sum(target: CompiledRegression, rows: Array, y: Array) -> int:
     """Return the one further sum that a leaf's impurity needs. No split depends on it."""
-    moment = 0
+    impurity_sum = 0
     for i in range(len(rows)):
         deviation = (y[rows[i]["index"]] - target.centre) / target.max_deviation
-        moment += int64(np.rint(criteria.moment_term(target.criterion, rows[i]["payload"], deviation)))
-    return moment
+        impurity_sum += int64(np.rint(criteria.impurity_term(target.criterion, rows[i]["payload"], deviation)))
+    return impurity_sum

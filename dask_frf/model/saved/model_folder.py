@@ -21,7 +21,7 @@ from dask_frf.storage.chunked_array import ConcatArray, Rows
 from dask_frf.storage.folder import DamageError, Folder
 from dask_frf.storage.replace import GENERATION, Generations
 from dask_frf.storage.scratch import workers_without_access
-from dask_frf.versioning.pickling import VERSION
+from dask_frf.versioning.saved_state import VERSION
 
 FORMAT = "dask-frf model"
 MANIFEST = "model.json"

@@ -14,7 +14,7 @@ from dask_frf.targets.classification.class_tables import CONFUSION, CUTOFF, as_d
 from dask_frf.targets.classification.metrics import ClassMetricState
 from dask_frf.targets.classification.pos_label import checked_pos_label, default_pos_label
 from dask_frf.targets.evaluation import Evaluation, figures_from_dict, format_figure, ratio
-from dask_frf.versioning.pickling import public_in
+from dask_frf.versioning.saved_state import public_in
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # in a label, a terminal would act on these
 _LARGEST_SHOWN = 12  # classes in a printed confusion matrix

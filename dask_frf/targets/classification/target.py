@@ -10,7 +10,8 @@ from dask_frf.kernels.evaluating.losses import BRIER, ERROR
 from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.targets.classification import CompiledClassification
 from dask_frf.kernels.targets.compiled_target import CompiledTarget
-from dask_frf.kernels.targets.criteria import CLASSIFICATION_CRITERIA, class_impurity
+from dask_frf.kernels.targets.criteria import class_impurity
+from dask_frf.kernels.targets.criterion_names import CLASSIFICATION_CRITERIA
 from dask_frf.table.block import Block
 from dask_frf.targets.classification.labels import UNKNOWN, check_class_count, find_labels, read_labels
 from dask_frf.targets.classification.metrics import ClassMetricState, class_metric_state
@@ -91,7 +92,7 @@ class ClassificationTarget(Target):
         weights = class_weights / divisors
         return np.asarray(weights / weights.sum())
 
-    def node_impurities(self, votes: Array, mean_gains: Array, compiled: CompiledTarget) -> Array:
+    def node_impurities(self, votes: Array, subtree_impurities: Array, compiled: CompiledTarget) -> Array:
         return class_impurity(compiled.criterion, votes)
 
     def compiled_to_dict(self, compiled: CompiledClassification) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dask_frf.kernels.layouts import Array
 from dask_frf.targets.evaluation import Evaluation, format_figure, ratio
-from dask_frf.versioning.pickling import public_in
+from dask_frf.versioning.saved_state import public_in
 
 
 @dataclass(frozen=True)

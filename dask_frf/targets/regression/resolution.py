@@ -30,16 +30,18 @@ def check_range(lowest: float, highest: float) -> None:
 def find_outlier(targets: Array) -> Outlier | None:
     """Look for a gap between most of the distinct targets and the rest. A fill value counts once, however common."""
     distinct = np.unique(targets)
-    distinct = distinct[np.linspace(0, len(distinct) - 1, min(len(distinct), _MOST_COMPARED)).round().astype(int)]
-    typical = distinct[np.argsort(np.abs(distinct))[(len(distinct) - 1) // 2]]
-    distances = np.abs(distinct - typical)
-    order = np.argsort(distances)
-    ordered = distances[order]
+    evenly_spaced = np.linspace(0, len(distinct) - 1, min(len(distinct), _MOST_COMPARED)).round().astype(int)
+    distinct = distinct[evenly_spaced]
+    typical = distinct[np.argsort(np.abs(distinct))[(len(distinct) - 1) // 2]]  # It has the median size.
+
+    # Going out from there, find the first value in the outer half whose successor is vastly farther away.
+    nearest_first = distinct[np.argsort(np.abs(distinct - typical))]
+    distances = np.abs(nearest_first - typical)
     half = max(len(distinct) // 2, 1)
-    gaps = half + np.flatnonzero(ordered[half + 1 :] > _GAP * ordered[half:-1])
-    if not len(gaps):
+    before_gaps = half + np.flatnonzero(distances[half + 1 :] > _GAP * distances[half:-1])
+    if not len(before_gaps):
         return None
-    others, value = distinct[order[: gaps[0] + 1]], float(distinct[order[-1]])
+    others, value = nearest_first[: before_gaps[0] + 1], float(nearest_first[-1])
     # A few values that differ only by rounding, such as 0 and 1e-17 beside 1, are one value.
     if len(others) < _MANY and abs(value) < _HUGE:
         return None

@@ -6,11 +6,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from dask_frf.kernels.evaluating.losses import SQUARED_ERROR
+from dask_frf.kernels.evaluating.losses import SQUARED_LOSS
 from dask_frf.kernels.fixed_point import LARGEST_SUM, power_of_two_over
 from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.targets.compiled_target import CompiledTarget
-from dask_frf.kernels.targets.criteria import REGRESSION_CRITERIA, fixed_point_centre
+from dask_frf.kernels.targets.criteria import fixed_point_centre
+from dask_frf.kernels.targets.criterion_names import REGRESSION_CRITERIA
 from dask_frf.kernels.targets.regression import CompiledRegression
 from dask_frf.table.block import Block
 from dask_frf.table.role_columns import finite_numbers
@@ -26,7 +27,7 @@ class RegressionTarget(Target):
     task = "regression"
     estimator_type = "regressor"
     criteria = REGRESSION_CRITERIA
-    losses: ClassVar[dict[str, int]] = {"squared_error": SQUARED_ERROR}
+    losses: ClassVar[dict[str, int]] = {"squared_error": SQUARED_LOSS}
     dtype = np.dtype(np.float64)
     has_classes = False
     records_per_row = 2.0
@@ -82,9 +83,9 @@ class RegressionTarget(Target):
     def mean_vote(self, class_weights: Array, divisors: Array, weighted_y: float) -> Array:
         return np.array([weighted_y / class_weights.sum()])
 
-    def node_impurities(self, votes: Array, mean_gains: Array, compiled: CompiledTarget) -> Array:
+    def node_impurities(self, votes: Array, subtree_impurities: Array, compiled: CompiledTarget) -> Array:
         """A node's impurity is all that the splits below it remove, and all that its leaves are left with."""
-        return mean_gains / compiled.gain_scale
+        return subtree_impurities / compiled.gain_scale
 
     def compiled_to_dict(self, compiled: CompiledRegression) -> dict[str, Any]:
         return {

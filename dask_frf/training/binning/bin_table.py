@@ -1,4 +1,4 @@
-"""The second pass: bin the table, into memory or into Zarr. The user's data is not read again."""
+"""The last pass: bin the table, into memory or into Zarr. The user's data is not read again."""
 
 import math
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ _ADDRESSES = 2**52  # Pages that nobody writes take no space.
 class Binned(NamedTuple):
     """The result of the pass."""
 
-    rows: Dependency  # of the `BinnedTable`
+    table: Dependency  # of the `BinnedTable`
     totals: TableTotals
     bin_mapper: BinMapper  # It now knows where an unseen value follows the nearest category.
 
@@ -41,6 +41,7 @@ class _BinnedBlock(NamedTuple):
 
 
 def bin_in_memory(table: Table, stats: TableStats, bin_mapper: BinMapper, runner: Runner) -> Binned:
+    """Bin the table, and join its blocks into arrays that every tree's task gets."""
     blocks = table.map("bin", _bin_block, table.runner.share("bin-mapper", bin_mapper), stats=stats)
     whole = task("join-bins", _join_blocks, *blocks)
     if table.lazy and not table.unordered:
@@ -54,7 +55,7 @@ def bin_in_memory(table: Table, stats: TableStats, bin_mapper: BinMapper, runner
 def bin_to_zarr(
     table: Table, stats: TableStats, bin_mapper: BinMapper, runner: Runner, folder: Folder, chunk_rows: int
 ) -> Binned:
-    """Blocks come in any sizes, so each gets pages of its own."""
+    """Bin the table into Zarr arrays in `folder`. Blocks come in any sizes, so each gets pages of its own."""
     assert table.lengths is not None
     page = _page_rows(table.lengths, bin_mapper, chunk_rows)
     starts = [0, *accumulate(whole_pages(length, page) for length in table.lengths)]

@@ -26,7 +26,9 @@ _REDUNDANCY_BINS = BinCount(32, square_root=True)  # Joint counts need coarse bi
 _MAX_PARTNERS = 32  # With a limit, redundancy takes linear time in the features.
 
 
-def choose_bins(table: Table, params: ForestParams, runner: Runner, budget: int) -> tuple[Table, BinMapper, TableStats]:
+def summarize_and_choose_bins(
+    table: Table, params: ForestParams, runner: Runner, budget: int
+) -> tuple[Table, BinMapper, TableStats]:
     """Summarize a table, and keep only what comes of its sample, which is large.
 
     The table is returned too, as some of its text may have turned out to be dates.
@@ -34,10 +36,10 @@ def choose_bins(table: Table, params: ForestParams, runner: Runner, budget: int)
     summary = summarize(table, params.target_type, params.seed, budget)
     if text_dates := summary.text_dates(table):
         del summary
-        return choose_bins(table.with_text_dates(text_dates), params, runner, budget)
+        return summarize_and_choose_bins(table.with_text_dates(text_dates), params, runner, budget)
     schema = table.schema
     stats = summary.stats(table.n_rows, params.criterion_number)
-    target = stats.target.target
+    target = stats.y.target
     names = commonest_names(table, summary.categories, params.max_categories, budget)
     bin_mapper = _bin_mapper(summary, schema, target, params.bin_count(schema.n_features), names, runner.local)
     if params.redundancy:

@@ -26,7 +26,7 @@ _NAMES_SHARE = 64  # A task's result keeps the text of categories in up to one p
 class TableStats(NamedTuple):
     """What later phases need from the summary, once the bins are chosen."""
 
-    target: TargetStats
+    y: TargetStats
     max_weight: float
     well_populated: frozenset[int]  # See `DataSummary.well_populated`.
     text_row_bytes: int  # on average
@@ -69,7 +69,7 @@ class DataSummary(NamedTuple):
         assert self.target is not None
         text_bytes = sum(counts.text_bytes for counts in self.categories.values())
         return TableStats(
-            target=self.target.stats(criterion),
+            y=self.target.stats(criterion),
             max_weight=self.max_weight,
             well_populated=self.well_populated(n_rows),
             text_row_bytes=text_bytes // self.n_sampled,

@@ -41,7 +41,7 @@ class ChunkTotals(NamedTuple):
 
 
 def chunk_totals(chunk: BinnedChunk, stats: TableStats, bin_mapper: BinMapper) -> ChunkTotals:
-    classes, n_classes = bin_mapper.target.class_numbers(chunk.y), len(stats.target.class_rows)
+    classes, n_classes = bin_mapper.target.class_numbers(chunk.y), len(stats.y.class_rows)
     if len(chunk.weights):
         weights = chunk.weights / _weight_scale(stats)
         by_class = _exact_sums(weights, classes, n_classes)
@@ -50,7 +50,7 @@ def chunk_totals(chunk: BinnedChunk, stats: TableStats, bin_mapper: BinMapper) -
         by_class = np.bincount(classes, minlength=n_classes).astype(object) * int(_ONE / _weight_scale(stats))
 
     magnitude = weighted_magnitude = 0
-    if (magnitudes := stats.target.magnitudes(chunk.y)) is not None:
+    if (magnitudes := stats.y.magnitudes(chunk.y)) is not None:
         # A row without weight is in no bag, and so its target must not coarsen the others' fixed point.
         magnitudes = np.where(weights > 0, magnitudes, 0.0)
         magnitude = _exact_sums(magnitudes, classes, n_classes).sum()

@@ -39,7 +39,7 @@ def _with_fallbacks(context: FitContext, trees: range) -> FitContext:
     sampler, binned = context.spec.sampler, context.binned
     if not may_be_empty(sampler, binned.totals):
         return context
-    fallbacks = find_fallbacks(sampler, trees, binned.rows, context.shape.n_rows, context.plan, context.runner)
+    fallbacks = find_fallbacks(sampler, trees, binned.table, context.shape.n_rows, context.plan, context.runner)
     return replace(context, spec=context.spec._replace(sampler=sampler._replace(fallbacks=fallbacks)))
 
 

@@ -19,7 +19,8 @@ from dask_frf.training.growing.shuffle import Bucket, Buckets
 from dask_frf.training.growing.trunk_nodes import Route, RowPartitioner, State, Trunk
 from dask_frf.training.scratch.checkpoints import Checkpoints
 from dask_frf.training.scratch.tree_store import GrownTree, Reservation, TreePart, TreeStore
-from dask_frf.training.spec import ForestSpec, TreeSetup
+from dask_frf.training.spec import ForestSpec
+from dask_frf.training.tree_setup import TreeSetup
 
 
 def grow_whole_trees(
@@ -52,7 +53,7 @@ def _grow_trees(
     grown = []
     with pool.lend(spec) as grower:
         for tree, reservation in trees.items():
-            spec.sampler.index_row(tree, whole, counts)
+            spec.sampler.draw_counts(tree, whole, counts)
             out = grower.rows_for(int(np.count_nonzero(counts > 0)))
             setup = TreeSetup(tree)
             for step in spec.setup_steps:

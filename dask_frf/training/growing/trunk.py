@@ -17,7 +17,8 @@ from dask_frf.training.context import FitContext
 from dask_frf.training.growing import combiner
 from dask_frf.training.growing.combiner import NodeResult, TreeRequests
 from dask_frf.training.growing.trunk_nodes import State, Trunk, TrunkNode
-from dask_frf.training.spec import ForestSpec, SetupStep, TreeSetup
+from dask_frf.training.spec import ForestSpec
+from dask_frf.training.tree_setup import SetupStep, TreeSetup
 
 # Every task's partial histograms must be merged, so a pass has few tasks.
 _MIN_TASK_ROWS, _USUAL_TASK_ROWS = 50_000, 2_000_000

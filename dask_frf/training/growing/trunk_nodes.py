@@ -18,7 +18,8 @@ from dask_frf.kernels.growing.workspace import new_workspace
 from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.kernels.nodes import MAX_LINK, NODE, set_right_child
 from dask_frf.model.node_arrays import NodeArrays, fields, zero_words
-from dask_frf.training.spec import ForestSpec, TreeSetup
+from dask_frf.training.spec import ForestSpec
+from dask_frf.training.tree_setup import TreeSetup
 
 
 class State(Enum):
@@ -103,7 +104,7 @@ class RowPartitioner:
 
     def in_bag(self, setup: TreeSetup, chunk: BinnedChunk) -> Array:
         """Return the tree's ROWs in the chunk, which last until the next call."""
-        counts = self.spec.sampler.index_row(setup.tree, chunk, self.counts)
+        counts = self.spec.sampler.draw_counts(setup.tree, chunk, self.counts)
         return self.spec.fill_bag(setup, chunk, counts, self.work.rows[0])
 
     def partition(self, route: Route, chunk: BinnedChunk) -> tuple[TreeInputs, list[Array]]:

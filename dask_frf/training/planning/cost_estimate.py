@@ -14,12 +14,12 @@ from dask_frf.table.table import Table
 from dask_frf.targets.classification.labels import check_class_count
 from dask_frf.targets.classification.target import ClassificationTarget
 from dask_frf.targets.target import Target
-from dask_frf.training.binning.choose_bins import choose_bins
+from dask_frf.training.binning.choose_bins import summarize_and_choose_bins
 from dask_frf.training.params import ForestParams
 from dask_frf.training.planning.peak_memory import peak_bytes
 from dask_frf.training.planning.plan import Plan, Planner, temporary_file_bytes
 from dask_frf.training.planning.problem_shape import ProblemShape, problem_shape
-from dask_frf.versioning.pickling import SavedResult, public_in
+from dask_frf.versioning.saved_state import SavedResult, public_in
 
 _BUCKET_FILL = 2 / 3  # of `Plan.bucket_rows`, on average
 
@@ -102,7 +102,7 @@ def estimate_cost(table: Table, params: ForestParams, resources: Resources, plan
         binned_passes=_binned_passes(shape, plan, params, tasks_per_tree),
         subtree_tasks=math.ceil(shape.n_trees * tasks_per_tree),
         memory_budget=resources.budget,
-        peak_memory=peak_bytes(shape, plan, resources, table, params.oob_score, planner.bytes_to_hold(resources)),
+        peak_memory=peak_bytes(shape, plan, resources, table, params.oob_score, planner.cache_bytes(resources)),
         scratch_space=temporary_file_bytes(shape, plan) + stored_trees,
         likely_model_size=int(shape.n_trees * likely_records * params.target_type.saved_record_bytes),
         largest_model_size=shape.n_trees * most_records * shape.record_bytes,
@@ -119,7 +119,7 @@ def _measure(table: Table, params: ForestParams, resources: Resources) -> tuple[
         raise no_rows(table.schema)
     if not table.schema.categorical:
         return table, problem_shape(table, params, target)
-    table, bin_mapper, stats = choose_bins(table, params, table.runner, resources.budget)
+    table, bin_mapper, stats = summarize_and_choose_bins(table, params, table.runner, resources.budget)
     return table, problem_shape(table, params, bin_mapper.target, bin_mapper, stats)
 
 

@@ -3,10 +3,10 @@
 from dask_frf.evaluation.out_of_bag import keeps_votes
 from dask_frf.kernels.growing.histogram_batch import batch_bytes
 from dask_frf.model.categories import NAME_BYTES
-from dask_frf.prediction.votes import voting_bytes
+from dask_frf.prediction.batch_limits import voting_bytes
 from dask_frf.runtime.budget import Resources
 from dask_frf.table.table import Table
-from dask_frf.training.planning.memory import MERGED_AT_ONCE, USABLE_SHARE, held_bytes, sample_bytes
+from dask_frf.training.planning.least_memory import MERGED_AT_ONCE, USABLE_SHARE, held_bytes, sample_bytes
 from dask_frf.training.planning.plan import Plan
 from dask_frf.training.planning.problem_shape import ProblemShape
 
@@ -15,14 +15,14 @@ _VOTE_BYTES = 8  # of a component of a vote, and at most of a y
 
 
 def peak_bytes(
-    shape: ProblemShape, plan: Plan, resources: Resources, table: Table, oob_score: object, bytes_to_hold: int
+    shape: ProblemShape, plan: Plan, resources: Resources, table: Table, oob_score: object, cache_bytes: int
 ) -> int:
     """Return a bound that is within the budget, but for the out-of-bag votes that a forest keeps for each row."""
     kept_votes = shape.n_rows * (shape.vote_width + 1) * _VOTE_BYTES if keeps_votes(oob_score, table) else 0
     if not plan.table_in_memory:
         return resources.budget + kept_votes  # Buckets are as large as the budget allows.
 
-    binning = _reading_bytes(shape, resources, table, bytes_to_hold)
+    binning = _reading_bytes(shape, resources, table, cache_bytes)
     binning += max(sample_bytes(shape, resources), shape.table_bytes)
     working = _growing_bytes(shape, plan, resources)
     if oob_score:
@@ -32,11 +32,11 @@ def peak_bytes(
     return int(min(peak / USABLE_SHARE, resources.budget)) + kept_votes
 
 
-def _reading_bytes(shape: ProblemShape, resources: Resources, table: Table, bytes_to_hold: int) -> int:
+def _reading_bytes(shape: ProblemShape, resources: Resources, table: Table, cache_bytes: int) -> int:
     row_bytes = shape.source_row_bytes + shape.text_row_bytes
     if table.has("groups"):
         row_bytes += NAME_BYTES
-    held = min(bytes_to_hold, shape.n_rows * (row_bytes + shape.binned_row_bytes)) if table.lazy else 0
+    held = min(cache_bytes, shape.n_rows * (row_bytes + shape.binned_row_bytes)) if table.lazy else 0
     return held + _READ_COPIES * row_bytes * min(resources.threads * table.longest_block, shape.n_rows)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dask_frf.runtime.budget import Resources
-from dask_frf.training.planning.memory import (
+from dask_frf.training.planning.least_memory import (
     COMBINER_SHARE,
     MERGED_AT_ONCE,
     MIN_BUCKET_ROWS,
@@ -15,7 +15,7 @@ from dask_frf.training.planning.memory import (
     held_bytes,
 )
 from dask_frf.training.planning.problem_shape import ProblemShape
-from dask_frf.versioning.pickling import SavedResult, public_in
+from dask_frf.versioning.saved_state import SavedResult, public_in
 
 _AMPLE_BUDGET = 1 << 30
 _MAX_HELD_BYTES, _HELD_SHARE = 256 << 20, 1 / 16  # of a lazy table's blocks, and their share of an ample budget
@@ -45,7 +45,7 @@ class Plan(SavedResult):
     forest_in_memory : bool
         Whether tasks return their trees. Otherwise they write them to Zarr.
     kept_records : int
-        A whole tree of up to so many records is returned even so, as most are far below their bound.
+        Where trees are written to Zarr because they might be large, one of up to so many records stays in memory.
     trunk : bool
         Whether the top of each tree is split across chunks. Otherwise one task grows the whole tree.
     bucket_rows : int
@@ -85,7 +85,7 @@ class Plan(SavedResult):
 class Planner:
     """Makes every decision of a fit that depends on the budget. A subclass can force any plan on a small table."""
 
-    def bytes_to_hold(self, resources: Resources) -> int:
+    def cache_bytes(self, resources: Resources) -> int:
         """Return how much of a lazy table may stay in memory between its two passes. Plans leave this much spare."""
         if resources.budget < _AMPLE_BUDGET:
             return 0
@@ -94,7 +94,8 @@ class Planner:
     def plan(self, shape: ProblemShape, resources: Resources) -> Plan:
         check_budget(shape, resources)
         plan = _make_plan(shape, resources)
-        if plan.trunk and shape.pruning.max_splits:  # It bounds a tree only if no trunk divides that among tasks.
+        if plan.trunk and shape.pruning.max_splits:
+            # Each subtree below a trunk may keep `max_splits` splits until the whole tree is pruned.
             plan = _make_plan(replace(shape, pruned_as_grown=False), resources)
         if shape.is_resumable:
             plan = replace(plan, forest_in_memory=False, kept_records=0)

@@ -128,7 +128,7 @@ def _bag_rows(table: Table, params: ForestParams, stats: TableStats | None) -> i
     if isinstance(params.max_samples, float) and (table.has("sample_weight") or params.class_weight):
         draws = float(n_rows)  # A share of the total weight, which is not known yet, may be any number of draws.
     else:
-        class_rows = stats.target.class_rows if stats else np.array([n_rows])
+        class_rows = stats.y.class_rows if stats else np.array([n_rows])
         draws = expected_draws(params, n_rows, class_rows, n_rows)
     expected = -n_rows * math.expm1(-min(draws / n_rows, 1))  # Equal weights give the most distinct rows.
     return min(n_rows, math.ceil(expected + _MARGIN * math.sqrt(expected)) + _MARGIN)

@@ -17,7 +17,7 @@ from dask_frf.storage.folder import Folder
 from dask_frf.training.pruning.prune_large_tree import prune_large_tree
 from dask_frf.training.pruning.prune_subtree import PRUNING_BYTES, PruneParams, prune_subtree
 from dask_frf.training.pruning.segments import divide_tree
-from dask_frf.training.scratch.tree_store import Reservation, TreePart, TreeStore, fits_in_memory, loaded_if_small
+from dask_frf.training.scratch.tree_store import Reservation, TreePart, TreeStore, is_forest_small, loaded_if_small
 from dask_frf.training.scratch.work_dir import open_scratch
 
 _MIN_SEGMENT_RECORDS, _MAX_SEGMENT_RECORDS = 256, 2**30  # Positions in a segment have 32 bits.
@@ -44,7 +44,7 @@ def with_min_samples_split(
     max_records = min(max(max_records, _MIN_SEGMENT_RECORDS), _MAX_SEGMENT_RECORDS)
     longest_tree = int(np.diff(forest.trees.bounds).max())
 
-    in_memory = fits_in_memory(forest, resources)
+    in_memory = is_forest_small(forest, resources)
     with nullcontext() if in_memory else open_scratch(work_dir, _runner_for(forest, runner)) as scratch:
         store = TreeStore(params.target, scratch, min(max_records, longest_tree))
         pruned = prune_trees(forest, PruneParams(min_rows=min_samples_split), runner, store, max_records)

@@ -56,8 +56,9 @@ def _nth_highest(read_values: Callable[[], Iterator[Array]], n: int) -> int:
     for shift in _DIGIT_BITS, 0:
         counts = np.zeros(_DIGITS, np.int64)
         for values in read_values():
-            leading = values >> shift
-            np.add.at(counts, leading[leading >> _DIGIT_BITS == prefix] % _DIGITS, 1)
+            leading = values >> shift  # the digits found so far, and the next one
+            has_prefix = leading >> _DIGIT_BITS == prefix
+            np.add.at(counts, leading[has_prefix] % _DIGITS, 1)
         n_at_least = np.cumsum(counts[::-1])
         digit = max(int(np.count_nonzero(n_at_least >= n)) - 1, 0)
         n -= int(counts[digit + 1 :].sum())

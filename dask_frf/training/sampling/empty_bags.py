@@ -22,7 +22,7 @@ _FIRST_ROWS = 1024
 _SURE_DRAWS = 64  # A bag that expects so many is empty less than once in 10^27 times.
 
 # By tree: the priority and the name of its best row or group. The lowest priority wins.
-Candidates = dict[int, tuple[float, int]]
+BestUnits = dict[int, tuple[float, int]]
 
 
 def may_be_empty(sampler: Sampler, totals: TableTotals) -> bool:
@@ -39,16 +39,16 @@ def find_fallbacks(
     sampler: Sampler, trees: range, binned: Dependency, n_rows: int, plan: Plan, runner: Runner
 ) -> dict[int, int]:
     """Return `Sampler.fallbacks`. The first rows often show that no tree needs one, which saves a pass."""
-    check = partial(task, "check-bags", _find_candidates, binned, sampler=sampler)
+    check = partial(task, "check-bags", _find_best_units, binned, sampler=sampler)
     first_rows = range(min(n_rows, _FIRST_ROWS))
     (found,) = runner.compute([check(trees=list(trees), rows=first_rows)])
     if found and n_rows > len(first_rows):
         parts = [check(trees=list(found), rows=rows) for rows in spans(range(n_rows), plan.chunk_rows)]
-        (found,) = runner.compute([reduction("merge-bags", _merge_candidates, parts)], "Checking the bags", parts)
+        (found,) = runner.compute([reduction("merge-bags", _merge_best_units, parts)], "Checking the bags", parts)
     return {tree: unit for tree, (_, unit) in found.items()}
 
 
-def _find_candidates(table: BinnedTable, sampler: Sampler, trees: list[int], rows: range) -> Candidates:
+def _find_best_units(table: BinnedTable, sampler: Sampler, trees: list[int], rows: range) -> BestUnits:
     """For each tree that drew none of these rows, choose one in proportion to its rate."""
     chunk = table._replace(bins=np.empty((len(table.bins), 0))).chunk(rows)  # Draws do not depend on the features.
     rates = _rates(sampler, chunk)
@@ -57,7 +57,7 @@ def _find_candidates(table: BinnedTable, sampler: Sampler, trees: list[int], row
         return {}
     found = {}
     for tree in trees:
-        if not sampler.index_row(tree, chunk).any():
+        if not sampler.draw_counts(tree, chunk).any():
             if sampler.subsamples:
                 units, unit_rates = _by_unit(chunk, np.sign(rates) * sampler.in_subsample(tree, chunk))
             priorities = _exponentials(key_of(sampler.seed, FALLBACKS, tree), units) / unit_rates
@@ -92,6 +92,6 @@ def _exponentials(key: Key, units: Array) -> Array:
     return -np.log((hashes + 1.0) / 2.0**64)
 
 
-def _merge_candidates(*parts: Candidates) -> Candidates:
+def _merge_best_units(*parts: BestUnits) -> BestUnits:
     """Keep the trees that drew nothing in any part."""
     return {tree: min(part[tree] for part in parts) for tree in parts[0] if all(tree in part for part in parts)}

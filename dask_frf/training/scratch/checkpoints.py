@@ -11,12 +11,13 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from dask_frf.kernels.jit.compiler import source_code
+from dask_frf.kernels.jit.cache import source_code
 from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
 from dask_frf.storage.chunked_array import ChunkedArray
-from dask_frf.storage.folder import DamageError, Folder
+from dask_frf.storage.folder import DRAFT, DamageError, Folder
+from dask_frf.storage.heartbeat import LastBeats, still_silent
 from dask_frf.training.scratch.tree_store import GrownTree, Reservation, StoredNodes, TreePart, TreeStore, concat_parts
 
 DONE = "done"  # the subfolder of the checkpoints
@@ -67,9 +68,9 @@ def digest_of(*values: object) -> str:
 
 
 def resume_trees(
-    previous_runs: list[Folder], trees: range, ours: Checkpoints, store: TreeStore, max_records: int, runner: Runner
+    previous_runs: LastBeats, trees: range, ours: Checkpoints, store: TreeStore, max_records: int, runner: Runner
 ) -> dict[int, GrownTree]:
-    """Copy the finished trees of abandoned fits, and then remove what those have left."""
+    """Copy the finished trees of abandoned fits, and remove the folders that then have nothing more to give."""
     (ours.scratch / DONE).make()
     theirs = [ours._replace(scratch=folder) for folder in previous_runs]
     sources = {tree: each for each in theirs for tree in each.finished_trees() if tree in trees}
@@ -78,11 +79,16 @@ def resume_trees(
         for tree, source in sources.items()
     ]
     copies = runner.compute(tasks, "Resuming") if tasks else []
-    for each in theirs:
-        is_of_other_data = (each.scratch / DONE).names() and not each.finished_trees()
-        if not is_of_other_data:  # which someone may yet want to resume
-            each.scratch.remove()
+    for folder in still_silent(previous_runs):  # A fit that was only suspended may have woken since.
+        if _has_nothing_more(ours._replace(scratch=folder), trees):
+            folder.remove()
     return {tree: grown for tree, grown in zip(sources, copies, strict=True) if grown}
+
+
+def _has_nothing_more(theirs: Checkpoints, trees: range) -> bool:
+    """Trees of other data, or beyond those that this fit wants, stay for a fit that may yet resume with them."""
+    n_covered = sum(tree < trees.stop for tree in theirs.finished_trees())
+    return n_covered == sum(not DRAFT.fullmatch(name) for name in (theirs.scratch / DONE).names())
 
 
 def _copy_tree(

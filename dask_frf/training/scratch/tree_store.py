@@ -7,7 +7,7 @@ import numpy as np
 
 from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.targets.compiled_target import CompiledTarget
-from dask_frf.model.forest import Forest
+from dask_frf.model.forest import BUDGET_PER_FOREST_BYTE, Forest
 from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.runtime.budget import Resources
 from dask_frf.runtime.runner import Runner
@@ -132,12 +132,12 @@ def concat_parts(
     )
 
 
-def fits_in_memory(forest: Forest, resources: Resources) -> bool:
-    return forest.nbytes <= resources.budget // 4
+def is_forest_small(forest: Forest, resources: Resources) -> bool:
+    return BUDGET_PER_FOREST_BYTE * forest.nbytes <= resources.budget
 
 
 def loaded_if_small(forest: Forest, resources: Resources) -> Forest:
     """Read a stored forest into memory if it fits. Trees go to Zarr whenever they might not, and often they do fit."""
-    if not forest.trees.in_memory and fits_in_memory(forest, resources):
+    if not forest.trees.in_memory and is_forest_small(forest, resources):
         return forest.loaded()
     return forest

@@ -12,7 +12,7 @@ from typing import Any
 
 from dask_frf.runtime.runner import Runner
 from dask_frf.storage.folder import Folder, StoreError
-from dask_frf.storage.heartbeat import abandoned, beating
+from dask_frf.storage.heartbeat import LastBeats, abandoned, beating
 from dask_frf.storage.scratch import Scratch
 from dask_frf.table.table import Table
 from dask_frf.training.params import ForestParams
@@ -31,9 +31,9 @@ class WorkDir:
     runner: Runner
     cleanup: ExitStack
     scratch: Scratch | None = None  # Without a named `work_dir`, there is none until the plan needs one.
-    previous_runs: list[Folder] = field(default_factory=list)  # the folders of unfinished fits like this one
+    previous_runs: LastBeats = field(default_factory=dict)  # the folders of unfinished fits like this one
 
-    def reserve(self, n_bytes: int) -> None:
+    def ensure_scratch(self, n_bytes: int) -> None:
         """Make the scratch folder if there is none, and check that its disk has so many bytes free."""
         if self.scratch is None:
             self.scratch = self.cleanup.enter_context(open_scratch(None, self.runner))
@@ -64,7 +64,7 @@ def open_work_dir(params: ForestParams, table: Table, runner: Runner) -> Iterato
         claims = {folder: claim for folder, claim in _read_claims(parent) if claim["call"] == call}
         previous_runs = abandoned(list(claims))
         if previous_runs:
-            params = replace(params, seed=claims[previous_runs[0]]["seed"])
+            params = replace(params, seed=claims[next(iter(previous_runs))]["seed"])
 
         scratch = cleanup.enter_context(open_scratch(parent, runner))
         cleanup.enter_context(beating(scratch.folder))

@@ -3,7 +3,7 @@ import numpy as np
 from dask_frf.kernels.growing.category_order import MANY_CATEGORIES, MIN_ROWS, order_categories
 from dask_frf.kernels.layouts import MISSING, RARE
 from dask_frf.kernels.targets.classification import CompiledClassification
-from dask_frf.kernels.targets.criteria import SQUARED_ERROR
+from dask_frf.kernels.targets.criterion_names import SQUARED_ERROR
 
 
 def ranks_of(by_level):

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 from dask_frf.kernels.jit import lanes
-from dask_frf.kernels.jit.compiler import inlined, kernel, source_code, uint64
+from dask_frf.kernels.jit.cache import source_code
+from dask_frf.kernels.jit.compiler import inlined, kernel, uint64
 
 pytestmark = [pytest.mark.quick, pytest.mark.skipif(numba.config.DISABLE_JIT, reason="Nothing is compiled.")]
 

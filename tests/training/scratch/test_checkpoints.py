@@ -42,6 +42,22 @@ def interrupt(estimator, after_trees, y=Y):
         estimator.fit(X, y)
 
 
+def test_a_smaller_fit_leaves_the_other_finished_trees(tmp_path):
+    interrupt(forest(tmp_path), after_trees=4)
+    assert forest(tmp_path, n_estimators=2).fit(X, Y).report_.resumed_trees == 2
+    assert forest(tmp_path).fit(X, Y).report_.resumed_trees == 4
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_fit_that_wakes_while_another_resumes_keeps_its_folder(tmp_path, monkeypatch):
+    interrupt(forest(tmp_path), after_trees=4)
+    (folder,) = tmp_path.iterdir()
+    write = Checkpoints.write
+    monkeypatch.setattr(Checkpoints, "write", lambda *args: ((folder / "alive").write_text("1"), write(*args)))
+    assert forest(tmp_path).fit(X, Y).report_.resumed_trees == 4
+    assert list(tmp_path.iterdir()) == [folder]
+
+
 @pytest.mark.parametrize("parameters", [{}, {"max_leaf_nodes": 30}])
 @pytest.mark.parametrize(("first", "second"), [(False, False), (True, True), (True, False)])
 def test_finished_trees_are_not_grown_again(first, second, parameters, planned, tmp_path, monkeypatch):

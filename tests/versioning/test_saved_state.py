@@ -111,8 +111,8 @@ def test_the_codes_of_the_criteria(criterion, code):
 def test_pickles_name_only_public_classes(classifier, regressor):
     assert names_in(classifier) == {"RandomForestClassifier"}
     assert names_in([regressor, clone(RandomForestRegressor(storage_options={}))]) == {"RandomForestRegressor"}
-    assert names_in(classifier.estimators_) == {"ClassifierTree", "TreeWithCategories", "RandomForestClassifier"}
-    assert names_in(regressor[0]) == {"RegressorTree", "TreeWithCategories", "RandomForestRegressor"}
+    assert names_in(classifier.estimators_) == {"ClassifierTree", "RandomForestClassifier"}
+    assert names_in(regressor[0]) == {"RegressorTree", "RandomForestRegressor"}
     assert names_in(inspection.shap_values(regressor, X[:2])) == {"inspection.Explanation"}
     results = {
         "ClassEvaluation": classifier.oob_evaluation_,
@@ -125,6 +125,14 @@ def test_pickles_name_only_public_classes(classifier, regressor):
     for name, result in results.items():
         assert names_in(result) == {name}
         assert pickle.loads(pickle.dumps(result)) == result
+
+
+def test_a_tree_is_pickled_without_scikit_learns_arrays():
+    forest = RandomForestClassifier(1, class_weight={0: 3}, bootstrap=False).fit(X[["smooth"]], LABELS)
+    content = pickle.dumps(forest[0])
+    assert b"sklearn.tree" not in content
+    for name in "weighted_n_node_samples", "threshold", "value":
+        assert_array_equal(getattr(pickle.loads(content).tree_, name), getattr(forest[0].tree_, name))
 
 
 def test_what_json_cannot_hold_survives():
