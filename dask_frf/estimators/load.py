@@ -20,6 +20,15 @@ def load(
 
     A forest that takes over a quarter of the memory budget stays where it is, and prediction reads it
     in pages; workers must then be able to reach `path`.
+
+    Parameters
+    ----------
+    path : path or fsspec URL
+        The folder that `save` wrote.
+    memory_budget : int or str, optional
+        As for the estimators. The loaded one keeps it.
+    storage_options : dict, optional
+        For fsspec.
     """
     asked = budget_in_bytes(memory_budget)
     runner = storage_runner(None, asked)

@@ -56,7 +56,7 @@ html_copy_source = False
 html_show_copyright = False
 html_domain_indices = False
 
-_RESULT_CLASS = "\n.. autoclass:: dask_frf.{}\n   :members:\n   :inherited-members: tuple\n"
+_RESULT_CLASS = "\n.. autoclass:: dask_frf.{}()\n   :members:\n   :inherited-members: tuple\n"
 _LOADS_FROM_OUTSIDE = re.compile(r"""(?:\bsrc=|<link\b[^>]*\bhref=|url\(|@import )["']?(?:https?:)?//[^"')\s]+""")
 
 

@@ -35,10 +35,25 @@ class ClassEvaluation(Evaluation):
 
     Precision, recall, F1, ROC AUC and average precision describe the class `pos_label` against the rest. If that is
     None, as it is by default with more than two classes, they are unweighted (macro) means over the classes.
+
+    Attributes
+    ----------
+    n_rows, n_unscored : int
+        The rows that were scored, and out of bag those that every tree drew.
+    accuracy, majority_baseline : float
+        The share that is predicted rightly, and what always predicting these rows' commonest class would reach.
+    log_loss : float
+        The mean negative logarithm of the true class's probability.
+    precision, recall, f1, roc_auc, average_precision : float
+        The figures of `pos_label`, or their macro means.
+    macro_precision, macro_recall, macro_f1 : float
+        The macro means, whatever `pos_label` is.
+    per_class : DataFrame
+        Each class's support and figures.
     """
 
     accuracy: float
-    majority_baseline: float  # the accuracy of always predicting these rows' commonest class
+    majority_baseline: float
     log_loss: float
     classes: list[dict[str, Any]]  # See `class_tables` for these three.
     confusions: Array
@@ -63,7 +78,8 @@ class ClassEvaluation(Evaluation):
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        """Invert `to_dict`. The headline figures are derived again, as the first release gave them another meaning."""
+        """Invert `to_dict`."""
+        # The headline figures are derived again, as they have another meaning in model format 1.
         figures = figures_from_dict(data)
         labels = [each["class"] for each in figures["classes"]]
         return cls(

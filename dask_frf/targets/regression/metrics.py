@@ -70,7 +70,15 @@ class RegressionMetricState:
 @public_in("dask_frf")
 @dataclass(frozen=True, repr=False)
 class RegressionEvaluation(Evaluation):
-    """A regressor's figures: `r2`, `rmse` and `mae`."""
+    """A regressor's figures.
+
+    Attributes
+    ----------
+    n_rows, n_unscored : int
+        The rows that were scored, and out of bag those that every tree drew.
+    r2, rmse, mae : float
+        The coefficient of determination, the root mean squared error and the mean absolute error.
+    """
 
     r2: float
     rmse: float
