@@ -36,16 +36,18 @@ class Data:
     def checked_column_names(self, needed: NeededColumns) -> list[str]:
         """Return the names of all the data's columns, having checked that the needed ones are among them."""
         from dask_frf.files import column_names
-        from dask_frf.table.schema import some
+        from dask_frf.table.schema import first_few
 
         names = column_names(self.location, self.options)
         for flag, given in (needed | {"--categorical": self.options.text_columns}).items():
             if absent := [name for name in given if name is not None and name not in names]:
-                raise ValueError(f"{flag} needs the column {some(absent)}, but the data has only {some(names, 30)}.")
+                raise ValueError(
+                    f"{flag} needs the column {first_few(absent)}, but the data has only {first_few(names, 30)}."
+                )
         return names
 
     def check_output(self, output: str) -> None:
-        """Refuse a bad --output at the start, and not after hours of work."""
+        """Refuse, before any work, an --output that is the data itself or whose format is unknown."""
         from dask_frf.files import is_read_by, output_format
 
         if is_read_by(output, self.location, self.options):

@@ -14,14 +14,14 @@ POS_LABEL = click.option(
 
 def parse_pos_label(text: str, classes: list[Any] | None) -> Any:
     """Return the class that the flag's text stands for. A regressor's `classes` are None."""
-    from dask_frf.table.schema import some
+    from dask_frf.table.schema import first_few
 
     if classes is None:
         raise click.UsageError("--pos-label names a class, and cannot be used for regression. Leave it out.")
     for label in classes:
         if str(label) == text or label == _parse_number(text):
             return label
-    raise click.UsageError(f"--pos-label {text!r} is not one of the classes, which are {some(classes)}.")
+    raise click.UsageError(f"--pos-label {text!r} is not one of the classes, which are {first_few(classes)}.")
 
 
 def _parse_number(text: str) -> Decimal | None:

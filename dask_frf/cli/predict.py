@@ -31,7 +31,7 @@ def predict(model: str, data: Data, run: RunOptions, output: str, proba: bool, k
     """Write MODEL's predictions for DATA, in the order of its rows."""
     from dask_frf.files import output_format, write_table
     from dask_frf.files.parts import original_name
-    from dask_frf.table.schema import some
+    from dask_frf.table.schema import first_few
 
     data.check_output(output)
     estimator = load_estimator(model, data, run)
@@ -52,7 +52,7 @@ def predict(model: str, data: Data, run: RunOptions, output: str, proba: bool, k
     predictions = estimator.predict_frame(frame, originals, proba)
     predictions.columns = [*keep, *predictions.columns[len(keep) :]]
     write_table(predictions, output, data.options.storage_options, run.runner)
-    run.log(f"Wrote the columns {some(list(predictions.columns))}")
+    run.log(f"Wrote the columns {first_few(list(predictions.columns))}")
 
 
 def _features_typed_by_reading(table: "Parts", keep: Sequence[str]) -> list[str]:

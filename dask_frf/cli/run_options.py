@@ -1,4 +1,4 @@
-"""The flags that say where a command runs also start or reach its cluster."""
+"""Define the flags that say where a command runs, and start or reach the cluster that they name."""
 
 import logging
 from collections.abc import Iterator

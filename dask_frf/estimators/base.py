@@ -28,7 +28,7 @@ from dask_frf.runtime.current_runner import current_runner
 from dask_frf.runtime.runner import Runner
 from dask_frf.table.build import BLOCK_BYTES, as_table
 from dask_frf.table.containers import coerce_input, coerce_y, is_lazy
-from dask_frf.table.roles import find_roles
+from dask_frf.table.find_roles import find_roles
 from dask_frf.table.table import Table
 from dask_frf.targets.classification.pos_label import checked_pos_label
 from dask_frf.targets.evaluation import Evaluation

@@ -124,7 +124,7 @@ CLASSIFIER = _TEMPLATE.format(
     predictions=["low", "high"],
     criterion="""\
 criterion : {"gini", "entropy", "log_loss"}, default="gini"
-    The impurity that splits lower. The last two are the same.""",
+    The impurity that splits lower. "log_loss" is another name for "entropy".""",
     parameters="""\
 class_weight : dict or {"balanced", "balanced_subsample"}, default=None
     Multiplies the weights of each class's rows. "balanced" makes the classes weigh the same in the table, and

@@ -74,7 +74,7 @@ def lazy_out_of_bag_votes(forest: Forest, rows: TrainingRows, limits: BatchLimit
     shared_trees = table.runner.share("forest", trees)
     chunks = table.map("bin", _bin_and_check, shared_trees, by_block={"expected": rows.fingerprints})
     max_rows = limits.rows if needs_shorter_blocks(table, meta, limits.rows) else table.longest_block
-    vote = partial(_votes, sampler=forest.sampler, window=limits.window, owner=trees.owner)
+    vote = partial(_votes, sampler=forest.sampler, window=limits.window, keep_alive=trees.owner)
     votes, lengths = [], []
     for chunk, length in zip(chunks, table.lengths, strict=True):
         for span in spans(range(length), max_rows) or [range(0)]:
@@ -122,5 +122,5 @@ def _bin_and_check(block: Block, first: int, trees: Trees, expected: int) -> Bin
     return chunk
 
 
-def _votes(trees: Trees, chunk: BinnedChunk, rows: range, sampler: Sampler, window: int, owner: object) -> Array:
+def _votes(trees: Trees, chunk: BinnedChunk, rows: range, sampler: Sampler, window: int, keep_alive: object) -> Array:
     return out_of_bag_votes(trees, sampler, chunk.part(rows), window)

@@ -9,7 +9,7 @@ from fsspec.utils import infer_compression
 
 from dask_frf.files.arrow.write import arrow_tables, write_csv, write_parquet
 from dask_frf.files.columns import select_columns
-from dask_frf.files.partitions import compute_in_batches, compute_together
+from dask_frf.files.fetch import compute_in_batches, compute_together
 from dask_frf.files.parts import Parts
 from dask_frf.files.source import format_suffix, split_location
 from dask_frf.files.zarr.write import write_zarr

@@ -30,11 +30,19 @@ def leaf_indices(trees: Trees, table: Table, limits: BatchLimits) -> Any:
         return _find_leaves(trees, trees.bins(table.block(0)), all_trees, limits.window)
     shared_trees = table.runner.share("forest", trees)
     binned = table.map("bin", _bin, shared_trees)
-    owner = trees.owner
+    keep_alive = trees.owner
 
     def tasks_for(tree_range: range) -> list[Delayed]:
         return [
-            task("leaves", _find_leaves, shared_trees, bins, tree_range=tree_range, window=limits.window, owner=owner)
+            task(
+                "leaves",
+                _find_leaves,
+                shared_trees,
+                bins,
+                tree_range=tree_range,
+                window=limits.window,
+                keep_alive=keep_alive,
+            )
             for bins in binned
         ]
 
@@ -94,7 +102,7 @@ def _bin(block: Block, first: int, trees: Trees) -> Array:
     return trees.bins(block)
 
 
-def _find_leaves(trees: Trees, bins: Array, tree_range: range, window: int, owner: object = None) -> Array:
+def _find_leaves(trees: Trees, bins: Array, tree_range: range, window: int, keep_alive: object = None) -> Array:
     """Return the leaves' numbers as `[row, tree]`. A lazy graph passes `Trees.owner`, only to hold on to it."""
     found = np.empty((len(tree_range), len(bins)), np.intp)
     cursors = new_cursors(bins, np.arange(len(bins), dtype=np.uint32), may_copy=trees.in_memory)

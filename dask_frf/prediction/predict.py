@@ -93,7 +93,7 @@ def prediction_tasks(
 ) -> list[Delayed]:
     """Return a task for each block, whose result is what `finish` gives for it."""
     shared_trees = table.runner.share("forest", trees)
-    settings = {"finish": finish, "limits": limits, "aggregator": aggregator, "join": join, "owner": trees.owner}
+    settings = {"finish": finish, "limits": limits, "aggregator": aggregator, "join": join, "keep_alive": trees.owner}
     if trees.in_memory or table.lengths is None:
         return table.map("predict", predict_block, shared_trees, **settings)
 
@@ -113,7 +113,7 @@ def predict_block(
     limits: BatchLimits,
     aggregator: Aggregator = _MEAN,
     join: Join = _concatenate,
-    owner: object = None,
+    keep_alive: object = None,
 ) -> Any:
     """Return what `finish` gives for one block. A lazy graph passes `Trees.owner`, only so that it holds on to it."""
     binned = _bin(block, first, trees)
@@ -131,7 +131,7 @@ def _predict_binned(
     limits: BatchLimits,
     aggregator: Aggregator,
     join: Join,
-    owner: object = None,
+    keep_alive: object = None,
 ) -> list[Any]:
     """Return each block's result. A block that is over the limits comes alone, and is taken in batches."""
     if len(blocks[0].bins) > limits.rows:

@@ -26,7 +26,7 @@ from dask_frf.table.containers import is_frame, is_instance, is_lazy
 from dask_frf.table.excerpt import Excerpt
 from dask_frf.table.frames import TEXT_DTYPE
 from dask_frf.table.reader import Reader
-from dask_frf.table.schema import Schema, some
+from dask_frf.table.schema import Schema, first_few
 from dask_frf.table.table import Table
 
 if TYPE_CHECKING:
@@ -76,13 +76,13 @@ def check_frame_columns(trees: Trees, X: Any, keep: Any, proba: bool) -> FrameCo
     keep = list(dict.fromkeys(keep)) if is_list else [keep]
     check_proba(trees, proba)
     if keep and not is_frame(X):
-        raise ValueError(f"keep names the columns {some(keep)}, but X is not a frame.")
+        raise ValueError(f"keep names the columns {first_few(keep)}, but X is not a frame.")
     if absent := [name for name in keep if name not in X.columns]:
-        raise ValueError(f"keep names {some(absent)}, but X has only the columns {some(list(X.columns))}.")
+        raise ValueError(f"keep names {first_few(absent)}, but X has only the columns {first_few(list(X.columns))}.")
     columns = FrameColumns(keep, trees.target.classes if proba else None)
     score_names = {PREDICTION, *columns.probability_names}
     if clashing := [name for name in keep if name in score_names]:
-        raise ValueError(f"The kept column {some(clashing)} has the name of a column of scores. Rename it in X.")
+        raise ValueError(f"The kept column {first_few(clashing)} has the name of a column of scores. Rename it in X.")
     return columns
 
 
@@ -119,7 +119,7 @@ def _predict_partitions(
     if needs_shorter_blocks(table, no_results, limits.rows):
         X = _split_partitions(X, limits.rows, table.counted().longest_block)
     return X.map_partitions(
-        partial(_predict_partition, reader=table.reader, columns=columns, limits=limits, owner=trees.owner),
+        partial(_predict_partition, reader=table.reader, columns=columns, limits=limits, keep_alive=trees.owner),
         table.runner.share("forest", trees),
         meta=columns.kept_and_scores(meta_of(X), no_results),
         enforce_metadata=False,
@@ -135,7 +135,7 @@ def _split_partitions(X: "dd.DataFrame", max_rows: int, longest: int) -> "dd.Dat
 
 
 def _predict_partition(
-    rows: pd.DataFrame, trees: Trees, reader: Reader, columns: FrameColumns, limits: BatchLimits, owner: object
+    rows: pd.DataFrame, trees: Trees, reader: Reader, columns: FrameColumns, limits: BatchLimits, keep_alive: object
 ) -> pd.DataFrame:
     results = predict_block(reader.read(rows, {}), 0, trees, columns.finish, limits)
     return columns.kept_and_scores(rows, results)

@@ -38,10 +38,12 @@ class Predictor(NamedTuple):
         budget = budget_in_bytes(estimator.memory_budget)
         return cls(estimator.forest_, estimator.n_jobs, bool(estimator.verbose), budget)
 
-    def runner_for(self, X: Any) -> Runner:
+    def runner_for(self, X: Any, has_lazy_results: bool) -> Runner:
         """Return where to work on X. Rows that this process holds are not sent to a cluster."""
         runner = current_runner(self.n_jobs, self.verbose)
-        return runner if is_lazy(X) else runner.local
+        if not is_lazy(X):
+            return runner.local
+        return runner.for_lazy_results if has_lazy_results else runner
 
     def resources(self, runner: Runner) -> Resources:
         return resources(runner, self.memory_budget)
@@ -54,9 +56,7 @@ class Predictor(NamedTuple):
         `roles` and `ignored` are as for `as_table`, and `width` is as for `batch_limits`.
         """
         trees, X = self.forest.trees, coerce_input(X)
-        runner = self.runner_for(X)
-        if is_lazy(X) and not roles:
-            runner = runner.for_lazy_results
+        runner = self.runner_for(X, has_lazy_results=not roles)
         is_small = trees.in_memory and guess_work_bytes(X, _BYTES_PER_VALUE * (width or trees.vote_width)) <= SMALL_JOB
         if is_small and self.memory_budget is None:
             limits = _AMPLE

@@ -9,7 +9,7 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.raster.crs import check_same_crs
 from dask_frf.raster.cube import StackedCube, import_xarray
 from dask_frf.raster.no_data import group_markers, has_data, label_markers
-from dask_frf.table.schema import some
+from dask_frf.table.schema import first_few
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -35,7 +35,7 @@ def align_layer(layer: "xr.DataArray", cube: StackedCube, role: str) -> AlignedL
     layer = layer.squeeze([dim for dim, size in layer.sizes.items() if size == 1 and dim not in grid.dims])  # one band
     if set(layer.dims) != set(grid.dims):
         raise ValueError(
-            f"The {role}s lie along {some(layer.dims)}, and the cube's pixels along {some(grid.dims)}. "
+            f"The {role}s lie along {first_few(layer.dims)}, and the cube's pixels along {first_few(grid.dims)}. "
             "List the cube's other dimensions in feature_dims."
         )
     grid_chunks = {dim: max(sizes) for dim, sizes in grid.chunksizes.items()}

@@ -11,7 +11,7 @@ from dask_frf.raster.crs import grid_mapping_of
 from dask_frf.raster.names import feature_names
 from dask_frf.raster.no_data import has_data, markers_in
 from dask_frf.runtime.dask_internals import meta_of
-from dask_frf.table.schema import some
+from dask_frf.table.schema import first_few
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -44,7 +44,9 @@ def stack_cube(cube: "xr.DataArray | xr.Dataset", feature_dims: str | Iterable[s
         raise ValueError(f"empty_if must be 'all' or 'any', not {empty_if!r}.")
     feature_dims = [feature_dims] if isinstance(feature_dims, str) else list(feature_dims)
     if absent := [dim for dim in feature_dims if dim not in cube.dims]:
-        raise ValueError(f"feature_dims has {some(absent)}, but the cube's dimensions are {some(list(cube.dims))}.")
+        raise ValueError(
+            f"feature_dims has {first_few(absent)}, but the cube's dimensions are {first_few(list(cube.dims))}."
+        )
     if isinstance(cube, xarray.Dataset):
         all_variables = dict(cube.data_vars)
     else:  # Its features are named by their coordinates alone, unless there is just one.
@@ -99,8 +101,8 @@ def _stack_variable(
     allowed_dims = [*pixel_dims, *feature_dims]
     if variable.dtype.kind not in "biuf" or set(variable.dims).difference(allowed_dims):
         raise ValueError(
-            f"The variable {name!r} must hold numbers along {some(allowed_dims)}, but has {variable.dtype} "
-            f"along {some(variable.dims)}. Drop it, or add to feature_dims."
+            f"The variable {name!r} must hold numbers along {first_few(allowed_dims)}, but has {variable.dtype} "
+            f"along {first_few(variable.dims)}. Drop it, or add to feature_dims."
         )
     own_feature_dims = [dim for dim in feature_dims if dim in variable.dims]
     chunks: dict[Hashable, int | str] = {} if variable.chunks else dict.fromkeys(variable.dims, "auto")

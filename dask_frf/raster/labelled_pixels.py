@@ -13,7 +13,7 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.raster.align import align_layer
 from dask_frf.raster.cube import EmptyIf, is_empty, stack_cube
 from dask_frf.runtime.tasks import task
-from dask_frf.table.roles import GROUPS_ATTRIBUTE
+from dask_frf.table.find_roles import GROUPS_ATTRIBUTE
 from dask_frf.table.schema import names_of
 
 if TYPE_CHECKING:

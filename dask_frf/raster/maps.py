@@ -16,7 +16,7 @@ from dask_frf.prediction.votes import mean_votes
 from dask_frf.raster.cube import EmptyIf, StackedCube, is_empty, stack_cube
 from dask_frf.runtime.tasks import spans, unique
 from dask_frf.table.reader import Reader
-from dask_frf.table.schema import Schema, some
+from dask_frf.table.schema import Schema, first_few
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -64,7 +64,7 @@ def predict_map(
         proba=proba,
         empty_if=empty_if,
         dtype=dtype,
-        owner=trees.owner,
+        keep_alive=trees.owner,
     )
     predictions = values.map_blocks(
         chunk_predictor.predict,
@@ -89,7 +89,8 @@ def _find_features(schema: Schema, cube: StackedCube) -> list[int]:
             return schema.find(names)
     absent = [name for name in schema.names or () if name not in cube.names]
     raise ValueError(
-        f"The cube lacks features that the forest was trained on: {some(absent)}. It has {some(cube.names)}. If these "
+        f"The cube lacks features that the forest was trained on: {first_few(absent)}. "
+        f"It has {first_few(cube.names)}. If these "
         "are the same bands, give them the same names, as with `cube.assign_coords(band=names)`."
     )
 
@@ -114,7 +115,7 @@ class _ChunkPredictor(NamedTuple):
     proba: bool
     empty_if: EmptyIf
     dtype: np.dtype[Any]
-    owner: object  # see `Trees.owner`
+    keep_alive: object  # See `Trees.owner`.
 
     def predict(self, values: Array, trees: Trees) -> Array:
         """Turn `[*pixel dimensions, feature]` into `[*pixel dimensions, class]`, or into one column of predictions."""

@@ -175,7 +175,8 @@ class ConcatArray:
         return self.shape[0]
 
     def __getitem__(self, rows: slice) -> Array:
-        start, stop, _ = rows.indices(len(self))
+        start, stop, step = rows.indices(len(self))
+        assert step == 1, "Only consecutive rows can be read."
         return self.read_into(start, np.empty((stop - start, *self.shape[1:]), self.dtype))
 
     def read_into(self, start: int, out: Array) -> Array:

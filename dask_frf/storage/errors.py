@@ -17,7 +17,8 @@ def accessing(path: str) -> Iterator[None]:
         raise
     except OSError as error:
         # S3 answers a HEAD request that has an expired token with a bare 400.
-        s3_code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+        response = getattr(error.__cause__, "response", None)
+        s3_code = response.get("Error", {}).get("Code") if isinstance(response, dict) else None
         if not (isinstance(error, PermissionError) or s3_code == "400"):
             raise
         raise RefusedError(

@@ -45,7 +45,7 @@ class Block(NamedTuple):
         weights = None if self.weights is None else self.weights[rows]
         return Block(None, {}, y=y, labels=self.labels, weights=weights)
 
-    def weighted_y(self) -> Array:
+    def y_of_weighted_rows(self) -> Array:
         """Return the y of the rows that have a weight."""
         assert self.y is not None
         return self.y if self.weights is None else self.y[self.weights > 0]

@@ -12,7 +12,7 @@ from dask_frf.table.excerpt import Excerpt
 from dask_frf.table.infer_schema import infer_schema
 from dask_frf.table.reader import Reader, ReadY
 from dask_frf.table.role_columns import as_column, check_length
-from dask_frf.table.schema import Schema, names_of, some
+from dask_frf.table.schema import Schema, first_few, names_of
 from dask_frf.table.table import Table
 
 BLOCK_BYTES = 32 << 20
@@ -74,7 +74,7 @@ def _check_named_columns(X: Any, named: dict[str, str]) -> None:
         if not is_frame(X):
             raise ValueError(f"{role}={name!r} names a column, but X is not a frame. Pass the values.")
         if name not in X.columns:
-            raise ValueError(f"{role}={name!r} is not a column of X. It has {some(list(X.columns))}.")
+            raise ValueError(f"{role}={name!r} is not a column of X. It has {first_few(list(X.columns))}.")
 
 
 def _table_in_memory(X: Any, apart: dict[str, Any], reader: Reader, block_bytes: int, runner: Runner) -> Table:

@@ -9,7 +9,7 @@ from pandas.api import types
 
 from dask_frf.kernels.layouts import Array
 from dask_frf.table.block import MISSING_CODE, Block, category_name, hashes_of, kernel_dtype
-from dask_frf.table.schema import DATES, DURATIONS, NUMBERS, TEXT, Kinds, Schema, some
+from dask_frf.table.schema import DATES, DURATIONS, NUMBERS, TEXT, Kinds, Schema, first_few
 
 # The kinds of value, by the answers of `infer_dtype`. Any other value can only be a category, as text is.
 _KINDS = {
@@ -48,7 +48,9 @@ def as_frame(X: Any, columns: tuple[Any, ...] | None = None) -> pd.DataFrame:
     if columns is None or tuple(X.columns) == columns:
         return X
     if absent := [label for label in columns if label not in X.columns]:
-        raise ValueError(f"A partition of X lacks the columns {some(absent)}. Correct the meta that Dask was given.")
+        raise ValueError(
+            f"A partition of X lacks the columns {first_few(absent)}. Correct the meta that Dask was given."
+        )
     return X[list(columns)]
 
 

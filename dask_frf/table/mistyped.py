@@ -11,7 +11,7 @@ import numpy as np
 from dask_frf.kernels.layouts import Array
 from dask_frf.table.dates import DATE_LIKE
 from dask_frf.table.numerals import NUMBER_LIKE, is_really_numbers
-from dask_frf.table.schema import TEXT, Kinds, Schema, in_words, some
+from dask_frf.table.schema import TEXT, Kinds, Schema, first_few, in_words
 
 _SHOWN_WORDS = 3
 _SHOWN_LETTERS = 60
@@ -64,7 +64,7 @@ def check_is_text(label: str, kinds: frozenset[str], numerals: Numerals) -> None
         )
     if is_really_numbers(numerals.n_numbers, numerals.n_words, len(numerals.words)):
         words = [word[:_SHOWN_LETTERS] for word in numerals.words]
-        beside = f", beside {some(words)}" if words else ""
+        beside = f", beside {first_few(words)}" if words else ""
         raise ValueError(
             f"Column {label!r} holds numbers as text{beside}. Convert it with pandas.to_numeric, where "
             f"errors='coerce' makes the rest missing. {otherwise}"

@@ -35,7 +35,9 @@ class Schema(NamedTuple):
             return list(range(self.n_features))
         by_name = {name: position for position, name in enumerate(names)}
         if absent := [name for name in self.names if name not in by_name]:
-            raise ValueError(f"X lacks features that the forest was trained on: {some(absent)}. Add those columns.")
+            raise ValueError(
+                f"X lacks features that the forest was trained on: {first_few(absent)}. Add those columns."
+            )
         return [by_name[name] for name in self.names]
 
     def check_width(self, n_columns: int) -> None:
@@ -57,7 +59,7 @@ class Schema(NamedTuple):
             elif column in by_name:
                 found.append(by_name[column])
             else:
-                choices = f"a name such as {some(self.names)}, or " if self.names else ""
+                choices = f"a name such as {first_few(self.names)}, or " if self.names else ""
                 raise ValueError(
                     f"{parameter} has {column!r}, which is not a feature. "
                     f"Give {choices}a position from 0 to {self.n_features - 1}."
@@ -71,7 +73,7 @@ def names_of(columns: Sequence[Any]) -> tuple[str, ...] | None:
         return None
     names = tuple(map(str, columns))
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise ValueError(f"X has more than one column named {some(repeated)}. Give each a name of its own.")
+        raise ValueError(f"X has more than one column named {first_few(repeated)}. Give each a name of its own.")
     return names
 
 
@@ -87,7 +89,7 @@ def in_words(kinds: Iterable[str]) -> str:
     return " and ".join(sorted(kinds))
 
 
-def some(items: Sequence[Any], shown: int = 8) -> str:
+def first_few(items: Sequence[Any], shown: int = 8) -> str:
     """List the first few items, for a message."""
     more = f" and {len(items) - shown} more" if len(items) > shown else ""
     return ", ".join(map(repr, items[:shown])) + more

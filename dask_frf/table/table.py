@@ -35,7 +35,7 @@ class Table:
     row_bytes: int  # of the features, as the source gives them
     runner: Runner  # a local one if this process holds the data
     unordered: bool = False  # whether a block's rows may come in another order each time
-    held: dict[int, Any] = field(default_factory=dict)  # dependencies that give the blocks that `holding` has kept
+    held: dict[int, Any] = field(default_factory=dict)  # by block: what `counted_and_cached` has kept
     text_row_bytes: int = 0  # on average, beyond `row_bytes`; 0 for a lazy table, whose text is not measured
 
     @property
@@ -148,7 +148,7 @@ class Table:
         categorical = tuple(j for j in self.schema.categorical if j not in columns)
         guessed = tuple(j for j in self.reader.guessed if j not in columns)
         schema = self.schema._replace(categorical=categorical, text_dates=columns)
-        self.held.clear()  # Those blocks have read the columns as categories.
+        self.held.clear()  # Those blocks have the columns as categories. Clearing frees them for every holder.
         return replace(self, reader=self.reader._replace(schema=schema, guessed=guessed))
 
     def without_features(self) -> Table:

@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
-from dask_frf.targets.classification.metrics import ScoreHistogram, SparseWeights
+from dask_frf.targets.classification.metric_state import ScoreHistogram, SparseWeights
 from tests.evaluation.sklearn_metrics import check_classes, check_regression
 from tests.forests import mixed_table
 from tests.memory import peak_of

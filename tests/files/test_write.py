@@ -141,10 +141,10 @@ def test_shared_work_runs_once(tmp_path):
 
 
 def test_csv_text_is_not_a_formula(tmp_path):
-    frame = pd.DataFrame({"=h": pd.Categorical(["=1+1", "@a", "-2+3", "-1", "a=b"]), "n": -1.5})
+    frame = pd.DataFrame({"=h": pd.Categorical(["=1+1", "@a", "-2+3", "-1", "+", "a=b"]), "n": -1.5})
     write_table(lazy(frame), str(tmp_path / "out.csv"))
     rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
-    assert [row[0] for row in rows] == ["'=h", "'=1+1", "'@a", "'-2+3", "-1", "a=b"]
+    assert [row[0] for row in rows] == ["'=h", "'=1+1", "'@a", "'-2+3", "-1", "+", "a=b"]
     assert rows[1][1] == "-1.5"
 
 

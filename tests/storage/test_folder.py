@@ -26,7 +26,7 @@ def test_a_forked_child_removes_nothing_of_its_parents(tmp_path):
     """The child leaves through every block that its parent is in, and then runs the finalizers."""
     script = """
 import os, sys, dask, pandas as pd
-from dask_frf.files.partitions import compute_together
+from dask_frf.files.fetch import compute_together
 from dask_frf.storage.heartbeat import beating
 from dask_frf.storage.replace import Generations, replacing_file
 from dask_frf.runtime.runner import Runner

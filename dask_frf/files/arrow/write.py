@@ -75,6 +75,6 @@ def _csv_cells(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _escape_formulas(text: pa.Array) -> pa.Array:
-    """Put an apostrophe before text that a spreadsheet would run as a formula. A label such as "-1" is harmless."""
-    is_number = pc.match_substring_regex(text, r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
-    return pc.if_else(is_number, text, pc.replace_substring_regex(text, r"^(\s*[-+=@]|[\t\r\n])", r"'\1"))
+    """Put an apostrophe before text that a spreadsheet would run as a formula. Labels such as "-1" and "+" are safe."""
+    is_sign_or_number = pc.match_substring_regex(text, r"^[-+]((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?$")
+    return pc.if_else(is_sign_or_number, text, pc.replace_substring_regex(text, r"^(\s*[-+=@]|[\t\r\n])", r"'\1"))

@@ -100,7 +100,10 @@ class Evidence:
             self.most_digits = max(self.most_digits, pc.max(digits).as_py())
 
     def na_is_a_code(self, is_named_text: bool) -> bool:
-        """Say whether NA is a code among others, such as Namibia's. It takes the user's word, or blanks for missing."""
+        """Say whether NA is a code among others, such as Namibia's.
+
+        That needs the user to have named the column as text, or else blank cells, which then mark what is missing.
+        """
         return 0 < self.n_codes == self.n_words and (is_named_text or self.has_blanks)
 
     def is_lossy(self, arrow_type: pa.DataType, na_is_a_category: bool) -> bool:

@@ -92,9 +92,10 @@ def _partner_share(tree_features: TreeFeatures) -> float:
 def _limit_interactions(interactions: Estimates, importances: Array, partner_share: float) -> Estimates:
     """Limit interactions to what their features' importances, given as `[pair, 2]`, allow.
 
-    A feature adds no less than nothing to what a tree can know, whether or not the tree has its partner, as
-    `partner_share` of them do. Beyond that, an interaction only says that the harm done by a useless feature depends on
-    the tree's other features.
+    A feature's importance is a mean over the trees that have its partner, which are `partner_share` of all, and those
+    that lack it. It cannot be negative in either set. So a positive interaction is at most the lesser importance over
+    `partner_share`, and a negative one at most that over `1 - partner_share`. Any more would only say that the harm
+    done by a useless feature depends on the tree's other features.
     """
     values = interactions.values
     lesser_importance = importances.min(axis=1).clip(min=0)

@@ -62,7 +62,7 @@ def check_tree_features(forest: Forest, features: Array, adjusted: bool) -> Tree
 def _tree_features(sampler: Sampler, n_trees: int, n_features: int, adjusted: bool) -> TreeFeatures:
     trees_per_draw = 2 if isinstance(sampler.features_per_tree, str) else 1
     if adjusted and sampler.features_per_tree == INDEPENDENT:
-        # A tree that won no toss borrows a feature. That would make the draws dependent, so it counts as having none.
+        # A tree that drew no feature was given one. That draw is not independent, so the tree counts as having none.
         return TreeFeatures(coin_tosses(sampler.seed, n_trees, n_features).view(np.uint8), trees_per_draw)
     if sampler.features_per_tree is None:
         return TreeFeatures(np.ones((n_trees, n_features), np.uint8), trees_per_draw)

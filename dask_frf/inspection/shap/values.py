@@ -75,7 +75,7 @@ def shap_values(forest: "BaseForest", X: Any) -> Explanation:
     X = coerce_input(X)
     model = predictor.forest
     schema, classes = model.bin_mapper.schema, model.target.classes
-    runner = predictor.runner_for(X)
+    runner = predictor.runner_for(X, has_lazy_results=True)
     resources = predictor.resources(runner)
     explainer = Explainer.of(model, baseline_window(model, resources))
     kept_rows = 0 if is_lazy(X) or X.ndim != 2 else X.shape[0]

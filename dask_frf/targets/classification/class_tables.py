@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.targets.classification.metrics import THRESHOLDS, ClassMetricState, SparseWeights
+from dask_frf.targets.classification.metric_state import THRESHOLDS, ClassMetricState, SparseWeights
 from dask_frf.targets.classification.pos_label import plain_label
 from dask_frf.targets.evaluation import ratio
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from dask_frf.kernels.layouts import Array
-from dask_frf.table.schema import some
+from dask_frf.table.schema import first_few
 from dask_frf.targets.classification.class_tables import CONFUSION, CUTOFF, as_dicts, as_table, class_tables
-from dask_frf.targets.classification.metrics import ClassMetricState
+from dask_frf.targets.classification.metric_state import ClassMetricState
 from dask_frf.targets.classification.pos_label import checked_pos_label, default_pos_label
 from dask_frf.targets.evaluation import Evaluation, figures_from_dict, format_figure, ratio
 from dask_frf.versioning.saved_state import public_in
@@ -194,9 +194,9 @@ class ClassEvaluation(Evaluation):
         lines = {name: format_figure(figure) for name, figure in figures.items()}
         present = [each["class"] for each in self.classes if each["support"]]
         if len(present) == 1:
-            lines["only class present"] = some(present)
+            lines["only class present"] = first_few(present)
         if unseen := self.unseen_classes:
-            lines["unseen classes"] = f"{some(unseen)}: training did not see them, so their rows count as wrong"
+            lines["unseen classes"] = f"{first_few(unseen)}: training did not see them, so their rows count as wrong"
         return lines
 
     def __str__(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_frf.table.schema import some
+from dask_frf.table.schema import first_few
 
 # A file's labels may be read as text, which must not change the class that is described.
 _NO_AND_YES = (0, 1), (-1, 1), ("0", "1"), ("-1", "1"), ("false", "true")
@@ -41,5 +41,5 @@ def checked_pos_label(pos_label: Any, classes: Iterable[Any] | None) -> Any:
         raise ValueError(f"pos_label={pos_label!r} names a class, and a regressor has no classes. Leave it out.")
     labels = [plain_label(label) for label in classes]
     if plain_label(pos_label) not in labels:
-        raise ValueError(f"pos_label={pos_label!r} is not one of the forest's classes, which are {some(labels)}.")
+        raise ValueError(f"pos_label={pos_label!r} is not one of the forest's classes, which are {first_few(labels)}.")
     return labels[labels.index(plain_label(pos_label))]

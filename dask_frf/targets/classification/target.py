@@ -14,7 +14,7 @@ from dask_frf.kernels.targets.criteria import class_impurity
 from dask_frf.kernels.targets.criterion_names import CLASSIFICATION_CRITERIA
 from dask_frf.table.block import Block
 from dask_frf.targets.classification.labels import UNKNOWN, check_class_count, find_labels, read_labels
-from dask_frf.targets.classification.metrics import ClassMetricState, class_metric_state
+from dask_frf.targets.classification.metric_state import ClassMetricState, class_metric_state
 from dask_frf.targets.target import Target
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class ClassificationTarget(Target):
     @staticmethod
     def summarize(block: Block, sampled_rows: Array) -> ClassCounts:
         assert block.labels is not None
-        return ClassCounts.of(block.labels, np.bincount(block.weighted_y(), minlength=len(block.labels)))
+        return ClassCounts.of(block.labels, np.bincount(block.y_of_weighted_rows(), minlength=len(block.labels)))
 
     @classmethod
     def smallest(cls) -> Self:

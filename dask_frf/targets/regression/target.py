@@ -41,8 +41,8 @@ class RegressionTarget(Target):
 
     @staticmethod
     def summarize(block: Block, sampled_rows: Array) -> RegressionSummary:
-        y = block.weighted_y()
-        sample = block.without_features(sampled_rows).weighted_y()
+        y = block.y_of_weighted_rows()
+        sample = block.without_features(sampled_rows).y_of_weighted_rows()
         return RegressionSummary(len(y), float(y.min(initial=np.inf)), float(y.max(initial=-np.inf)), sample)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""The rules for pruning, and how they apply to a subtree that is all in memory."""
+"""Apply `max_leaf_nodes`, `min_samples_split` and `ccp_alpha` to a subtree that is all in memory."""
 
 from typing import NamedTuple
 

@@ -7,7 +7,7 @@ import numpy as np
 from dask_frf.kernels.fixed_point import LARGEST_SUM, power_of_two_over
 from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.sampling import MAX_DRAWS, Sampling
-from dask_frf.table.schema import some
+from dask_frf.table.schema import first_few
 from dask_frf.table.table import Table
 from dask_frf.training.binning.totals import TableTotals
 from dask_frf.training.params import ForestParams
@@ -24,7 +24,9 @@ def class_weights(params: ForestParams, classes: Array | None, totals: Array) ->
         return np.ones(1)
     labels = classes.tolist()
     if set(asked) - set(labels) and (unweighted := [label for label in labels if label not in asked]):
-        raise ValueError(f"The classes, [{some(unweighted)}], are not in class_weight, which names others. Check it.")
+        raise ValueError(
+            f"The classes, [{first_few(unweighted)}], are not in class_weight, which names others. Check it."
+        )
     weights = np.array([asked.get(label, 1.0) for label in labels], np.float64)
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights[totals > 0].any()):
         raise ValueError("class_weight must be finite and not negative, and leave some row with a weight.")

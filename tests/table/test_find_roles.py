@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from dask_frf import RandomForestClassifier, RandomForestRegressor
-from dask_frf.table.roles import GROUPS_ATTRIBUTE
+from dask_frf.table.find_roles import GROUPS_ATTRIBUTE
 from tests.forests import assert_same_forest, mixed_table
 
 X, Y, _ = mixed_table(300, n_classes=2)
@@ -74,3 +74,14 @@ def test_a_frame_may_mark_its_groups(kind):
     assert_same_forest(fit(kind(marked), "late"), fit(TABLE, "late", groups="card"))
     assert list(fit(kind(marked), "late", groups=np.arange(300)).feature_names_in_) == list(X)
     assert_same_forest(fit(kind(marked).drop(columns="card"), "late"), fit(X, Y == 1))
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_the_labels_are_found_behind_a_column_that_starts_alike(lazy):
+    rows = np.arange(4000)
+    frame = pd.DataFrame(
+        {"x": rows, "late": np.where(rows < 3500, "no", "yes"), "y": np.where(rows < 3000, "no", "yes")}
+    )
+    X = dd.from_pandas(frame, 4) if lazy else frame
+    y = X["y"].to_dask_array(lengths=True) if lazy else frame["y"].to_numpy()
+    assert RandomForestClassifier(1).fit(X, y).feature_names_in_.tolist() == ["x", "late"]

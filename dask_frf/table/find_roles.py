@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 GROUPS_ATTRIBUTE = "dask_frf_groups"  # In a frame's `attrs`, this names the column that holds the groups.
-_FIRST_ROWS = 1000  # that are compared to pick a likely column, before all of that one is
+_FIRST_ROWS = 1000  # that are compared to pick the likely columns, before all of their rows are
 
 
 class _Comparison(NamedTuple):
@@ -45,15 +45,15 @@ def find_roles(
         if roles[role] is None or isinstance(roles[role], str):
             continue
         column = as_column(roles[role], role)
-        name = _likely_source(X, column)
-        if name is None:
+        names = _likely_sources(X, column)
+        if not names:
             continue
-        comparisons = _compare_blocks(X, name, column, role, runner, find_pairs=y_may_be_recoded and role == "y")
-        are_equal = all(each.are_equal for each in comparisons)
-        if are_equal and isinstance(name, str):
-            roles[role] = name
-        elif are_equal or _is_recoded(comparisons):
-            ignored.append(name)
+        by_name = _compare_blocks(X, names, column, role, runner, find_pairs=y_may_be_recoded and role == "y")
+        equal = [name for name, blocks in by_name.items() if all(each.are_equal for each in blocks)]
+        if equal and isinstance(equal[0], str):
+            roles[role] = equal[0]
+        elif sources := equal or [name for name, blocks in by_name.items() if _is_recoded(blocks)]:
+            ignored.append(sources[0])
 
     attrs = getattr(meta_of(X) if is_lazy(X) else X, "attrs", {})
     marked_groups = attrs.get(GROUPS_ATTRIBUTE)
@@ -66,44 +66,44 @@ def find_roles(
     return roles, ignored
 
 
-def _likely_source(X: Any, column: Any) -> Hashable | None:
-    """Return the name of the column of X that `column` may have been taken from, or None.
+def _likely_sources(X: Any, column: Any) -> list[Hashable]:
+    """Return the names of the columns of X that `column` may have been taken from.
 
     Only the values tell `X["a"]` from `X["a"] > 0`, which has its name. A lone column can only be meant as a feature.
     """
     if len(X.columns) < 2 or not X.columns.is_unique:
-        return None
+        return []
     if isinstance(column, np.ndarray):
-        return _source_of_array(X, column) if is_instance(X, "pandas", "DataFrame") else None
+        return _sources_of_array(X, column) if is_instance(X, "pandas", "DataFrame") else []
     if not is_instance(column, "dask.array", "Array"):
-        return column.name if column.name in X.columns else None
+        return [column.name] if column.name in X.columns else []
     if not (is_lazy(X) and comes_from_a_frame(column) and X.npartitions == column.npartitions):
-        return None
-    return _first_equal_column(X.partitions[0].compute(), column.blocks[0].compute())
+        return []
+    return _equal_columns(X.partitions[0].compute(), column.blocks[0].compute())
 
 
-def _source_of_array(frame: "pd.DataFrame", values: Array) -> Hashable | None:
-    """Find the column that an array was taken from.
+def _sources_of_array(frame: "pd.DataFrame", values: Array) -> list[Hashable]:
+    """Find the columns that an array may have been taken from.
 
-    Numbers must be a view of it, since a column that is merely equal is a feature. Text is copied, so it need only be
+    Numbers must be a view of one, since a column that is merely equal is a feature. Text is copied, so it need only be
     equal.
     """
     if _may_be_text(values.dtype):
-        return _first_equal_column(frame.iloc[:_FIRST_ROWS], values[:_FIRST_ROWS])
+        return _equal_columns(frame.iloc[:_FIRST_ROWS], values[:_FIRST_ROWS])
     if values.base is None or len(values) != len(frame):
-        return None
+        return []
     for name, dtype in frame.dtypes.items():
         if dtype == values.dtype and _is_same_view(frame[name].to_numpy(), values):
-            return name
-    return None
+            return [name]
+    return []
 
 
-def _first_equal_column(frame: "pd.DataFrame", values: Array) -> Hashable | None:
-    for name, dtype in frame.dtypes.items():
-        is_comparable = _may_be_text(dtype) if _may_be_text(values.dtype) else dtype == values.dtype
-        if is_comparable and _compare(frame[name], values).are_equal:
-            return name
-    return None
+def _equal_columns(frame: "pd.DataFrame", values: Array) -> list[Hashable]:
+    def is_comparable(dtype: Any) -> bool:
+        return _may_be_text(dtype) if _may_be_text(values.dtype) else bool(dtype == values.dtype)
+
+    names = (name for name, dtype in frame.dtypes.items() if is_comparable(dtype))
+    return [name for name in names if _compare(frame[name], values).are_equal]
 
 
 def _may_be_text(dtype: Any) -> bool:
@@ -114,27 +114,33 @@ def _is_same_view(first: Array, second: Array) -> bool:
     return first.ctypes.data == second.ctypes.data and first.strides == second.strides
 
 
-def _compare_blocks(X: Any, name: Any, column: Any, role: str, runner: Runner, find_pairs: bool) -> list[_Comparison]:
-    """Compare all of a column of X with the column that was given, block by block if X is lazy."""
+def _compare_blocks(
+    X: Any, names: list[Any], column: Any, role: str, runner: Runner, find_pairs: bool
+) -> dict[Hashable, list[_Comparison]]:
+    """Compare all of some columns of X with the column that was given, in one pass over the blocks if X is lazy."""
     if not is_lazy(X):
-        own = as_column(X.source[name], role) if isinstance(X, Excerpt) else X[name]
-        return [_compare(own, column.compute() if is_lazy(column) else column, find_pairs)]
+        given = column.compute() if is_lazy(column) else column
+        columns = (as_column(X.source[name], role) if isinstance(X, Excerpt) else X[name] for name in names)
+        return {name: [_compare(own, given, find_pairs)] for name, own in zip(names, columns, strict=True)}
     from dask_frf.table.lazy import lazy_table
 
     # This table only lines the chunks up. Nothing reads its blocks, or asks their size.
-    reader = Reader(Schema(n_features=1, names=None, categorical=()), read_y=None, named={}, columns=(name,))
-    table = lazy_table(X[[name]], {role: column}, reader, row_bytes=1, runner=runner)
+    reader = Reader(Schema(len(names), names=None, categorical=()), read_y=None, named={}, columns=tuple(names))
+    table = lazy_table(X[names], {role: column}, reader, row_bytes=1, runner=runner)
     tasks = [
-        task(f"compare-{role}", _compare_block, *pieces.values(), role=role, find_pairs=find_pairs)
+        task(f"compare-{role}", _compare_block, *pieces.values(), names=names, role=role, find_pairs=find_pairs)
         for pieces in table.pieces
     ]
-    return runner.compute(tasks, "Comparing columns")
+    by_block = runner.compute(tasks, "Comparing columns")
+    return {name: [comparisons[k] for comparisons in by_block] for k, name in enumerate(names)}
 
 
-def _compare_block(frame: "pd.DataFrame", given: Any = None, *, role: str, find_pairs: bool) -> _Comparison:
+def _compare_block(
+    frame: "pd.DataFrame", given: Any = None, *, names: list[Any], role: str, find_pairs: bool
+) -> list[_Comparison]:
     if given is None:
         given = frame[attached_name(role)]
-    return _compare(frame.iloc[:, 0], given, find_pairs)
+    return [_compare(frame.iloc[:, k], given, find_pairs) for k in range(len(names))]
 
 
 def _compare(own: Any, given: Any, find_pairs: bool = False) -> _Comparison:
