@@ -90,8 +90,8 @@ def _find_features(schema: Schema, cube: StackedCube) -> list[int]:
     absent = [name for name in schema.names or () if name not in cube.names]
     raise ValueError(
         f"The cube lacks features that the forest was trained on: {first_few(absent)}. "
-        f"It has {first_few(cube.names)}. If these "
-        "are the same bands, give them the same names, as with `cube.assign_coords(band=names)`."
+        f"It has {first_few(cube.names)}. If these are the same bands, give them the same names, "
+        "as with `cube.assign_coords(band=names)`."
     )
 
 
