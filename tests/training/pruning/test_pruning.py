@@ -102,12 +102,12 @@ def test_cuts_as_scikit_learn_does(criterion, weighted, limits):
 def test_cuts_as_the_slow_version_does_in_segments_of_any_size(criterion):
     X, y, _ = table_for(criterion, 160)  # without weights, many gains tie
     full = forest_for(criterion, n_estimators=1).fit(X, y).forest_
-    edges = [PruneParams(max_splits) for max_splits in (*range(1, len(splits_of(full, 0)), 4), 1000)]
-    edges += [PruneParams(alpha=alpha) for alpha in (0.0031, 0.0123, 10.0)] + [
+    rules = [PruneParams(max_splits) for max_splits in (*range(1, len(splits_of(full, 0)), 4), 1000)]
+    rules += [PruneParams(alpha=alpha) for alpha in (0.0031, 0.0123, 10.0)] + [
         PruneParams(min_rows=9),
         PruneParams(25, 5, 0.0071),
     ]
-    for pruning in edges:
+    for pruning in rules:
         whole = prune_in_segments(full, pruning, max_records=10_000)
         assert set(splits_of(whole, 0)) == slow_cut(full, 0, pruning)
         for max_records in 1, 25:
@@ -196,7 +196,7 @@ def test_a_tree_thousands_of_levels_deep():
     )
 
 
-@pytest.mark.parametrize("cut", [PruneParams(40_000, alpha=1e-16), PruneParams(min_rows=3)], ids=str)
+@pytest.mark.parametrize("pruning", [PruneParams(40_000, alpha=1e-16), PruneParams(min_rows=3)], ids=str)
 def test_a_large_tree_is_never_held_whole(tmp_path, pruning):
     X, y = np.random.default_rng(0).random((2, 100_000))
     full = forest_for("squared_error", n_estimators=1, bootstrap=False).fit(X[:, None], X + y / 1000).forest_
