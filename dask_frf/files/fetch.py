@@ -9,7 +9,8 @@ import dask
 import pandas as pd
 from dask.delayed import Delayed
 
-from dask_frf.runtime.progress import Phase, progress
+from dask_frf.runtime.phase import Phase
+from dask_frf.runtime.progress import progress
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import batches, task
 from dask_frf.storage.folder import Folder

@@ -14,7 +14,7 @@ from distributed import Client, Future, LocalCluster, as_completed
 
 from dask_frf.runtime.dask_internals import Graph, active_task_keys, is_lost_contact, unfinished_futures
 from dask_frf.runtime.fusion import fused_graph_of
-from dask_frf.runtime.progress import Phase
+from dask_frf.runtime.phase import Phase
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import batches, graph_of, task, unique
 

@@ -3,20 +3,19 @@
 import shutil
 import sys
 import threading
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 from weakref import WeakSet
 
 from tqdm import tqdm
 
-if TYPE_CHECKING:
-    from dask_frf.runtime.progress import Phase
+from dask_frf.runtime.phase import Phase
 
 _THIN_CELLS = " ╸━"  # Full blocks would run into the lines above and below.
 _ASCII_CELLS = " -="
 _WIDE = 200  # columns, so that no line is trimmed
 
 
-def new_bar(phase: "Phase") -> Bar:
+def new_bar(phase: Phase) -> Bar:
     """Start the kind of bar that suits where this process runs. With `gui`, tqdm leaves all output to `display`."""
     ipython = sys.modules.get("IPython")
     if ipython is not None and hasattr(ipython.get_ipython(), "kernel"):
@@ -40,11 +39,11 @@ class Bar(tqdm):
     _instances: ClassVar[WeakSet[Bar]] = WeakSet()
     _lock = threading.RLock()
 
-    def __init__(self, phase: "Phase", **options: Any) -> None:
+    def __init__(self, phase: Phase, **options: Any) -> None:
         options |= {"file": sys.stderr, "miniters": 0, "smoothing": 0, "disable": False}
         super().__init__(desc=phase.title, total=1, bar_format=self.layout, **options)
 
-    def begin(self, phase: "Phase", steps: int) -> None:
+    def begin(self, phase: Phase, steps: int) -> None:
         if self.n >= phase.goal:  # Start again from empty. A lower `initial` keeps the earlier passes in the rate.
             self.initial -= self.n
             self.n = self.last_print_n = 0.0

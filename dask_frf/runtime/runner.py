@@ -11,7 +11,8 @@ from dask.task_spec import GraphNode
 from dask.typing import Key
 
 from dask_frf.runtime.dask_internals import Graph, current_worker, scheduler_callbacks, usable_cores
-from dask_frf.runtime.progress import Advance, Phase, progress
+from dask_frf.runtime.phase import Phase
+from dask_frf.runtime.progress import Advance, progress
 from dask_frf.runtime.tasks import graph_of, literal
 from dask_frf.runtime.threads import run_on_threads
 

@@ -13,6 +13,7 @@ from dask_frf.training.binning.bin_table import bin_in_memory, bin_to_zarr
 from dask_frf.training.binning.choose_bins import summarize_and_choose_bins
 from dask_frf.training.context import FitContext
 from dask_frf.training.growing.grow_forest import grow_forest
+from dask_frf.training.make_spec import make_spec
 from dask_frf.training.params import ForestParams
 from dask_frf.training.planning.least_memory import check_budget
 from dask_frf.training.planning.plan import Planner, temporary_file_bytes
@@ -20,7 +21,6 @@ from dask_frf.training.planning.problem_shape import problem_shape
 from dask_frf.training.report import Report
 from dask_frf.training.scratch.tree_store import loaded_if_small
 from dask_frf.training.scratch.work_dir import open_work_dir
-from dask_frf.training.spec import make_spec
 from dask_frf.training.warm_start import check_same_fit, with_earlier_bins
 
 

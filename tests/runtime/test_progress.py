@@ -9,7 +9,8 @@ import pytest
 from dask_frf import RandomForestClassifier
 from dask_frf.runtime import progress as progress_module
 from dask_frf.runtime import progress_bars
-from dask_frf.runtime.progress import Phase, progress
+from dask_frf.runtime.phase import Phase
+from dask_frf.runtime.progress import progress
 from dask_frf.runtime.runner import Runner
 from dask_frf.runtime.tasks import task
 

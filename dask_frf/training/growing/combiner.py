@@ -19,8 +19,7 @@ from dask_frf.kernels.tree_params import TreeParams
 from dask_frf.model.binned_table import BinnedTable
 from dask_frf.model.node_arrays import NodeArrays
 from dask_frf.training.growing.trunk_nodes import Route, RowPartitioner, TrunkNode
-from dask_frf.training.spec import ForestSpec
-from dask_frf.training.tree_setup import SetupStep, TreeSetup
+from dask_frf.training.spec import ForestSpec, SetupStep, TreeSetup
 
 
 class TreeRequests(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from dask_frf.kernels.nodes import most_records
 from dask_frf.model.forest import Forest, Trees
-from dask_frf.runtime.progress import Phase
+from dask_frf.runtime.phase import Phase
 from dask_frf.runtime.tasks import spans
 from dask_frf.training.context import FitContext
 from dask_frf.training.growing.shuffle import shuffle

@@ -13,7 +13,7 @@ import numpy as np
 from dask_frf.kernels.growing.gather import copy_rows
 from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.model.binned_table import BinnedTable
-from dask_frf.runtime.progress import Phase
+from dask_frf.runtime.phase import Phase
 from dask_frf.runtime.tasks import spans, task
 from dask_frf.storage.checksums import fill_checked, write_checked
 from dask_frf.storage.folder import Folder, StoreError

@@ -11,7 +11,7 @@ from dask_frf.kernels.layouts import Array
 from dask_frf.kernels.nodes import most_records
 from dask_frf.kernels.targets.leaf_sample import LeafSampler
 from dask_frf.model.binned_table import BinnedTable
-from dask_frf.runtime.progress import Phase
+from dask_frf.runtime.phase import Phase
 from dask_frf.runtime.tasks import packs, spans, task
 from dask_frf.training.context import FitContext
 from dask_frf.training.growing.grower import GrowerPool
@@ -19,8 +19,7 @@ from dask_frf.training.growing.shuffle import Bucket, Buckets
 from dask_frf.training.growing.trunk_nodes import Route, RowPartitioner, State, Trunk
 from dask_frf.training.scratch.checkpoints import Checkpoints
 from dask_frf.training.scratch.tree_store import GrownTree, Reservation, TreePart, TreeStore
-from dask_frf.training.spec import ForestSpec
-from dask_frf.training.tree_setup import TreeSetup
+from dask_frf.training.spec import ForestSpec, TreeSetup
 
 
 def grow_whole_trees(

@@ -11,14 +11,13 @@ from dask_frf.kernels.hashing import LEFT, RIGHT
 from dask_frf.kernels.layouts import MISSING, Array
 from dask_frf.kernels.nodes import last_left_bin
 from dask_frf.model.node_arrays import NodeArrays
-from dask_frf.runtime.progress import Phase
+from dask_frf.runtime.phase import Phase
 from dask_frf.runtime.tasks import batches, reduction, spans, task
 from dask_frf.training.context import FitContext
 from dask_frf.training.growing import combiner
 from dask_frf.training.growing.combiner import NodeResult, TreeRequests
 from dask_frf.training.growing.trunk_nodes import State, Trunk, TrunkNode
-from dask_frf.training.spec import ForestSpec
-from dask_frf.training.tree_setup import SetupStep, TreeSetup
+from dask_frf.training.spec import ForestSpec, SetupStep, TreeSetup
 
 # Every task's partial histograms must be merged, so a pass has few tasks.
 _MIN_TASK_ROWS, _USUAL_TASK_ROWS = 50_000, 2_000_000

@@ -18,8 +18,7 @@ from dask_frf.kernels.growing.workspace import new_workspace
 from dask_frf.kernels.layouts import Array, BinnedChunk
 from dask_frf.kernels.nodes import MAX_LINK, NODE, set_right_child
 from dask_frf.model.node_arrays import NodeArrays, fields, zero_words
-from dask_frf.training.spec import ForestSpec
-from dask_frf.training.tree_setup import TreeSetup
+from dask_frf.training.spec import ForestSpec, TreeSetup
 
 
 class State(Enum):
