@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from sklearn import clone
@@ -18,6 +19,7 @@ from dask_frf import RandomForestClassifier, RandomForestRegressor, load
 from dask_frf.prediction.apply import leaf_indices
 from dask_frf.prediction.batch_limits import BatchLimits
 from dask_frf.prediction.predictor import Predictor
+from dask_frf.runtime.cluster import local_cluster
 from dask_frf.storage.chunked_array import ConcatArray
 from tests.forests import SKLEARN_VERSION, mixed_table
 
@@ -180,7 +182,14 @@ def test_apply_is_lazy_and_its_chunks_fit_the_budget():
         forest.decision_path(da.from_array(X))
 
 
-def test_workers_apply_a_stored_forest_to_a_frame(client, tmp_path):
+@pytest.fixture
+def new_client():
+    """The shared cluster's workers may have imported anything for other tests."""
+    with local_cluster(2, threads_per_worker=1) as cluster, Client(cluster) as client:
+        yield client
+
+
+def test_workers_apply_a_stored_forest_to_a_frame(new_client, tmp_path):
     forest, X = fitted(3)
     forest.save(tmp_path / "model")
     stored = load(tmp_path / "model", memory_budget=50_000)
@@ -188,4 +197,4 @@ def test_workers_apply_a_stored_forest_to_a_frame(client, tmp_path):
     np.testing.assert_array_equal(stored.apply(dd.from_pandas(X, 3)).compute(), forest.apply(X))
     assert export_text(stored[1]) == export_text(forest[1])
     assert (stored.decision_path(X)[0] != forest.decision_path(X)[0]).nnz == 0
-    assert not any(client.run(lambda: "sklearn" in sys.modules).values())
+    assert not any(new_client.run(lambda: "sklearn" in sys.modules).values())

@@ -76,6 +76,7 @@ def test_a_frame_may_mark_its_groups(kind):
     assert_same_forest(fit(kind(marked).drop(columns="card"), "late"), fit(X, Y == 1))
 
 
+@pytest.mark.filterwarnings("ignore:Dask currently has limited support")
 @pytest.mark.parametrize("lazy", [False, True])
 def test_the_labels_are_found_behind_a_column_that_starts_alike(lazy):
     rows = np.arange(4000)
