@@ -27,7 +27,7 @@ docs: .venv/has-docs
 test: .venv/has-test
 	$(BIN)/pytest -n 2 --dist loadfile
 
-# With each dependency at its floor. QUICK= runs all the tests.
+# With each dependency at its floor.
 test-lowest: build/lowest/installed
 	build/lowest/bin/pytest $(QUICK)
 
@@ -95,7 +95,7 @@ $(BIN)/python:
 build/lowest/installed: pyproject.toml
 	.ci/make-env $(OLDEST) $(@D)
 	$(@D)/bin/python .ci/floors.py > $(@D)/floors.txt
-	$(@D)/bin/python -m pip install --quiet --no-compile --requirement $(@D)/floors.txt --editable '.[test]'
+	$(@D)/bin/python -m pip install --quiet --no-compile --requirement $(@D)/floors.txt --editable '.[test-quick]'
 	touch $@
 
 build/newest/installed: pyproject.toml
