@@ -131,7 +131,6 @@ def summarise(results):
                     f"{np.mean(score):+.4f}",
                     *sizes,
                 )
-    print("\nGoals: fit 4x oneDAL, 6x on tall and none under 2x; predict 3x oneDAL; saved 5x smaller than the pickle.")
 
 
 def mean_and_least(ratios):
