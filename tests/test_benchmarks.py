@@ -40,7 +40,7 @@ def test_speed_prints_whole_rows_and_draws_its_chart(tmp_path):
     options = "--peers", "scikit-learn", "--scale", "0.001", "--rounds", "1", "--chart", chart
     command = sys.executable, FOLDER / "speed.py", tmp_path, "many_classes", "friedman", *options
     printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    results, means, _ = printed.strip().split("\n\n")
+    results, means = printed.strip().split("\n\n")
     for table, names in (results, ["many_classes", "friedman"]), (means, ["tuned on", "not tuned on"]):
         titles, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
         assert [cells[0] for cells in rows] == names
