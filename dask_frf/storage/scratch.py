@@ -1,5 +1,6 @@
 """Make a temporary folder, and check that a cluster's workers can reach it or any other."""
 
+import atexit
 import os
 import re
 import shutil
@@ -42,6 +43,8 @@ class Scratch:
             os.mkdir(self.folder.path, 0o700)
         self.pid = os.getpid()
         self.remove = weakref.finalize(self, _remove_scratch, self.folder, self.pid)
+        # Exit hooks run last to first, and that of the finalizers may come after fsspec has stopped its thread.
+        atexit.register(self.remove)
 
     def __reduce__(self) -> Any:
         return type(None), ()  # A task gets None, since a copy must not own the folder.

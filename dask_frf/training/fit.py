@@ -86,5 +86,7 @@ def fit_forest(
         if not plan.table_in_memory:
             work_dir.bins.remove()
 
+    if work_dir.scratch and forest.trees.in_memory:  # A reference cycle could keep the folder for a long time.
+        work_dir.scratch.remove()
     report = Report(runner.seconds, time.perf_counter() - start, plan, n_resumed)
     return Fit(forest, table, binned.totals.fingerprints, out_of_bag, report)
