@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 from distributed import Client
+from fsspec.implementations.memory import MemoryFile
 from hypothesis import HealthCheck, settings
 
 from dask_frf.estimators.base import BaseForest
@@ -12,6 +13,9 @@ from dask_frf.training.planning.plan import Planner
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+
+# memory:// stands in for an object store. Its own way to a file's size would fail another thread's write to that file.
+MemoryFile.size = property(lambda file: len(file.getvalue()))
 
 
 @pytest.fixture(scope="session")
